@@ -1,0 +1,3 @@
+from floodmark.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Operator actions over the wire."""

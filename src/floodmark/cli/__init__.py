@@ -1,0 +1,1 @@
+"""Commands: parse, call, print. Each imports its machinery only when it runs."""

@@ -1,0 +1,22 @@
+"""The `floodmark` command."""
+
+import sys
+
+import typer
+
+from floodmark.errors import FloodmarkError, UsageError
+
+app = typer.Typer(
+    help="A Kafka-compatible replicated log, with a Spark pipeline.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+def main() -> None:
+    try:
+        app(prog_name="floodmark")
+    except FloodmarkError as error:
+        print(f"floodmark: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, UsageError) else 1)

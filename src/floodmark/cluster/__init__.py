@@ -1,0 +1,1 @@
+"""Node processes on this machine: start, stop and disturb them."""

@@ -1,0 +1,1 @@
+"""Settings, under Apache Kafka's names."""

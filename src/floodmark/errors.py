@@ -1,0 +1,9 @@
+"""The failures that users are told about in one line, without a traceback."""
+
+
+class FloodmarkError(Exception):
+    """The work failed. The message names the cause; commands exit with 1."""
+
+
+class UsageError(FloodmarkError, ValueError):
+    """An argument or a setting is wrong; commands exit with 2."""

@@ -1,0 +1,1 @@
+"""Wiring, lifecycle and the request handlers of one node."""

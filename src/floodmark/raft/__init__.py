@@ -1,0 +1,1 @@
+"""The quorum that replicates the metadata log."""

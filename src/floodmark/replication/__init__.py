@@ -1,0 +1,1 @@
+"""A broker's replicas: leading, following, fetchers and parked requests."""

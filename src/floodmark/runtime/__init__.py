@@ -1,0 +1,1 @@
+"""The world that a node is handed: clock, random source, network and disk."""

@@ -1,0 +1,1 @@
+"""Production nodes on virtual time, with a simulated network and disk."""
