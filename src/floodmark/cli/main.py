@@ -4,6 +4,8 @@ import sys
 
 import typer
 
+from floodmark.cli.export import export
+from floodmark.cli.ingest import ingest
 from floodmark.errors import FloodmarkError, UsageError
 
 app = typer.Typer(
@@ -12,6 +14,8 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command()(ingest)
+app.command()(export)
 
 
 def main() -> None:
