@@ -1,0 +1,3 @@
+"""Everything that runs on Spark. The modules here are internal and may change."""
+
+__all__: list[str] = []
