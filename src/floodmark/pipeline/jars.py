@@ -18,6 +18,7 @@ from floodmark.pipeline.java import find_java
 SPARK_HOME = Path(pyspark.__file__).parent
 FOLDER_VARIABLE = "FLOODMARK_JARS"
 _CONNECTOR = "spark-sql-kafka-0-10_2.13"
+_IVY_CAUSES = r"Host \S+ not found|Server access error.*|module not found.*|\[(FAILED|NOT FOUND).*"
 
 
 def connector_jars() -> list[Path]:
@@ -102,10 +103,8 @@ def _download(
         errors="replace",
     )
     if ivy.returncode != 0 or not _jars_in(scratch / "jars"):
-        cause = re.search(
-            r"Host \S+ not found|Server access error.*|module not found.*", ivy.stdout
-        )
-        reason = cause[0] if cause else ivy.stdout.strip().rpartition("\n")[2].strip()
+        cause = re.search(_IVY_CAUSES, ivy.stdout)
+        reason = cause[0] if cause else ivy.stdout.strip().partition("\n")[0]
         raise FloodmarkError(f"cannot download {', '.join(coordinates)}: {reason}")
     return scratch / "jars"
 

@@ -1,0 +1,56 @@
+"""Reduce Spark's errors to their cause, in one line."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from py4j.protocol import Py4JError, Py4JJavaError  # type: ignore[import-untyped]
+from pyspark.errors import PySparkException
+from pyspark.errors.exceptions.captured import CapturedException
+
+from floodmark.errors import FloodmarkError
+
+_LONGEST_MESSAGE = 400
+_JVM_GONE = "its JVM ended unexpectedly; if memory ran out, try --conf spark.driver.memory=4g"
+_PLAINER_MESSAGES = {
+    "OutOfMemoryError": "out of memory; give it more, as in --conf spark.driver.memory=4g",
+    "Unescaped quote character": 'a quoted value holds a stray quote; write it as ""',
+    "TIMESTAMP(NANOS": "Spark has no nanosecond timestamps; save them as microseconds, or read "
+    "them as integers with --conf spark.sql.legacy.parquet.nanosAsLong=true",
+}
+
+
+@contextmanager
+def explained_failures(subject: str = "Spark failed") -> Iterator[None]:
+    try:
+        yield
+    except (PySparkException, Py4JError, ConnectionError) as error:
+        raise FloodmarkError(f"{subject}: {cause_of(error)}") from error
+
+
+def cause_of(error: Exception) -> str:
+    """Return the innermost message: the outer ones only say that a task and a job failed."""
+    if isinstance(error, Py4JJavaError):
+        message = _innermost_message(error.java_exception)
+    elif isinstance(error, CapturedException):
+        message = _innermost_message(error._origin) if error._origin else str(error)
+    elif isinstance(error, PySparkException):
+        message = str(error)
+    else:
+        message = _JVM_GONE
+    first_line = message.strip().partition("\n")[0]
+    return re.sub(r"^\[[A-Z_.\d]+\] | SQLSTATE: .*", "", first_line)[:_LONGEST_MESSAGE]
+
+
+def _innermost_message(throwable: Any) -> str:
+    try:
+        while (cause := throwable.getCause()) is not None:
+            throwable = cause
+        name, message = throwable.getClass().getSimpleName(), throwable.getMessage()
+    except (Py4JError, ConnectionError):
+        return _JVM_GONE
+    for symptom, advice in _PLAINER_MESSAGES.items():
+        if symptom in f"{name} {message}":
+            return advice
+    return str(message or name)

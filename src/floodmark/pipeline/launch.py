@@ -1,0 +1,164 @@
+"""Start Spark with the Kafka connector in place, quietly, and leave nothing behind."""
+
+import os
+import re
+import shlex
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import warnings
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from pyspark import SparkConf, SparkContext
+from pyspark.errors import PySparkRuntimeError
+from pyspark.java_gateway import launch_gateway
+from pyspark.sql import SparkSession
+
+from floodmark.errors import FloodmarkError
+from floodmark.pipeline.failures import explained_failures
+from floodmark.pipeline.jars import SPARK_HOME, connector_jars
+from floodmark.pipeline.java import find_java
+from floodmark.pipeline.progress import Progress, Step
+
+_SETTINGS = {
+    "spark.app.name": "floodmark",
+    "spark.ui.showConsoleProgress": "false",
+    "spark.sql.session.timeZone": "UTC",
+    # JSON tells "id" from "ID".
+    "spark.sql.caseSensitive": "true",
+    "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
+    # A folder named zip=00501 would give the number 501.
+    "spark.sql.sources.partitionColumnTypeInference.enabled": "false",
+    # Spark's stock local file system writes a hidden checksum file beside each of ours.
+    "spark.hadoop.fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",
+}
+_EXIT_SECONDS = 10
+
+
+@contextmanager
+def running_spark(
+    master: str | None = None,
+    settings: Mapping[str, str] | None = None,
+    progress: Progress | None = None,
+) -> Iterator[SparkSession]:
+    """Run a session in a JVM of its own. Spark's errors leave the block as FloodmarkError."""
+    settings = settings or {}
+    progress = progress or Progress()
+    master = master or settings.get("spark.master", "local[*]")
+
+    java = find_java()
+    progress.step = Step("Fetching Spark's Kafka connector")
+    jars = connector_jars()
+    progress.step = Step("Starting Spark")
+    with tempfile.TemporaryDirectory(prefix="floodmark-", ignore_cleanup_errors=True) as scratch:
+        configuration = SparkConf(loadDefaults=False).setAll(
+            list(spark_settings(master, settings, jars, Path(scratch)).items())
+        )
+        _set_environment(java, master)
+        with _jvm(configuration, Path(scratch, "spark.log")) as gateway, explained_failures():
+            progress.spark = spark = _session(gateway)
+            try:
+                yield spark
+            finally:
+                progress.spark = None
+                # A JVM that has died cannot be stopped, and that must not hide why it died.
+                with suppress(Exception):
+                    spark.stop()
+
+
+def spark_settings(
+    master: str, overrides: Mapping[str, str], jars: list[Path], scratch: Path
+) -> dict[str, str]:
+    """Return our settings under the user's. The user's jars add to the connector's."""
+    settings = _SETTINGS | {"spark.sql.warehouse.dir": str(scratch / "warehouse")}
+    if _is_local(master):
+        java_options = [
+            # Most local jobs end before the optimising compiler has earned back its cost.
+            "-XX:TieredStopAtLevel=1",
+            "-XX:+UseSerialGC",
+            f"-Djava.io.tmpdir={scratch}",
+            f"-XX:ErrorFile={scratch / 'crash.log'}",
+        ]
+        settings |= {
+            "spark.driver.defaultJavaOptions": shlex.join(java_options),
+            "spark.driver.host": "127.0.0.1",
+            "spark.driver.bindAddress": "127.0.0.1",
+            "spark.ui.enabled": "false",
+            "spark.sql.shuffle.partitions": str(os.cpu_count() or 1),
+            # Tasks report their rows by heartbeat, which feeds the progress bar.
+            "spark.executor.heartbeatInterval": "500ms",
+        }
+        name, separator = "spark.driver.extraClassPath", os.pathsep
+    else:
+        name, separator = "spark.jars", ","
+    all_jars = separator.join(filter(None, [*map(str, jars), overrides.get(name)]))
+    return {**settings, **overrides, name: all_jars, "spark.master": master}
+
+
+def _is_local(master: str) -> bool:
+    return master.partition("[")[0] == "local"
+
+
+def _set_environment(java: Path, master: str) -> None:
+    """PySpark hands the JVM this process's environment, and takes no other."""
+    os.environ["JAVA_HOME"] = str(java.parent.parent)
+    # Another Spark on this machine would not match the connector's version.
+    os.environ["SPARK_HOME"] = str(SPARK_HOME)
+    if _is_local(master):
+        os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+
+
+@contextmanager
+def _jvm(configuration: SparkConf, log_path: Path) -> Iterator[Any]:
+    # In this thread, Ctrl-C during the launch would lose our only handle on the JVM.
+    with ThreadPoolExecutor(max_workers=1) as launcher:
+        launch = launcher.submit(_launch_jvm, configuration, log_path)
+        try:
+            yield launch.result()
+        finally:
+            if launch.exception() is None:
+                _end_jvm(launch.result())
+
+
+def _launch_jvm(configuration: SparkConf, log_path: Path) -> Any:
+    with log_path.open("wb") as log:
+        try:
+            streams = {"stdout": log, "stderr": log}
+            return launch_gateway(configuration, streams)  # type: ignore[no-untyped-call]
+        except PySparkRuntimeError as error:
+            output = log_path.read_text(errors="replace")
+            cause = re.search(r"^.*(Error|Exception|Invalid|Unrecognized).*", output, re.MULTILINE)
+            reason = cause[0] if cause else output.strip().rpartition("\n")[2]
+            raise FloodmarkError(f"Spark did not start: {reason}") from error
+
+
+def _end_jvm(gateway: Any) -> None:
+    gateway.close()
+    # PySpark would otherwise hand the dead JVM to the next session in this process.
+    SparkContext._gateway = SparkContext._jvm = None
+    # The JVM ends when its input closes, which also covers kill -9 of this process.
+    gateway.proc.stdin.close()
+    try:
+        gateway.proc.wait(_EXIT_SECONDS)
+    except subprocess.TimeoutExpired:
+        gateway.proc.kill()
+        gateway.proc.wait()
+
+
+def _session(gateway: Any) -> SparkSession:
+    on_interrupt = signal.getsignal(signal.SIGINT)
+    with warnings.catch_warnings(), explained_failures("Spark did not start"):
+        # PySpark comments on the version of pandas, which the pipeline does not use.
+        warnings.simplefilter("ignore", FutureWarning)
+        context = SparkContext(gateway=gateway)
+    # PySpark's own handler calls the JVM from inside the call that it interrupted, and fails.
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGINT, on_interrupt)
+    return SparkSession(context)
