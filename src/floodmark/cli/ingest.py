@@ -1,6 +1,7 @@
 """`floodmark ingest`: files to a topic."""
 
 import json
+import sys
 from typing import Annotated
 
 import typer
@@ -47,9 +48,13 @@ def ingest(
             paths, bootstrap_server, topic, key=key, schema=schema, partitions=partitions
         )
         with running_spark(master, SPARK_SETTINGS | settings, progress) as spark:
-            rows = job.run(spark, progress)
+            result = job.run(spark, progress)
 
+    for name in result.kept_as_text:
+        print(
+            f"Column {name!r} went as text: not all its values are plain numbers.", file=sys.stderr
+        )
     if as_json:
-        print(json.dumps({"topic": topic, "rows_written": rows}))
+        print(json.dumps({"topic": topic, "rows_written": result.rows}))
     else:
-        print(f"Wrote {rows:,} {'row' if rows == 1 else 'rows'} to topic {topic}.")
+        print(f"Wrote {result.rows:,} {'row' if result.rows == 1 else 'rows'} to topic {topic}.")

@@ -23,8 +23,7 @@ def encode_row(table: DataFrame) -> Column:
 
 def decode_rows(objects: DataFrame, schema: StructType) -> DataFrame:
     """Turn the column `text` into a table."""
-    row = functions.from_json("text", schema, {"mode": "FAILFAST"})
-    return objects.select(row.alias("row")).select("row.*")
+    return objects.select(_decoded(schema).alias("row")).select("row.*")
 
 
 def problem_with(text: Column, schema: StructType | None) -> Column:
@@ -53,29 +52,42 @@ def problem_with(text: Column, schema: StructType | None) -> Column:
     ).when(parsed[misfit].isNotNull(), "a value does not fit --schema")
 
 
-def infer_schema(objects: DataFrame, leading_names: Sequence[str]) -> StructType:
-    """Infer the schema of the column `text` from every row, with `leading_names` first."""
+def infer_table(objects: DataFrame, leading_names: Sequence[str]) -> DataFrame:
+    """Turn the column `text` into a table, typed from every row, with `leading_names` first."""
     spark = objects.sparkSession
     # PySpark's own reader would pass each row through Python on the way.
     encoder = spark._jvm.org.apache.spark.sql.Encoders.STRING()  # type: ignore[union-attr]
     texts = getattr(objects.select("text")._jdf, "as")(encoder)
-    inferred = DataFrame(spark._jsparkSession.read().json(texts), spark).schema
-    if not inferred.fields:
+    schema = DataFrame(spark._jsparkSession.read().json(texts), spark).schema
+    if not schema.fields:
         raise FloodmarkError("the records have no fields")
 
-    types = {field.name: field.dataType for field in inferred.fields}
-    doubles = [name for name in types if isinstance(types[name], DoubleType)]
-    types |= dict.fromkeys(_too_long_for_doubles(objects, doubles), StringType())
-    # Spark sorts the fields by name.
-    order = dict.fromkeys(name for name in [*leading_names, *types] if name in types)
-    return StructType([StructField(name, types[name]) for name in order])
+    # Spark has sorted the fields by name.
+    names = dict.fromkeys(name for name in [*leading_names, *schema.names] if name in schema.names)
+    rows = objects.select("text", _decoded(schema).alias("row"))
+    columns = {name: functions.col("row")[name] for name in names}
+    doubles = [field.name for field in schema.fields if isinstance(field.dataType, DoubleType)]
+    if too_long := _too_long_for_doubles(objects, doubles):
+        rows = rows.withColumn("digits", _digits(too_long))
+        columns |= {name: functions.col("digits")[name] for name in too_long}
+    return rows.select(*(column.alias(name) for name, column in columns.items()))
+
+
+def _decoded(schema: StructType) -> Column:
+    return functions.from_json("text", schema, {"mode": "FAILFAST"})
+
+
+def _digits(names: Sequence[str]) -> Column:
+    """Return these fields as text. `from_json` would pass their numbers through a double."""
+    as_text = StructType([StructField(name, StringType()) for name in names])
+    return functions.parse_json("text").cast(as_text)
 
 
 def _too_long_for_doubles(objects: DataFrame, names: Sequence[str]) -> list[str]:
     if not names:
         return []
-    digits = decode_rows(objects, StructType([StructField(name, StringType()) for name in names]))
-    (kinds,) = digits.agg(*(kinds_seen(named(name)) for name in names)).collect()
+    digits = objects.select(_digits(names).alias("digits"))
+    (kinds,) = digits.agg(*(kinds_seen(functions.col("digits")[name]) for name in names)).collect()
     return [
         name
         for name, seen in zip(names, kinds, strict=True)

@@ -78,6 +78,7 @@ def spark_settings(
     """Return our settings under the user's. The user's jars add to the connector's."""
     settings = _SETTINGS | {"spark.sql.warehouse.dir": str(scratch / "warehouse")}
     if _is_local(master):
+        cores = os.cpu_count() or 1
         java_options = [
             # Most local jobs end before the optimising compiler has earned back its cost.
             "-XX:TieredStopAtLevel=1",
@@ -90,9 +91,9 @@ def spark_settings(
             "spark.driver.host": "127.0.0.1",
             "spark.driver.bindAddress": "127.0.0.1",
             "spark.ui.enabled": "false",
-            "spark.sql.shuffle.partitions": str(os.cpu_count() or 1),
-            # Tasks report their rows by heartbeat, which feeds the progress bar.
-            "spark.executor.heartbeatInterval": "500ms",
+            "spark.sql.shuffle.partitions": str(cores),
+            # The progress bar moves as tasks end, and smaller tasks share the cores more evenly.
+            "spark.sql.files.minPartitionNum": str(4 * cores),
         }
         name, separator = "spark.driver.extraClassPath", os.pathsep
     else:

@@ -27,7 +27,7 @@ class Progress:
         spark = self.spark
         if spark is None or self.step.total_rows is None:
             return None
-        # PySpark's status tracker counts only tasks, and a job may have just one.
+        # PySpark's status tracker counts tasks, whose sizes differ.
         try:
             stages = spark._jsparkSession.sparkContext().statusStore().activeStages()
             return None if stages.isEmpty() else int(stages.head().inputRecords())
