@@ -10,13 +10,13 @@ cdef class RecordWalk:
 
     cpdef check(self, long long count)
 
-    cpdef long long find(self, long long count, long long timestamp_delta) except? -2
+    cpdef long long find(self, long long count, long long timestamp_delta) except *
 
     @cython.locals(length=cython.longlong, end=Py_ssize_t, headers=cython.longlong)
     cdef int _record(self) except -1
 
     @cython.locals(length=cython.longlong)
-    cdef long long _skip(self, Py_ssize_t end) except -2
+    cdef long long _skip(self, Py_ssize_t end) except *
 
     @cython.locals(bits=cython.ulonglong, byte=cython.ulonglong, shift=int, magnitude=cython.longlong)
-    cdef long long _varint(self) except? -2
+    cdef long long _varint(self) except *

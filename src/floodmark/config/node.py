@@ -1,0 +1,204 @@
+"""One node's settings, with Apache Kafka's names and defaults."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from floodmark.config.endpoints import (
+    Endpoint,
+    Voter,
+    parse_addresses,
+    parse_endpoints,
+    parse_voters,
+)
+from floodmark.config.settings import (
+    boolean,
+    declared,
+    integer,
+    long,
+    optional_text,
+    parse_declared,
+    setting,
+    text_list,
+)
+from floodmark.config.topic import BROKER_FORMS, TopicConfig
+from floodmark.errors import UsageError
+from floodmark.runtime.world import Address
+
+MEBIBYTE = 1024 * 1024
+OLDER_NAMES = {"broker.id": "node.id", "log.dir": "log.dirs"}
+SECURITY_SETTING = re.compile(
+    r"(listener\.name\.[^.]+\.)?(ssl|sasl)\..*|authorizer\.class\.name|super\.users"
+    r"|principal\.builder\.class|allow\.everyone\.if\.no\.acl\.found|security\.providers"
+    r"|delegation\.token\..*|connections\.max\.reauth\.ms"
+)
+
+
+def _roles(text: str) -> tuple[str, ...]:
+    roles = text_list(text)
+    if not roles or not set(roles) <= {"broker", "controller"}:
+        raise ValueError("it must be broker, controller or broker,controller")
+    return roles
+
+
+def _one_directory(text: str) -> str:
+    if len(text_list(text)) != 1:
+        raise ValueError("a node takes exactly one directory")
+    return text_list(text)[0]
+
+
+def _names(text: str) -> tuple[str, ...]:
+    return text_list(text.upper())
+
+
+@dataclass(frozen=True, slots=True)
+class NodeConfig:
+    node_id: int = setting(-1, integer(0))
+    process_roles: tuple[str, ...] = setting((), _roles)
+    log_dirs: str = setting("/tmp/kafka-logs", _one_directory)
+    broker_rack: str | None = setting(None, optional_text)
+
+    listeners: tuple[Endpoint, ...] = setting(parse_endpoints("PLAINTEXT://:9092"), parse_endpoints)
+    advertised_listeners: tuple[Endpoint, ...] = setting((), parse_endpoints)
+    controller_listener_names: tuple[str, ...] = setting((), _names)
+    inter_broker_listener_name: str = setting("PLAINTEXT", str.upper)
+    security_inter_broker_protocol: str = setting("PLAINTEXT", str.upper)
+    listener_security_protocol_map: tuple[str, ...] = setting((), _names)
+    socket_request_max_bytes: int = setting(100 * MEBIBYTE, integer(1))
+
+    controller_quorum_voters: tuple[Voter, ...] = setting((), parse_voters)
+    controller_quorum_bootstrap_servers: tuple[Address, ...] = setting((), parse_addresses)
+    controller_quorum_election_timeout_ms: int = setting(1000, integer(1))
+    controller_quorum_fetch_timeout_ms: int = setting(2000, integer(1))
+    controller_quorum_request_timeout_ms: int = setting(2000, integer(1))
+    controller_quorum_unclean_recovery_enable: bool = setting(False, boolean)
+    broker_heartbeat_interval_ms: int = setting(2000, integer(1))
+    broker_session_timeout_ms: int = setting(9000, integer(1))
+
+    auto_create_topics_enable: bool = setting(True, boolean)
+    delete_topic_enable: bool = setting(True, boolean)
+    default_replication_factor: int = setting(1, integer(1, 32767))
+    num_partitions: int = setting(1, integer(1))
+    producer_id_expiration_ms: int = setting(86_400_000, integer(1))
+    producer_id_expiration_check_interval_ms: int = setting(600_000, integer(1))
+
+    fetch_max_bytes: int = setting(55 * MEBIBYTE, integer(1024))
+    max_incremental_fetch_session_cache_slots: int = setting(1000, integer(0))
+    num_replica_fetchers: int = setting(1, integer(1))
+    replica_fetch_backoff_ms: int = setting(1000, integer(0))
+    replica_fetch_max_bytes: int = setting(MEBIBYTE, integer(0))
+    replica_fetch_min_bytes: int = setting(1, integer(1))
+    replica_fetch_response_max_bytes: int = setting(10 * MEBIBYTE, integer(0))
+    replica_fetch_wait_max_ms: int = setting(500, integer(0))
+    replica_high_watermark_checkpoint_interval_ms: int = setting(5000, long(1))
+    replica_lag_time_max_ms: int = setting(30_000, long(1))
+    replica_socket_timeout_ms: int = setting(30_000, integer(1))
+
+    topic_defaults: TopicConfig = field(default_factory=TopicConfig)
+    given: Mapping[str, str] = field(default_factory=dict)
+    """The settings as they were written."""
+
+    @property
+    def is_broker(self) -> bool:
+        return "broker" in self.process_roles
+
+    @property
+    def is_controller(self) -> bool:
+        return "controller" in self.process_roles
+
+    @property
+    def broker_listeners(self) -> list[Endpoint]:
+        return [each for each in self.listeners if each.name not in self.controller_listener_names]
+
+    @property
+    def controller_listeners(self) -> list[Endpoint]:
+        return [each for each in self.listeners if each.name in self.controller_listener_names]
+
+    @property
+    def advertised(self) -> list[Endpoint]:
+        """The broker's listeners as others reach them. An empty host means this machine's name."""
+        stated = {each.name: each for each in self.advertised_listeners}
+        return [stated.get(each.name, each) for each in self.broker_listeners]
+
+    @property
+    def ignored(self) -> list[str]:
+        known = declared(NodeConfig).keys() | BROKER_FORMS.keys() | OLDER_NAMES.keys()
+        return sorted(self.given.keys() - known)
+
+
+def parse_node_config(given: Mapping[str, str]) -> NodeConfig:
+    """Raise UsageError, naming the setting, if the node cannot run as described."""
+    values = {new: given[old] for old, new in OLDER_NAMES.items() if old in given} | dict(given)
+    for name in ("process.roles", "node.id", "controller.listener.names"):
+        if not values.get(name, "").strip():
+            raise UsageError(f"{name} is not set")
+    config = NodeConfig(
+        **parse_declared(NodeConfig, values),
+        topic_defaults=TopicConfig().with_broker_settings(values),
+        given=dict(given),
+    )
+    config = replace(config, controller_quorum_voters=_voters(config))
+    _check_security(config)
+    _check_listeners(config)
+    if config.replica_fetch_wait_max_ms > config.replica_lag_time_max_ms:
+        raise UsageError("replica.fetch.wait.max.ms must not exceed replica.lag.time.max.ms")
+    if config.broker_heartbeat_interval_ms >= config.broker_session_timeout_ms:
+        raise UsageError("broker.heartbeat.interval.ms must be below broker.session.timeout.ms")
+    return config
+
+
+def _voters(config: NodeConfig) -> tuple[Voter, ...]:
+    voters, seeds = config.controller_quorum_voters, config.controller_quorum_bootstrap_servers
+    own_ports = [each.address.port for each in config.controller_listeners]
+    if not voters and config.is_controller and len(seeds) == 1 and seeds[0].port in own_ports:
+        # Kafka's stock file for a single node names no voters, only itself to bootstrap from.
+        voters = (Voter(config.node_id, seeds[0]),)
+    if not voters:
+        raise UsageError("controller.quorum.voters is not set: list every ID@HOST:PORT that votes")
+    if config.is_controller != any(voter.node_id == config.node_id for voter in voters):
+        must = "must" if config.is_controller else "must not"
+        roles = ",".join(config.process_roles)
+        raise UsageError(
+            f"with process.roles={roles}, node.id {config.node_id} {must} be in "
+            "controller.quorum.voters"
+        )
+    return voters
+
+
+def _check_security(config: NodeConfig) -> None:
+    """A node that ignored a security setting would be open where its owner thinks it closed."""
+    for name, value in sorted(config.given.items()):
+        if SECURITY_SETTING.fullmatch(name) and value.strip():
+            raise UsageError(f"{name} is a security setting that Floodmark does not have")
+    if config.security_inter_broker_protocol != "PLAINTEXT":
+        raise UsageError("security.inter.broker.protocol must be PLAINTEXT")
+    protocols = {name: name for name in ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")}
+    protocols = dict.fromkeys(config.controller_listener_names, "PLAINTEXT") | protocols
+    for entry in config.listener_security_protocol_map:
+        name, _, protocol = entry.partition(":")
+        protocols[name.strip()] = protocol.strip()
+    for name in (*(each.name for each in config.listeners), *config.controller_listener_names):
+        if name not in protocols:
+            raise UsageError(f"listener {name} is missing from listener.security.protocol.map")
+        if protocols[name] != "PLAINTEXT":
+            raise UsageError(f"listener {name} uses {protocols[name]}; only PLAINTEXT is supported")
+
+
+def _check_listeners(config: NodeConfig) -> None:
+    for role, needed, present in (
+        ("controller", config.is_controller, config.controller_listeners),
+        ("broker", config.is_broker, config.broker_listeners),
+    ):
+        if needed and not present:
+            raise UsageError(f"listeners has none for the {role} role in process.roles")
+        if present and not needed:
+            raise UsageError(f"listeners has {present[0]}, but process.roles lacks {role}")
+    names = [each.name for each in config.broker_listeners]
+    if config.is_broker and config.inter_broker_listener_name not in names:
+        raise UsageError(f"inter.broker.listener.name must be one of {', '.join(names)}")
+    for each in config.advertised_listeners:
+        if each.name not in names and each.name not in config.controller_listener_names:
+            raise UsageError(f"advertised.listeners has {each.name}, which listeners lacks")
+    for each in config.advertised:
+        if each.address.host in ("0.0.0.0", "::"):
+            raise UsageError(f"clients cannot connect to {each}: set advertised.listeners")

@@ -1,0 +1,77 @@
+"""A topic's settings: its own, else the cluster's, else the node's file's, else the default."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from floodmark.config.settings import (
+    LONG_MAX,
+    boolean,
+    declared,
+    integer,
+    long,
+    one_of,
+    parse_declared,
+    parse_value,
+    setting,
+)
+from floodmark.errors import UsageError
+
+HOUR = 3_600_000
+MIN_INSYNC_REPLICAS = "min.insync.replicas"
+
+
+@dataclass(frozen=True, slots=True)
+class TopicConfig:
+    """`broker` names the broker-wide form of a setting, where that differs from the topic's."""
+
+    cleanup_policy: str = setting("delete", one_of("delete"), broker="log.cleanup.policy")
+    compression_type: str = setting("producer", one_of("producer"))
+    flush_messages: int = setting(LONG_MAX, long(1), broker="log.flush.interval.messages")
+    index_interval_bytes: int = setting(4096, integer(0), broker="log.index.interval.bytes")
+    max_message_bytes: int = setting(1_048_588, integer(0), broker="message.max.bytes")
+    message_timestamp_after_max_ms: int = setting(
+        HOUR, long(0), broker="log.message.timestamp.after.max.ms"
+    )
+    message_timestamp_before_max_ms: int = setting(
+        LONG_MAX, long(0), broker="log.message.timestamp.before.max.ms"
+    )
+    message_timestamp_type: str = setting(
+        "CreateTime", one_of("CreateTime", "LogAppendTime"), broker="log.message.timestamp.type"
+    )
+    min_insync_replicas: int = setting(1, integer(1))
+    segment_bytes: int = setting(1024**3, integer(1024), broker="log.segment.bytes")
+    segment_ms: int = setting(168 * HOUR, long(1), broker="log.roll.ms")
+    unclean_leader_election_enable: bool = setting(False, boolean)
+    unclean_recovery_strategy: str | None = setting(None, one_of("Balanced", "Aggressive", "None"))
+
+    @property
+    def recovery_strategy(self) -> str:
+        """E5."""
+        implied = "Aggressive" if self.unclean_leader_election_enable else "Balanced"
+        return self.unclean_recovery_strategy or implied
+
+    def with_topic_settings(self, values: Mapping[str, str]) -> "TopicConfig":
+        for name in values:
+            if name not in declared(TopicConfig):
+                raise UsageError(f"{name} is not a topic setting that Floodmark has")
+        return replace(self, **parse_declared(TopicConfig, values)) if values else self
+
+    def with_broker_settings(self, values: Mapping[str, str]) -> "TopicConfig":
+        """Apply the broker-wide forms among `values`, ignoring all other settings."""
+        changes = {}
+        for name, (topic_name, unit) in BROKER_FORMS.items():
+            if name in values:
+                each = declared(TopicConfig)[topic_name]
+                value = parse_value(name, each.metadata["parse"], values[name])
+                changes[each.name] = value * unit if unit > 1 and value > 0 else value
+        return replace(self, **changes) if changes else self
+
+
+BROKER_FORMS: dict[str, tuple[str, int]] = {
+    # Coarser units come first, so that a finer one wins.
+    "log.roll.hours": ("segment.ms", HOUR),
+    **{
+        each.metadata.get("broker", name): (name, 1) for name, each in declared(TopicConfig).items()
+    },
+}
+"""Broker setting -> the topic setting whose default it gives, and the factor between them."""

@@ -1,0 +1,287 @@
+"""The serving end of a connection: requests start as they arrive and are answered in order."""
+
+import asyncio
+import logging
+from collections import deque
+from collections.abc import Callable, Coroutine, Iterable
+from typing import Any, NamedTuple
+
+from floodmark.network.frames import READ_AHEAD, BadFrame, FrameReader, finish_frame
+from floodmark.network.headers import REQUEST_HEADER, RESPONSE_START, response_has_tags, skip_tags
+from floodmark.protocol.codec import MALFORMED, decoder, encoder
+from floodmark.protocol.errors import ErrorCode
+from floodmark.protocol.messages import api_versions, fetch, produce
+from floodmark.protocol.schema import Api, Message, Request, Response
+from floodmark.runtime.world import Link, Part
+
+logger = logging.getLogger(__name__)
+
+MOST_UNANSWERED_REQUESTS = 1024
+
+
+class CloseConnection(Exception):
+    """Raised by a handler that has no other way to tell the client."""
+
+
+class Route(NamedTuple):
+    api: Api[Any, Any]
+    handler: Callable[[Any, "Exchange"], Coroutine[Any, Any, Message | None]]
+
+
+def route(
+    api: Api[Request, Response],
+    handler: Callable[[Request, "Exchange"], Coroutine[Any, Any, Response | None]],
+) -> Route:
+    """Pair a request with its handler, which returns None to send no reply.
+
+    A handler runs without a Task, from the moment its request is whole. It must store or copy
+    any records that it needs before its first await, since the receive buffer is reused.
+    """
+    return Route(api, handler)
+
+
+class Exchange:
+    """One request, from its arrival until its reply is sent."""
+
+    __slots__ = (
+        "_awaited",
+        "_connection",
+        "_correlation_id",
+        "_work",
+        "api",
+        "listener_name",
+        "on_followed",
+        "reply",
+        "version",
+    )
+
+    def __init__(
+        self, connection: "Connection", api: Api[Any, Any], version: int, correlation_id: int
+    ) -> None:
+        self.api = api
+        self.version = version
+        self.listener_name = connection.server.listener_name
+        self.on_followed: Callable[[], None] | None = None
+        """Called when a later request on the connection has to wait for this one."""
+        self.reply: list[Part] | None = None
+        self._connection = connection
+        self._correlation_id = correlation_id
+        self._awaited: asyncio.Future[Any] | None = None
+
+    def run(self, work: Coroutine[Any, Any, Message | None]) -> None:
+        self._work = work
+        self._step()
+
+    def abandon(self) -> None:
+        if self._awaited is not None:
+            self._awaited.cancel()
+
+    def answer(self, response: Message) -> None:
+        first = bytearray(RESPONSE_START.pack(self._correlation_id))
+        if response_has_tags(self.api, self.version):
+            first.append(0)
+        encode = encoder(self.api, self.version, False)
+        self.reply = finish_frame(first, encode(response, first))
+
+    def _step(self) -> None:
+        try:
+            try:
+                self._awaited = self._work.send(None)
+            except StopIteration as stop:
+                if stop.value is None:
+                    self.reply = []
+                else:
+                    self.answer(stop.value)
+                return
+        except (asyncio.CancelledError, CloseConnection):
+            self._connection.close()
+        except Exception as error:
+            self._connection.close()
+            self._connection.server.on_failure(error)
+        else:
+            if self._awaited is None:
+                asyncio.get_running_loop().call_soon(self._resume)
+            else:
+                self._awaited.add_done_callback(self._resume)
+
+    def _resume(self, _: object = None) -> None:
+        self._step()
+        if self.reply is not None:
+            self._connection.completed(self)
+
+
+class Server:
+    """The connections of one listener."""
+
+    def __init__(
+        self,
+        listener_name: str,
+        largest_request: int,
+        on_failure: Callable[[BaseException], None],
+    ) -> None:
+        self.listener_name = listener_name
+        self.largest_request = largest_request
+        self.on_failure = on_failure
+        self.routes: dict[int, Route] = {}
+        self.connections: dict[Connection, None] = {}
+        self.ready = False
+        self.holding = True
+        """While true, a request without a route waits for one."""
+
+    def add_routes(self, routes: Iterable[Route]) -> None:
+        self.routes.update((each.api.key, each) for each in routes)
+
+    def open(self, routes: Iterable[Route]) -> None:
+        """Add the last routes, and serve the requests that have waited for them."""
+        self.add_routes(routes)
+        self.ready = True
+        self.stop_holding()
+
+    def stop_holding(self) -> None:
+        self.holding = False
+        for connection in list(self.connections):
+            connection.serve()
+
+    def accept(self) -> "Connection":
+        return Connection(self)
+
+    def close(self) -> None:
+        self.routes.clear()
+        self.ready = self.holding = False
+        for connection in list(self.connections):
+            connection.close()
+
+
+class Connection:
+    def __init__(self, server: Server) -> None:
+        self.server = server
+        self._frames = FrameReader(server.largest_request)
+        self._unanswered: deque[Exchange] = deque()
+        self._closed = False
+        self._reading = True
+        self._scheduled = False
+
+    def connected(self, link: Link) -> None:
+        self._link = link
+        self.server.connections[self] = None
+
+    def receive_buffer(self) -> memoryview:
+        return self._frames.space()
+
+    def received(self, count: int) -> None:
+        self._frames.filled(count)
+        self.serve()
+
+    def drained(self) -> None:
+        self.serve()
+
+    def disconnected(self) -> None:
+        self._closed = True
+        self.server.connections.pop(self, None)
+        while self._unanswered:
+            self._unanswered.popleft().abandon()
+
+    def close(self) -> None:
+        if not self._closed:
+            self._link.close()
+            self.disconnected()
+
+    def completed(self, exchange: Exchange) -> None:
+        if len(self._unanswered) == 1:
+            self.serve()
+        elif not self._scheduled:
+            # One commit often completes several requests: let them share a system call.
+            self._scheduled = True
+            asyncio.get_running_loop().call_soon(self.serve)
+
+    def serve(self) -> None:
+        """Start every request that may start, and send every reply whose turn it is."""
+        self._scheduled = False
+        try:
+            waiting = self._start_requests()
+            while self._send_replies() and waiting:
+                waiting = self._start_requests()
+        except BadFrame as error:
+            logger.warning("closing a connection to %s: %s", self.server.listener_name, error)
+            self.close()
+            return
+        reading = not waiting or self._frames.unread < READ_AHEAD
+        if reading != self._reading and not self._closed:
+            self._reading = reading
+            self._link.set_reading(reading)
+
+    def _send_replies(self) -> bool:
+        unanswered = self._unanswered
+        if not unanswered or unanswered[0].reply is None:
+            return False
+        parts = unanswered.popleft().reply or []
+        while unanswered and unanswered[0].reply is not None:
+            for part in unanswered.popleft().reply or ():
+                if parts and type(parts[-1]) is bytearray and type(part) is bytearray:
+                    parts[-1] += part
+                else:
+                    parts.append(part)
+        self._link.send(parts)
+        return True
+
+    def _start_requests(self) -> bool:
+        """Return True if a whole request is left waiting."""
+        while not self._closed and (frame := self._frames.peek()) is not None:
+            if len(frame) < REQUEST_HEADER.size:
+                raise BadFrame("a request is shorter than its header")
+            key, version, correlation_id, client_id_length = REQUEST_HEADER.unpack_from(frame)
+            found = self.server.routes.get(key)
+            if found is None and self.server.ready:
+                raise BadFrame(f"request {key} is not served here")
+            if found is None and not self.server.holding:
+                self.close()
+            if found is None or not self._may_start(found.api):
+                return True
+            self._frames.consume(frame)
+            self._start(found, version, correlation_id, frame, max(client_id_length, 0))
+        return False
+
+    def _may_start(self, api: Api[Any, Any]) -> bool:
+        if self._link.congested:
+            return False
+        if not self._unanswered:
+            return True
+        last = self._unanswered[-1]
+        # Writes overlap, which doubles the rate of small ones. Anything else sees the effects
+        # of all earlier requests, as in Kafka, and so a connection holds one fetch's data at most.
+        if api is produce.API and (last.api is produce.API or last.api is fetch.API):
+            return len(self._unanswered) < MOST_UNANSWERED_REQUESTS
+        if last.on_followed is not None:
+            last.on_followed()
+        return False
+
+    def _start(
+        self, found: Route, version: int, correlation_id: int, frame: memoryview, skipped: int
+    ) -> None:
+        api = found.api
+        if not api.oldest <= version <= api.newest:
+            if api is not api_versions.API:
+                raise BadFrame(f"{api.name} version {version} is not supported")
+            exchange = Exchange(self, api, 0, correlation_id)
+            exchange.answer(_ask_for_an_older_version())
+            self._unanswered.append(exchange)
+            return
+        flexible = version >= api.flexible_since
+        try:
+            position = REQUEST_HEADER.size + skipped
+            if flexible:
+                position = skip_tags(frame, position) if frame[position] else position + 1
+            request = decoder(api, version, True)(frame, position)
+        except MALFORMED as error:
+            raise BadFrame(f"malformed {api.name} v{version} request: {error}") from error
+        exchange = Exchange(self, api, version, correlation_id)
+        self._unanswered.append(exchange)
+        exchange.run(found.handler(request, exchange))
+
+
+def _ask_for_an_older_version() -> api_versions.ApiVersionsResponse:
+    api = api_versions.API
+    own = api_versions.ApiVersion(api_key=api.key, min_version=api.oldest, max_version=api.newest)
+    return api_versions.ApiVersionsResponse(
+        error_code=ErrorCode.UNSUPPORTED_VERSION, api_keys=[own]
+    )

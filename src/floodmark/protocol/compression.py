@@ -1,0 +1,79 @@
+"""Decompression of record batches, into a buffer of bounded size."""
+
+from collections.abc import Callable
+from enum import IntEnum
+
+import cramjam
+
+from floodmark.protocol.errors import ErrorCode, Refusal
+
+MOST_DECOMPRESSED_BYTES = 256 * 1024 * 1024
+USUAL_DECOMPRESSED_BYTES = 4 * 1024 * 1024
+XERIAL_MAGIC = b"\x82SNAPPY\x00"
+XERIAL_HEADER_BYTES = 16
+
+
+class Codec(IntEnum):
+    NONE = 0
+    GZIP = 1
+    SNAPPY = 2
+    LZ4 = 3
+    ZSTD = 4
+
+
+class _NoRoom(Exception):
+    pass
+
+
+def _snappy_block(block: memoryview, out: memoryview) -> int:
+    if cramjam.snappy.decompress_raw_len(block) > len(out):
+        raise _NoRoom
+    return cramjam.snappy.decompress_raw_into(block, out)
+
+
+def _snappy(data: memoryview, out: memoryview) -> int:
+    """Read either one raw block, as librdkafka sends, or Java's series of them."""
+    if data[: len(XERIAL_MAGIC)] != XERIAL_MAGIC:
+        return _snappy_block(data, out)
+    position, written = XERIAL_HEADER_BYTES, 0
+    while position < len(data):
+        start = position + 4
+        position = start + int.from_bytes(data[position:start])
+        written += _snappy_block(data[start:position], out[written:])
+    return written
+
+
+_DECOMPRESSORS: dict[int, Callable[[memoryview, memoryview], int]] = {
+    Codec.GZIP: cramjam.gzip.decompress_into,
+    Codec.SNAPPY: _snappy,
+    Codec.LZ4: cramjam.lz4.decompress_into,
+    Codec.ZSTD: cramjam.zstd.decompress_into,
+}
+
+
+class Decompressor:
+    """Owns one buffer, so a result is valid only until the next call."""
+
+    def __init__(self) -> None:
+        self._buffer = memoryview(bytearray(0))
+
+    def decompress(self, codec: int, data: memoryview) -> memoryview:
+        if codec not in _DECOMPRESSORS:
+            raise Refusal(ErrorCode.INVALID_RECORD, f"Compression type {codec} does not exist.")
+        out = self._buffer
+        while True:
+            try:
+                return out[: _DECOMPRESSORS[codec](data, out)]
+            except _NoRoom:
+                pass
+            except (cramjam.DecompressionError, OSError) as error:
+                # The library has no error type for a full buffer.
+                if "failed to write whole buffer" not in str(error):
+                    message = f"The batch is not valid {Codec(codec).name.lower()}: {error}"
+                    raise Refusal(ErrorCode.INVALID_RECORD, message) from error
+            if len(out) >= MOST_DECOMPRESSED_BYTES:
+                message = f"The batch decompresses to over {MOST_DECOMPRESSED_BYTES} bytes."
+                raise Refusal(ErrorCode.MESSAGE_TOO_LARGE, message)
+            out = memoryview(bytearray(max(4 * len(out), 64 * 1024)))
+            if len(out) <= USUAL_DECOMPRESSED_BYTES:
+                self._buffer = out

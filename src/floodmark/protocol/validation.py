@@ -1,0 +1,80 @@
+"""What a leader checks of a client's batch before it stores anything."""
+
+from floodmark.config.topic import TopicConfig
+from floodmark.protocol import batch as batches
+from floodmark.protocol.batch import Header
+from floodmark.protocol.compression import Decompressor
+from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.protocol.record_walk import RecordWalk
+
+NO_TIMESTAMP = -1
+MAGIC_POSITION = 16
+LARGEST_TIMESTAMP = 2**63 - 1
+
+
+def check_framing(batch: memoryview) -> Header:
+    """Return the header of what must be exactly one batch of format 2."""
+    if len(batch) > MAGIC_POSITION and batch[MAGIC_POSITION] in (0, 1):
+        raise Refusal(ErrorCode.INVALID_RECORD, "Only record batches of format 2 are accepted.")
+    if len(batch) < batches.HEADER_BYTES:
+        raise Refusal(ErrorCode.INVALID_RECORD, "The request holds no whole record batch.")
+    header = batches.read_header(batch)
+    if header.magic != batches.MAGIC or header.size < batches.HEADER_BYTES:
+        raise Refusal(ErrorCode.CORRUPT_MESSAGE, "The batch's header is corrupt.")
+    if header.size != len(batch):
+        raise Refusal(ErrorCode.INVALID_RECORD, "A partition takes exactly one whole batch.")
+    return header
+
+
+def check_content(
+    header: Header, batch: memoryview, config: TopicConfig, now: int, decompressor: Decompressor
+) -> None:
+    """Refuse a bad batch, and put the timestamps of a good one in their stored form."""
+    if len(batch) > config.max_message_bytes:
+        message = f"The batch has {len(batch)} bytes, over max.message.bytes of "
+        raise Refusal(ErrorCode.MESSAGE_TOO_LARGE, f"{message}{config.max_message_bytes}.")
+    if batches.checksum(batch) != header.checksum:
+        raise Refusal(ErrorCode.CORRUPT_MESSAGE, "The batch does not match its CRC.")
+    if len(batch) > config.segment_bytes:
+        raise Refusal(ErrorCode.RECORD_LIST_TOO_LARGE, "The batch is larger than segment.bytes.")
+    _check_header(header)
+
+    walk = RecordWalk(batches.record_bytes(header, batch, decompressor))
+    try:
+        walk.check(header.count)
+    except ValueError as error:
+        message = f"Record {walk.index} of the batch is malformed: {error}."
+        raise Refusal(ErrorCode.INVALID_RECORD, message) from error
+
+    if config.message_timestamp_type == "LogAppendTime":
+        attributes, largest = header.attributes | batches.LOG_APPEND_TIME, now
+    else:
+        attributes = header.attributes & ~batches.LOG_APPEND_TIME
+        largest = header.base_timestamp + walk.largest_timestamp_delta
+        _check_timestamp(header.base_timestamp + walk.smallest_timestamp_delta, config, now)
+        _check_timestamp(largest, config, now)
+    # Some clients leave the largest timestamp unset, and the time index depends on it.
+    if attributes != header.attributes or largest != header.max_timestamp:
+        header.attributes, header.max_timestamp = attributes, largest
+        batches.seal(header, batch)
+
+
+def _check_header(header: Header) -> None:
+    if header.base_offset != 0:
+        raise Refusal(ErrorCode.INVALID_RECORD, "A client's batch must have base offset 0.")
+    if header.count < 1 or header.count != header.last_offset_delta + 1:
+        raise Refusal(ErrorCode.INVALID_RECORD, "The record count and the offset range differ.")
+    if header.attributes & batches.CONTROL:
+        raise Refusal(ErrorCode.INVALID_RECORD, "Clients may not write control records.")
+    if header.attributes & batches.TRANSACTIONAL:
+        raise Refusal(ErrorCode.INVALID_TXN_STATE, "Transactions are not supported.")
+    if header.producer_id >= 0 and header.base_sequence < 0:
+        raise Refusal(ErrorCode.INVALID_RECORD, "A batch with a producer id needs a sequence.")
+
+
+def _check_timestamp(timestamp: int, config: TopicConfig, now: int) -> None:
+    earliest = now - config.message_timestamp_before_max_ms
+    latest = min(now + config.message_timestamp_after_max_ms, LARGEST_TIMESTAMP)
+    if not earliest <= timestamp <= latest and timestamp != NO_TIMESTAMP:
+        message = f"Timestamp {timestamp} is outside the accepted range, {earliest} to {latest}."
+        raise Refusal(ErrorCode.INVALID_TIMESTAMP, message)

@@ -1,0 +1,158 @@
+"""Real files. This is the only place where a node uses threads."""
+
+import asyncio
+import fcntl
+import os
+import resource
+import shutil
+from collections import OrderedDict
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+
+from floodmark.runtime.world import Bytes, DiskError
+
+MOST_OPEN_FILES = 16_384
+
+
+def _disk_error(action: str, path: str, error: OSError) -> DiskError:
+    return DiskError(f"cannot {action} {path}: {error.strerror or error}")
+
+
+@contextmanager
+def _reporting(action: str, path: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise _disk_error(action, path, error) from error
+
+
+class RealFile:
+    """A file whose descriptor may be closed between uses, so that any number can be open."""
+
+    def __init__(self, disk: "RealDisk", path: str) -> None:
+        self.generation = 0
+        self.path = path
+        self._disk = disk
+
+    def descriptor(self) -> int:
+        return self._disk.descriptor(self)
+
+    def size(self) -> int:
+        with _reporting("read", self.path):
+            return os.fstat(self.descriptor()).st_size
+
+    def read(self, position: int, length: int) -> bytes:
+        try:
+            return os.pread(self._disk.descriptor(self), length, position)
+        except OSError as error:
+            raise _disk_error("read", self.path, error) from error
+
+    def write(self, position: int, data: Bytes) -> None:
+        try:
+            descriptor = self._disk.descriptor(self)
+            written = os.pwrite(descriptor, data, position)
+            while written < len(data):
+                written += os.pwrite(descriptor, memoryview(data)[written:], position + written)
+        except OSError as error:
+            raise _disk_error("write", self.path, error) from error
+
+    def truncate(self, size: int) -> None:
+        self.generation += 1
+        with _reporting("truncate", self.path):
+            os.ftruncate(self.descriptor(), size)
+
+    def close(self) -> None:
+        self.generation += 1
+        self._disk.release(self)
+
+
+class RealDisk:
+    def __init__(self, most_open_files: int | None = None) -> None:
+        allowed, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+        # The other half of the process's allowance is left to connections.
+        half = MOST_OPEN_FILES if allowed == resource.RLIM_INFINITY else allowed // 2
+        self._most_open_files = most_open_files or min(half, MOST_OPEN_FILES)
+        self._descriptors: OrderedDict[RealFile, int] = OrderedDict()
+        self._urgent_thread = ThreadPoolExecutor(1, "metadata-sync")
+        self._sync_threads = ThreadPoolExecutor(4, "log-sync")
+        self._removal_thread = ThreadPoolExecutor(1, "removal")
+
+    def descriptor(self, file: RealFile, flags: int = 0) -> int:
+        descriptor = self._descriptors.get(file)
+        if descriptor is None:
+            if len(self._descriptors) >= self._most_open_files:
+                os.close(self._descriptors.popitem(last=False)[1])
+            descriptor = self._descriptors[file] = os.open(file.path, os.O_RDWR | flags, 0o666)
+        else:
+            self._descriptors.move_to_end(file)
+        return descriptor
+
+    def release(self, file: RealFile) -> None:
+        if (descriptor := self._descriptors.pop(file, None)) is not None:
+            with _reporting("close", file.path):
+                os.close(descriptor)
+
+    def open(self, path: str) -> RealFile:
+        file = RealFile(self, path)
+        with _reporting("open", path):
+            self.descriptor(file, os.O_CREAT)
+        return file
+
+    def exists(self, path: str) -> bool:
+        return os.path.lexists(path)
+
+    def names(self, directory: str) -> list[str]:
+        with _reporting("list", directory):
+            return sorted(os.listdir(directory))
+
+    def make_directory(self, path: str) -> None:
+        with _reporting("create the directory", path):
+            os.makedirs(path, exist_ok=True)
+
+    def rename(self, source: str, target: str) -> None:
+        with _reporting("rename", source):
+            os.rename(source, target)
+
+    def remove(self, path: str) -> None:
+        with _reporting("remove", path), suppress(FileNotFoundError):
+            os.unlink(path)
+
+    async def discard(self, path: str) -> None:
+        await asyncio.get_running_loop().run_in_executor(self._removal_thread, _remove_tree, path)
+
+    def sync_now(self, path: str) -> None:
+        _sync([path])
+
+    async def sync(self, paths: Sequence[str], *, urgent: bool = False) -> None:
+        threads = self._urgent_thread if urgent else self._sync_threads
+        await asyncio.get_running_loop().run_in_executor(threads, _sync, paths)
+
+    def lock(self, path: str) -> bool:
+        with _reporting("lock", path):
+            descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                os.close(descriptor)
+                return False
+        return True
+
+
+def _sync(paths: Sequence[str]) -> None:
+    # The thread opens its own descriptors, since the event loop may close the cached ones.
+    for path in paths:
+        with _reporting("sync", path), suppress(FileNotFoundError):
+            descriptor = os.open(path, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
+
+
+def _remove_tree(path: str) -> None:
+    with _reporting("remove", path), suppress(FileNotFoundError):
+        if os.path.isdir(path) and not os.path.islink(path):
+            shutil.rmtree(path)
+        else:
+            os.unlink(path)

@@ -1,0 +1,169 @@
+"""Everything outside a node, at the level of bytes and files.
+
+Node code is handed a `World` and uses nothing else, so the simulator can run it whole. Timers
+come from the running event loop, which the simulator replaces too.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol, TypeAlias
+
+from floodmark.errors import FloodmarkError
+
+Bytes: TypeAlias = bytes | bytearray | memoryview
+
+
+class Clock(Protocol):
+    def now(self) -> float:
+        """Seconds since an arbitrary moment. Never goes back."""
+
+    def wall_milliseconds(self) -> int:
+        """Milliseconds since 1970."""
+
+
+class Random(Protocol):
+    def uniform(self, low: float, high: float, /) -> float: ...
+
+    def randrange(self, stop: int, /) -> int: ...
+
+    def randbytes(self, count: int, /) -> bytes: ...
+
+
+class DiskError(FloodmarkError):
+    """A file operation failed. What is on disk is then unknown, so the node must stop."""
+
+
+class File(Protocol):
+    generation: int
+    """Rises when bytes that were handed out may be gone: on truncation and on closing."""
+
+    def size(self) -> int: ...
+
+    def read(self, position: int, length: int) -> bytes:
+        """Return fewer bytes only at the end of the file."""
+
+    def write(self, position: int, data: Bytes) -> None: ...
+
+    def truncate(self, size: int) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class Disk(Protocol):
+    """Every method raises DiskError on failure. Nothing survives power loss until synced."""
+
+    def open(self, path: str) -> File:
+        """Open a file, creating it if it is missing."""
+
+    def exists(self, path: str) -> bool: ...
+
+    def names(self, directory: str) -> list[str]:
+        """List a directory, sorted."""
+
+    def make_directory(self, path: str) -> None:
+        """Create a directory and its parents, if they are missing."""
+
+    def rename(self, source: str, target: str) -> None: ...
+
+    def remove(self, path: str) -> None:
+        """Remove a small file, if it exists."""
+
+    async def discard(self, path: str) -> None:
+        """Remove a file or a tree of any size, off the event loop."""
+
+    def sync_now(self, path: str) -> None:
+        """Sync on the event loop: for the rare step that nothing may overtake."""
+
+    async def sync(self, paths: Sequence[str], *, urgent: bool = False) -> None:
+        """Sync files and directories in order, skipping those that have been removed.
+
+        Urgent work, which is the metadata quorum's, never queues behind the rest.
+        """
+
+    def lock(self, path: str) -> bool:
+        """Take a lock that lasts as long as the process. False if another process has it."""
+
+
+class FileRange:
+    """Bytes that go from a file to a connection without passing through Python."""
+
+    __slots__ = ("file", "generation", "length", "position")
+
+    def __init__(self, file: File, position: int, length: int) -> None:
+        self.file = file
+        self.generation = file.generation
+        self.position = position
+        self.length = length
+
+    def __len__(self) -> int:
+        return self.length
+
+    @property
+    def stale(self) -> bool:
+        return self.generation != self.file.generation
+
+    def read(self) -> bytes:
+        return self.file.read(self.position, self.length)
+
+
+Part: TypeAlias = Bytes | FileRange
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+class Link(Protocol):
+    """One end of a connection."""
+
+    congested: bool
+    """True while sent bytes wait for the other end to read."""
+
+    def send(self, parts: Sequence[Part]) -> None:
+        """Queue bytes in order. A stale file range closes the connection."""
+
+    def set_reading(self, reading: bool) -> None: ...
+
+    def close(self) -> None:
+        """Close now, dropping what the system has not yet accepted."""
+
+
+class Receiver(Protocol):
+    """What a link delivers to."""
+
+    def connected(self, link: Link) -> None: ...
+
+    def receive_buffer(self) -> memoryview: ...
+
+    def received(self, count: int) -> None: ...
+
+    def drained(self) -> None:
+        """The link is no longer congested."""
+
+    def disconnected(self) -> None: ...
+
+
+class Listener(Protocol):
+    def close(self) -> None: ...
+
+
+class Network(Protocol):
+    async def listen(self, address: Address, accept: Callable[[], Receiver]) -> Listener:
+        """Raise OSError if the address cannot be had."""
+
+    async def connect(self, address: Address, receiver: Receiver) -> None:
+        """Raise OSError on failure: ConnectionRefusedError only if nothing listens there."""
+
+    def host_name(self) -> str: ...
+
+
+@dataclass(frozen=True, slots=True)
+class World:
+    clock: Clock
+    random: Random
+    network: Network
+    disk: Disk
