@@ -1,0 +1,54 @@
+"""A segment's checkpoint: all that recovery would learn by reading its flushed bytes.
+
+It is written only after those bytes are synced. Losing one costs time, never data.
+"""
+
+from fastcrc import crc32
+from msgspec import Raw, Struct, msgpack
+
+from floodmark.runtime.world import Disk
+from floodmark.storage.epochs import EpochTable
+from floodmark.storage.files import read_file, write_file
+from floodmark.storage.producers import Producer, ProducerTable
+
+CHECKSUM_BYTES = 4
+
+
+class SegmentSummary(Struct):
+    size: int
+    end_offset: int
+    first_timestamp: int
+    max_timestamp: int
+    offset_of_max_timestamp: int
+    offset_entries: int
+    time_entries: int
+
+
+class Checkpoint(Struct):
+    segment: SegmentSummary
+    epochs: list[tuple[int, int]]
+    producers: Raw
+    """Decoded only for the checkpoint that recovery continues from."""
+
+    def producer_table(self) -> ProducerTable:
+        return ProducerTable(msgpack.decode(self.producers, type=dict[int, Producer]))
+
+
+def make_checkpoint(
+    segment: SegmentSummary, epochs: EpochTable, producers: ProducerTable
+) -> Checkpoint:
+    return Checkpoint(segment, list(epochs.entries), Raw(msgpack.encode(producers.producers)))
+
+
+def write_checkpoint(disk: Disk, path: str, checkpoint: Checkpoint) -> None:
+    body = msgpack.encode(checkpoint)
+    write_file(disk, path, crc32.iscsi(body).to_bytes(CHECKSUM_BYTES) + body)
+
+
+def read_checkpoint(disk: Disk, path: str) -> Checkpoint | None:
+    """Return None for a checkpoint that is missing or torn."""
+    content = read_file(disk, path) or b""
+    body = content[CHECKSUM_BYTES:]
+    if not body or crc32.iscsi(body) != int.from_bytes(content[:CHECKSUM_BYTES]):
+        return None
+    return msgpack.decode(body, type=Checkpoint)

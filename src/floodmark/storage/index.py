@@ -1,0 +1,76 @@
+"""A sorted file of fixed-size pairs: a segment's offset index or time index."""
+
+from bisect import bisect_left
+from struct import Struct
+
+from floodmark.runtime.world import Disk, File
+
+OFFSET_ENTRY = Struct(">ii")
+"""A batch's last offset, relative to the segment's base, and the batch's position."""
+TIME_ENTRY = Struct(">qi")
+"""The largest timestamp so far, and the relative last offset of the first batch that has it."""
+
+MOST_UNWRITTEN_BYTES = 4096
+
+
+class Index:
+    """Only the newest entries are in memory, so memory does not grow with the log."""
+
+    def __init__(self, disk: Disk, path: str, entry: Struct) -> None:
+        self.path = path
+        self._disk = disk
+        self._entry = entry
+        self._file: File | None = None
+        self._written = 0
+        self._unwritten = bytearray()
+
+    def __len__(self) -> int:
+        return self._written + len(self._unwritten) // self._entry.size
+
+    def __getitem__(self, number: int) -> tuple[int, int]:
+        size = self._entry.size
+        if number >= self._written:
+            first, second = self._entry.unpack_from(
+                self._unwritten, (number - self._written) * size
+            )
+        else:
+            first, second = self._entry.unpack(self._opened().read(number * size, size))
+        return first, second
+
+    def count_below(self, column: int, value: int) -> int:
+        return bisect_left(self, value, key=lambda entry: entry[column])
+
+    def append(self, first: int, second: int) -> None:
+        self._unwritten += self._entry.pack(first, second)
+        if len(self._unwritten) >= MOST_UNWRITTEN_BYTES:
+            self.write_out()
+
+    def write_out(self) -> None:
+        file = self._opened()
+        if self._unwritten:
+            file.write(self._written * self._entry.size, self._unwritten)
+            self._written, self._unwritten = len(self), bytearray()
+
+    def stored_count(self) -> int:
+        return self._opened().size() // self._entry.size if self._disk.exists(self.path) else 0
+
+    def adopt(self, count: int) -> None:
+        """Trust the first entries that an earlier run stored, and drop the others."""
+        self._written, self._unwritten = count, bytearray()
+        if self._disk.exists(self.path) and self._opened().size() != count * self._entry.size:
+            self._opened().truncate(count * self._entry.size)
+
+    def truncate(self, count: int) -> None:
+        if count < self._written:
+            self.adopt(count)
+        else:
+            del self._unwritten[(count - self._written) * self._entry.size :]
+
+    def close(self) -> None:
+        if self._file is not None:
+            self._file.close()
+
+    def _opened(self) -> File:
+        if self._file is None:
+            self._file = self._disk.open(self.path)
+        return self._file

@@ -1,0 +1,267 @@
+"""One partition's log: a series of segments, appended to at the end."""
+
+import asyncio
+from bisect import bisect_right
+from collections.abc import Sequence
+from itertools import islice
+
+from floodmark.config.topic import TopicConfig
+from floodmark.protocol.batch import Header
+from floodmark.protocol.ids import id_text, new_id
+from floodmark.runtime.tasks import Tasks, yield_to_loop
+from floodmark.runtime.world import FileRange, World
+from floodmark.storage.checkpoint import (
+    Checkpoint,
+    make_checkpoint,
+    read_checkpoint,
+    write_checkpoint,
+)
+from floodmark.storage.epochs import EpochTable
+from floodmark.storage.files import parent_of
+from floodmark.storage.producers import ProducerTable
+from floodmark.storage.segment import Segment
+
+DELETED_SUFFIX = ".deleted"
+TOPIC_ID_FILE = "partition.metadata"
+CHECKPOINT_INTERVAL_BYTES = 1024 * 1024
+LARGEST_RELATIVE_OFFSET = 2**31 - 1
+HEADERS_PER_SLICE = 1000
+
+
+def discard(world: World, tasks: Tasks, path: str) -> None:
+    """Free a name at once, and its space in the background."""
+    hidden = f"{parent_of(path)}/{id_text(new_id(world.random))}{DELETED_SUFFIX}"
+    world.disk.rename(path, hidden)
+    tasks.start(world.disk.discard(hidden))
+
+
+class Log:
+    """Made by `recovery.open_log`. Writes reach the page cache; only `flush` makes them last."""
+
+    def __init__(
+        self, world: World, tasks: Tasks, directory: str, config: TopicConfig, *, urgent: bool
+    ) -> None:
+        self.world = world
+        self.directory = directory
+        self.config = config
+        self.segments: list[Segment] = []
+        self.epochs = EpochTable()
+        self.producers = ProducerTable()
+        self.start_offset = 0
+        self.end_offset = 0
+        self.flushed_offset = 0
+        self.producers_offset = 0
+        """The producer table covers the batches below this; it trails only after a truncation."""
+        self.closed = False
+
+        self._tasks = tasks
+        self._urgent = urgent
+        self._flushing = asyncio.Lock()
+        self.truncations = 0
+        self._due_checkpoints: dict[Segment, Checkpoint] = {}
+        # What an earlier run left behind may never have been synced either.
+        self._unsynced = dict.fromkeys(
+            [f"{directory}/{TOPIC_ID_FILE}", directory, parent_of(directory)]
+        )
+
+    def append(self, headers: Sequence[Header], data: memoryview) -> None:
+        """Store valid, consecutive batches that start at the end of the log."""
+        segment = self.segments[-1]
+        if not self._fits(segment, headers, len(data)):
+            if len(headers) > 1:
+                # One by one, so that every replica starts its segments at the same batches.
+                for header in headers:
+                    self.append([header], data[: header.size])
+                    data = data[header.size :]
+                return
+            if segment.size:
+                segment = self.roll()
+        segment.file.write(segment.size, data)
+        self.note(headers)
+
+    def note(self, headers: Sequence[Header]) -> None:
+        """Account for batches that the last segment's file now holds."""
+        segment = self.segments[-1]
+        self._unsynced[segment.path] = None
+        track_producers = self.producers_offset == self.end_offset
+        now = self.world.clock.wall_milliseconds()
+        for header in headers:
+            segment.note(header, self.config.index_interval_bytes)
+            self.epochs.note(header.leader_epoch, header.base_offset)
+            if track_producers:
+                self.producers.note(header, now)
+        self.end_offset = segment.end_offset
+        if track_producers:
+            self.producers_offset = self.end_offset
+
+    def roll(self) -> Segment:
+        self.finish_segment()
+        self._tasks.start(self.flush())
+        return self.add_segment(self.end_offset)
+
+    def finish_segment(self) -> None:
+        self._plan_checkpoint()
+        self.segments[-1].forget_recent()
+
+    def add_segment(self, base_offset: int) -> Segment:
+        segment = Segment(self.world.disk, self.directory, base_offset)
+        self.segments.append(segment)
+        self._unsynced[self.directory] = None
+        return segment
+
+    def read(
+        self, offset: int, limit: int, most_bytes: int, *, overshoot: bool
+    ) -> FileRange | None:
+        """Return whole batches of one segment, from the one holding `offset`, below `limit`.
+
+        With `overshoot`, the first batch is returned even if it is larger than `most_bytes`.
+        """
+        if offset >= limit:
+            return None
+        segment = self.segments[self.segment_number(offset)]
+        start = segment.position_of(offset)
+        stop = segment.size if limit >= segment.end_offset else segment.position_of(limit)
+        if stop - start > most_bytes and stop > start:
+            stop = segment.boundary_at_or_before(start + max(most_bytes, 0))
+            if stop == start and overshoot:
+                stop += next(segment.headers(start))[1].size
+        return FileRange(segment.file, start, stop - start) if stop > start else None
+
+    def segment_number(self, offset: int) -> int:
+        if offset >= self.segments[-1].base_offset:
+            return len(self.segments) - 1
+        return bisect_right(self.segments, offset, key=lambda each: each.base_offset) - 1
+
+    def truncate(self, offset: int) -> None:
+        """Remove the batch that holds an offset and all after it. `settle` completes this."""
+        if offset >= self.end_offset:
+            return
+        if offset < self.start_offset:
+            self.restart_at(offset)
+            return
+        self._cut(self.segment_number(offset) + 1, offset)
+        self.segments[-1].truncate(offset)
+        self.end_offset = self.segments[-1].end_offset
+        self.flushed_offset = min(self.flushed_offset, self.end_offset)
+        self.epochs.truncate(self.end_offset)
+        if self.producers.reaches(self.end_offset):
+            self._rewind_producers()
+        self.producers_offset = min(self.producers_offset, self.end_offset)
+
+    def restart_at(self, offset: int) -> None:
+        """Drop everything, and go on as an empty log that starts at an offset."""
+        self._cut(0, offset)
+        self.add_segment(offset)
+        self.epochs, self.producers = EpochTable(), ProducerTable()
+        self.start_offset = self.end_offset = self.flushed_offset = self.producers_offset = offset
+
+    async def settle(self) -> None:
+        """Bring the producer table up to the end of the log, and flush."""
+        while not self.closed and self.producers_offset < self.end_offset:
+            segment = self.segments[self.segment_number(self.producers_offset)]
+            headers = segment.headers(segment.position_of(self.producers_offset))
+            now = self.world.clock.wall_milliseconds()
+            for _, header in islice(headers, HEADERS_PER_SLICE):
+                self.producers.note(header, now)
+                self.producers_offset = header.end_offset
+            await yield_to_loop()
+        await self.flush()
+
+    @property
+    def flush_is_due(self) -> bool:
+        return self.end_offset - self.flushed_offset >= self.config.flush_messages
+
+    async def flush(self, *, checkpoint: bool = False) -> None:
+        """Make the log as it is now survive power loss."""
+        async with self._flushing:
+            while not self.closed:
+                active = self.segments[-1]
+                uncovered = active.size - active.checkpointed_size
+                if uncovered >= (1 if checkpoint else CHECKPOINT_INTERVAL_BYTES):
+                    self._plan_checkpoint()
+                truncations, end_offset = self.truncations, self.end_offset
+                checkpoints = dict(self._due_checkpoints)
+                await self._sync()
+                # After a truncation, these offsets may name other bytes than were synced.
+                if truncations == self.truncations and not self.closed:
+                    self.flushed_offset = end_offset
+                    self._write_checkpoints(checkpoints)
+                    return
+
+    def close(self) -> None:
+        self.closed = True
+        for segment in self.segments:
+            segment.close()
+
+    def mark_unsynced(self, segment: Segment) -> None:
+        self._unsynced[segment.path] = None
+
+    def remove_files(self, segment: Segment) -> None:
+        segment.close()
+        self._due_checkpoints.pop(segment, None)
+        for path in (segment.checkpoint_path, segment.offset_index.path, segment.time_index.path):
+            self.world.disk.remove(path)
+        discard(self.world, self._tasks, segment.path)
+
+    def _fits(self, segment: Segment, headers: Sequence[Header], size: int) -> bool:
+        if segment.size + size > self.config.segment_bytes:
+            return False
+        first = segment.first_timestamp if segment.size else headers[0].max_timestamp
+        for header in headers:
+            if first >= 0 and header.max_timestamp - first > self.config.segment_ms:
+                return False
+        return headers[-1].end_offset - segment.base_offset <= LARGEST_RELATIVE_OFFSET
+
+    def _cut(self, kept_segments: int, offset: int) -> None:
+        """Remove the later segments, and any checkpoint that describes bytes from `offset` on."""
+        self.truncations += 1
+        removed_a_file = len(self.segments) > kept_segments
+        while len(self.segments) > kept_segments:
+            self.remove_files(self.segments.pop())
+        if self.segments:
+            last = self.segments[-1]
+            self.mark_unsynced(last)
+            self._due_checkpoints.pop(last, None)
+            if last.checkpointed_size > last.position_of(offset):
+                self.world.disk.remove(last.checkpoint_path)
+                last.checkpointed_size = 0
+                removed_a_file = True
+        if removed_a_file:
+            # A checkpoint that came back after power loss would vouch for the next bytes written
+            # here, and those may come before any background sync.
+            self.world.disk.sync_now(self.directory)
+
+    def _rewind_producers(self) -> None:
+        for segment in reversed(self.segments):
+            if checkpoint := read_checkpoint(self.world.disk, segment.checkpoint_path):
+                self.producers = checkpoint.producer_table()
+                self.producers_offset = checkpoint.segment.end_offset
+                return
+        self.producers, self.producers_offset = ProducerTable(), self.segments[0].base_offset
+
+    def _plan_checkpoint(self) -> None:
+        segment = self.segments[-1]
+        if segment.size > segment.checkpointed_size and self.producers_offset == self.end_offset:
+            checkpoint = make_checkpoint(segment.summary(), self.epochs, self.producers)
+            self._due_checkpoints[segment] = checkpoint
+            self._unsynced[segment.offset_index.path] = None
+            self._unsynced[segment.time_index.path] = None
+            self._unsynced[self.directory] = None
+
+    def _write_checkpoints(self, checkpoints: dict[Segment, Checkpoint]) -> None:
+        for segment, checkpoint in checkpoints.items():
+            if segment not in self._due_checkpoints:
+                continue
+            write_checkpoint(self.world.disk, segment.checkpoint_path, checkpoint)
+            segment.checkpointed_size = checkpoint.segment.size
+            if self._due_checkpoints[segment] is checkpoint:
+                del self._due_checkpoints[segment]
+
+    async def _sync(self) -> None:
+        paths, self._unsynced = self._unsynced, {}
+        try:
+            if paths:
+                await self.world.disk.sync(list(paths), urgent=self._urgent)
+        except asyncio.CancelledError:
+            self._unsynced.update(paths)
+            raise

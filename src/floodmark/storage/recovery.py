@@ -1,0 +1,127 @@
+"""Opens a log after any kind of stop, reading only the bytes that no checkpoint covers."""
+
+import logging
+import re
+
+from floodmark.config.topic import TopicConfig
+from floodmark.protocol.batch import HEADER_BYTES, Header, is_intact, read_header, split_batches
+from floodmark.runtime.tasks import Tasks, yield_to_loop
+from floodmark.runtime.world import World
+from floodmark.storage.checkpoint import Checkpoint, read_checkpoint
+from floodmark.storage.epochs import EpochTable
+from floodmark.storage.log import DELETED_SUFFIX, Log
+from floodmark.storage.segment import Segment
+
+logger = logging.getLogger(__name__)
+
+SLICE_BYTES = 256 * 1024
+SEGMENT_NAME = re.compile(r"[0-9]{20}\.log")
+
+
+async def open_log(
+    world: World, tasks: Tasks, directory: str, config: TopicConfig, *, urgent: bool = False
+) -> Log:
+    world.disk.make_directory(directory)
+    names = world.disk.names(directory)
+    for name in names:
+        if name.endswith(DELETED_SUFFIX):
+            tasks.start(world.disk.discard(f"{directory}/{name}"))
+    base_offsets = [int(name[:20]) for name in names if SEGMENT_NAME.fullmatch(name)] or [0]
+
+    log = Log(world, tasks, directory, config, urgent=urgent)
+    log.start_offset = log.end_offset = log.flushed_offset = log.producers_offset = base_offsets[0]
+    unloaded: Checkpoint | None = None
+    for number, base_offset in enumerate(base_offsets):
+        if base_offset != log.end_offset:
+            _drop_segments(log, base_offsets[number:])
+            break
+        if log.segments:
+            log.finish_segment()
+        segment = log.add_segment(base_offset)
+        unloaded = _adopt_checkpoint(log, segment) or unloaded
+        if segment.file.size() > segment.size:
+            _load_tables(log, unloaded)
+            unloaded = None
+            await _read_tail(log, segment)
+        await yield_to_loop()
+    _load_tables(log, unloaded)
+    log.mark_unsynced(log.segments[-1])
+    return log
+
+
+def create_log(world: World, tasks: Tasks, directory: str, config: TopicConfig) -> Log:
+    log = Log(world, tasks, directory, config, urgent=False)
+    log.add_segment(0)
+    return log
+
+
+def _adopt_checkpoint(log: Log, segment: Segment) -> Checkpoint | None:
+    disk = log.world.disk
+    checkpoint = read_checkpoint(disk, segment.checkpoint_path)
+    if checkpoint is not None and segment.matches(checkpoint.segment):
+        segment.adopt(checkpoint.segment)
+        if log.flushed_offset == segment.base_offset:
+            log.flushed_offset = segment.end_offset
+        log.end_offset = log.producers_offset = segment.end_offset
+        return checkpoint
+    if disk.exists(segment.checkpoint_path):
+        disk.remove(segment.checkpoint_path)
+        disk.sync_now(log.directory)
+    segment.offset_index.adopt(0)
+    segment.time_index.adopt(0)
+    return None
+
+
+def _load_tables(log: Log, checkpoint: Checkpoint | None) -> None:
+    if checkpoint is not None:
+        log.epochs = EpochTable(checkpoint.epochs)
+        log.producers = checkpoint.producer_table()
+
+
+async def _read_tail(log: Log, segment: Segment) -> None:
+    """Accept batches for as long as they are whole and in order, and cut off the rest."""
+    file_size = segment.file.size()
+    while file_size - segment.size >= HEADER_BYTES:
+        first = read_header(segment.file.read(segment.size, HEADER_BYTES))
+        if first.base_offset != log.end_offset or first.size > file_size - segment.size:
+            break
+        data = segment.file.read(segment.size, max(first.size, SLICE_BYTES))
+        headers = sound_batches(data, log.end_offset, log.epochs.last_epoch)
+        if not headers:
+            break
+        log.note(headers)
+        await yield_to_loop()
+    if segment.size < file_size:
+        logger.warning(
+            "%s: dropping %d bytes that are not whole batches, from offset %d at byte %d",
+            *(segment.path, file_size - segment.size, log.end_offset, segment.size),
+        )
+        segment.file.truncate(segment.size)
+        # Later writes must not be able to join up with what lay behind the damage.
+        await log.world.disk.sync([segment.path])
+
+
+def sound_batches(data: bytes | memoryview, end_offset: int, last_epoch: int) -> list[Header]:
+    """Return the leading batches that pass their CRC and continue a log.
+
+    The CRC covers neither offset nor epoch, so those are held to the order of the log.
+    """
+    headers = []
+    for header, batch in split_batches(data):
+        if header.base_offset != end_offset or header.leader_epoch < last_epoch:
+            break
+        if not is_intact(header, batch):
+            break
+        headers.append(header)
+        end_offset, last_epoch = header.end_offset, header.leader_epoch
+    return headers
+
+
+def _drop_segments(log: Log, base_offsets: list[int]) -> None:
+    logger.warning(
+        "%s: dropping %d segments that do not follow offset %d",
+        *(log.directory, len(base_offsets), log.end_offset),
+    )
+    for base_offset in reversed(base_offsets):
+        log.remove_files(Segment(log.world.disk, log.directory, base_offset))
+    log.world.disk.sync_now(log.directory)

@@ -1,0 +1,170 @@
+"""One file of record batches, with its two indexes."""
+
+from array import array
+from bisect import bisect_right
+from collections.abc import Iterator
+
+from floodmark.errors import FloodmarkError
+from floodmark.protocol.batch import HEADER_BYTES, MAGIC, Header, read_header
+from floodmark.runtime.world import Disk
+from floodmark.storage.checkpoint import SegmentSummary
+from floodmark.storage.index import OFFSET_ENTRY, TIME_ENTRY, Index
+
+RECENT_BATCHES = 128
+LOG_SUFFIX = ".log"
+CHECKPOINT_SUFFIX = ".checkpoint"
+
+
+class CorruptLog(FloodmarkError):
+    """Bytes that were once stored whole are not what was written."""
+
+
+class Segment:
+    def __init__(self, disk: Disk, directory: str, base_offset: int) -> None:
+        stem = f"{directory}/{base_offset:020}"
+        self.base_offset = base_offset
+        self.path = stem + LOG_SUFFIX
+        self.checkpoint_path = stem + CHECKPOINT_SUFFIX
+        self.file = disk.open(self.path)
+        self.offset_index = Index(disk, stem + ".index", OFFSET_ENTRY)
+        self.time_index = Index(disk, stem + ".timeindex", TIME_ENTRY)
+
+        self.size = 0
+        self.end_offset = base_offset
+        self.first_timestamp = -1
+        self.max_timestamp = -1
+        self.offset_of_max_timestamp = -1
+        self.checkpointed_size = 0
+        self._indexed_position = 0
+        self._indexed_timestamp = -1
+        self.forget_recent()
+
+    def forget_recent(self) -> None:
+        # The latest boundaries between batches. Readers near the end need no index and no read.
+        self._recent_offsets = array("q", [self.end_offset])
+        self._recent_positions = array("q", [self.size])
+
+    def note(self, header: Header, index_interval: int) -> None:
+        """Account for a batch that the file now holds at its end."""
+        position = self.size
+        self.size = position + header.size
+        self.end_offset = end_offset = header.end_offset
+        if not position:
+            self.first_timestamp = header.max_timestamp
+        if header.max_timestamp > self.max_timestamp:
+            self.max_timestamp, self.offset_of_max_timestamp = header.max_timestamp, end_offset - 1
+        if position - self._indexed_position > index_interval:
+            self._indexed_position = position
+            self.offset_index.append(end_offset - 1 - self.base_offset, position)
+            if self.max_timestamp > self._indexed_timestamp:
+                self._indexed_timestamp = self.max_timestamp
+                relative = self.offset_of_max_timestamp - self.base_offset
+                self.time_index.append(self.max_timestamp, relative)
+        self._recent_offsets.append(end_offset)
+        self._recent_positions.append(self.size)
+        if len(self._recent_offsets) > 2 * RECENT_BATCHES:
+            del self._recent_offsets[:RECENT_BATCHES], self._recent_positions[:RECENT_BATCHES]
+
+    def headers(self, position: int) -> Iterator[tuple[int, Header]]:
+        """Yield the position and header of each batch from a boundary on."""
+        while position < self.size:
+            data = self.file.read(position, HEADER_BYTES)
+            header = read_header(data.ljust(HEADER_BYTES, b"\0"))
+            if header.magic != MAGIC or not HEADER_BYTES <= header.size <= self.size - position:
+                raise CorruptLog(f"{self.path} is corrupt at byte {position}")
+            yield position, header
+            position += header.size
+
+    def position_of(self, offset: int) -> int:
+        """Return where the batch that holds an offset starts; the size, past the last."""
+        if offset >= self._recent_offsets[0]:
+            return self._recent_positions[bisect_right(self._recent_offsets, offset) - 1]
+        for position, header in self.headers(self._indexed_before(offset + 1)):
+            if header.end_offset > offset:
+                return position
+        return self.size
+
+    def boundary_at_or_before(self, limit: int) -> int:
+        if limit >= self._recent_positions[0]:
+            return self._recent_positions[bisect_right(self._recent_positions, limit) - 1]
+        below = self.offset_index.count_below(1, limit + 1)
+        for position, header in self.headers(self.offset_index[below - 1][1] if below else 0):
+            if position + header.size > limit:
+                return position
+        return self.size
+
+    def position_before_time(self, timestamp: int) -> int:
+        """Return a boundary shortly before the first batch that reaches a timestamp."""
+        # The time index is brought up to date at each entry of the offset index, so nothing
+        # before the entry that precedes this one can have reached the timestamp.
+        below = self.time_index.count_below(0, timestamp)
+        if below == len(self.time_index):
+            return self._indexed_position
+        return self._indexed_before(self.base_offset + self.time_index[below][1])
+
+    def truncate(self, offset: int) -> None:
+        """Remove the batch that holds an offset, and all after it."""
+        self.size = self.position_of(offset)
+        self.file.truncate(self.size)
+        self.offset_index.truncate(self.offset_index.count_below(1, self.size))
+        self._indexed_position = self._indexed_before(self.end_offset)
+        kept = [header for _, header in self.headers(self._indexed_position)]
+        self.end_offset = kept[-1].end_offset if kept else self.base_offset
+
+        self.time_index.truncate(self.time_index.count_below(1, self.end_offset - self.base_offset))
+        self.max_timestamp, self.offset_of_max_timestamp = self._last_time_entry()
+        self._indexed_timestamp = self.max_timestamp
+        for header in kept:
+            if header.max_timestamp > self.max_timestamp:
+                self.max_timestamp = header.max_timestamp
+                self.offset_of_max_timestamp = header.end_offset - 1
+        self.forget_recent()
+
+    def summary(self) -> SegmentSummary:
+        """Describe the segment as it is, writing out the indexes that the description counts on."""
+        self.offset_index.write_out()
+        self.time_index.write_out()
+        return SegmentSummary(
+            self.size,
+            self.end_offset,
+            self.first_timestamp,
+            self.max_timestamp,
+            self.offset_of_max_timestamp,
+            len(self.offset_index),
+            len(self.time_index),
+        )
+
+    def matches(self, summary: SegmentSummary) -> bool:
+        return (
+            self.file.size() >= summary.size
+            and self.offset_index.stored_count() >= summary.offset_entries
+            and self.time_index.stored_count() >= summary.time_entries
+        )
+
+    def adopt(self, summary: SegmentSummary) -> None:
+        self.size = self.checkpointed_size = summary.size
+        self.end_offset = summary.end_offset
+        self.first_timestamp = summary.first_timestamp
+        self.max_timestamp = summary.max_timestamp
+        self.offset_of_max_timestamp = summary.offset_of_max_timestamp
+        self.offset_index.adopt(summary.offset_entries)
+        self.time_index.adopt(summary.time_entries)
+        if summary.offset_entries:
+            self._indexed_position = self.offset_index[summary.offset_entries - 1][1]
+        self._indexed_timestamp = self._last_time_entry()[0]
+        self.forget_recent()
+
+    def close(self) -> None:
+        self.file.close()
+        self.offset_index.close()
+        self.time_index.close()
+
+    def _indexed_before(self, offset: int) -> int:
+        below = self.offset_index.count_below(0, offset - self.base_offset)
+        return self.offset_index[below - 1][1] if below else 0
+
+    def _last_time_entry(self) -> tuple[int, int]:
+        if not len(self.time_index):
+            return -1, -1
+        timestamp, relative = self.time_index[len(self.time_index) - 1]
+        return timestamp, self.base_offset + relative
