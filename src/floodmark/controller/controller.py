@@ -1,0 +1,117 @@
+"""Q8: runs decisions one at a time while this voter leads, and answers once they commit."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from floodmark.config.topic import MIN_INSYNC_REPLICAS
+from floodmark.controller import brokers, recovery
+from floodmark.controller.outcome import Outcome, Reply
+from floodmark.controller.probes import Probes
+from floodmark.metadata.image import Changes, Image
+from floodmark.metadata.records import (
+    METADATA_VERSION,
+    ClusterCreated,
+    ClusterSettingsChanged,
+    MetadataRecord,
+)
+from floodmark.protocol.ids import PartitionKey, id_text, new_id
+from floodmark.raft.quorum import Quorum
+from floodmark.raft.state import Term
+
+logger = logging.getLogger(__name__)
+
+CHECKS_PER_SESSION_TIMEOUT = 20
+
+
+@dataclass(slots=True)
+class Reign:
+    """An active controller's state. All of it is dropped with the leadership."""
+
+    term: Term
+    image: Image
+    """Runs ahead of the committed image: it includes every record appended."""
+    sessions: dict[int, brokers.Session]
+    inquiries: dict[PartitionKey, recovery.Inquiry] = field(default_factory=dict)
+
+
+class Controller:
+    def __init__(self, quorum: Quorum) -> None:
+        self.quorum = quorum
+        self.clock = quorum.world.clock
+        self.probes = Probes(quorum, self._fence_lost_brokers)
+        self._session_timeout = quorum.config.broker_session_timeout_ms / 1000
+        self._reign: Reign | None = None
+        quorum.tasks.start(self._run())
+
+    @property
+    def reign(self) -> Reign | None:
+        reign = self._reign
+        return reign if reign is not None and reign.term is self.quorum.state.term else None
+
+    async def decide(self, decision: Callable[[Reign], Outcome[Reply]]) -> Reply | None:
+        """Return the reply, or None if this node is not the active controller to the end."""
+        quorum = self.quorum
+        await quorum.changed.until(lambda: self.reign or not quorum.state.term)
+        if (reign := self.reign) is None:
+            return None
+        outcome = decision(reign)
+        self._write(reign, outcome.records)
+        # Even a refusal waits: the state that it rests on might never commit.
+        committed = await quorum.committed(reign.term, reign.image.end_offset)
+        return outcome.reply if committed else None
+
+    def _write(self, reign: Reign, records: Sequence[MetadataRecord]) -> None:
+        if records:
+            self.quorum.append(records)
+            changes = Changes()
+            for record in records:
+                reign.image.replay(record, changes)
+
+    async def _run(self) -> None:
+        quorum = self.quorum
+        while True:
+            await quorum.changed.until(lambda: quorum.state.term)
+            term = quorum.state.term
+            assert term is not None
+            if await quorum.committed(term, term.start_offset + 1):
+                await self._rule(term)
+
+    async def _rule(self, term: Term) -> None:
+        quorum, now = self.quorum, self.clock.now()
+        image = quorum.view.image.copy()
+        reign = Reign(term, image, {each: brokers.Session(now) for each in image.brokers})
+        self._reign = reign
+        if image.cluster_id is None:
+            self._write(reign, self._founding_records())
+        quorum.changed.notify()
+        interval = self._session_timeout / CHECKS_PER_SESSION_TIMEOUT
+        while self.reign is reign:
+            self._fence_lost_brokers()
+            self._write(reign, recovery.recover(image, reign.inquiries, self.clock.now()))
+            await quorum.changed.until(lambda: self.reign is not reign, interval)
+        self._reign = None
+
+    def _founding_records(self) -> list[MetadataRecord]:
+        """Q12, E11."""
+        minimum = self.quorum.config.topic_defaults.min_insync_replicas
+        return [
+            ClusterCreated(id_text(new_id(self.quorum.world.random)), METADATA_VERSION),
+            ClusterSettingsChanged({MIN_INSYNC_REPLICAS: str(minimum)}),
+        ]
+
+    def _fence_lost_brokers(self) -> None:
+        """B5, B9: one batch for each, so that the last to leave an ISR is known."""
+        if (reign := self.reign) is None:
+            return
+        for broker in list(reign.image.brokers.values()):
+            if broker.fenced:
+                continue
+            silence = self.clock.now() - reign.sessions[broker.broker_id].heard_at
+            if self.probes.dead.get(broker.broker_id) == broker.epoch:
+                logger.warning("fencing broker %d: its process is gone", broker.broker_id)
+            elif silence > self._session_timeout:
+                logger.warning("fencing broker %d: silent for %.1f s", broker.broker_id, silence)
+            else:
+                continue
+            self._write(reign, brokers.deactivate(reign.image, broker.broker_id, fenced=True))

@@ -1,0 +1,62 @@
+"""E1-E3: the steps that every change to a partition goes through."""
+
+from collections.abc import Collection
+
+from msgspec.structs import replace
+
+from floodmark.metadata.image import Image, Topic
+from floodmark.metadata.records import NO_LEADER, Partition, PartitionChanged
+
+
+def next_state(
+    old: Partition, wanted: Partition, min_insync_replicas: int, active: Collection[int]
+) -> Partition:
+    """Return what `wanted` comes to once eligibility and leadership follow from it."""
+    new = update_eligible(wanted, old.isr, min_insync_replicas)
+    new = update_eligible(elect(new, active), (), min_insync_replicas)
+    return replace(
+        new,
+        leader_epoch=old.leader_epoch + (new.leader != old.leader),
+        partition_epoch=old.partition_epoch + 1,
+    )
+
+
+def update_eligible(
+    partition: Partition, previous_isr: Collection[int], min_insync_replicas: int
+) -> Partition:
+    """E2."""
+    if len(partition.isr) >= partition.required_in_sync(min_insync_replicas):
+        # The high watermark moves again, so replicas outside the ISR will fall behind it.
+        return replace(partition, elr=(), last_known_elr=())
+    # The high watermark is frozen (H1), so whoever leaves the ISR now stays complete.
+    outside = [replica for replica in partition.replicas if replica not in partition.isr]
+    return replace(
+        partition,
+        elr=tuple(each for each in outside if each in partition.elr or each in previous_isr),
+        last_known_elr=tuple(each for each in outside if each in partition.last_known_elr),
+    )
+
+
+def elect(partition: Partition, active: Collection[int]) -> Partition:
+    """E3."""
+    if partition.leader in partition.isr:
+        return partition
+    for replica in partition.replicas:
+        if replica in partition.isr:
+            return replace(partition, leader=replica)
+    for replica in partition.replicas:
+        if replica in partition.elr and replica in active:
+            return replace(partition, leader=replica, isr=(replica,))
+    return replace(partition, leader=NO_LEADER)
+
+
+def change(
+    image: Image, topic: Topic, index: int, wanted: Partition, active: Collection[int]
+) -> PartitionChanged:
+    minimum = image.config_of(topic).min_insync_replicas
+    new = next_state(topic.partitions[index], wanted, minimum, active)
+    return PartitionChanged(topic.topic_id, index, new)
+
+
+def without(members: tuple[int, ...], broker_id: int) -> tuple[int, ...]:
+    return tuple(member for member in members if member != broker_id)

@@ -1,0 +1,66 @@
+"""Where a new partition's replicas go (E9)."""
+
+from collections import Counter
+
+from floodmark.metadata.image import Image
+from floodmark.protocol.errors import ErrorCode, Refusal
+
+
+class Placer:
+    """Gives each partition the brokers that have least: of this topic first, then of all topics."""
+
+    def __init__(self, image: Image) -> None:
+        self._brokers = sorted(
+            each.broker_id
+            for each in image.brokers.values()
+            if each.fenced or not each.shutting_down
+        )
+        self._active = image.active_brokers()
+        self._preferred: Counter[int] = Counter()
+        self._held: Counter[int] = Counter()
+        self._successions: Counter[tuple[int, ...]] = Counter()
+        for _, _, partition in image.all_partitions():
+            self._count(partition.replicas)
+
+    def place(self, partitions: int, replication_factor: int) -> list[tuple[int, ...]]:
+        if replication_factor > len(self._brokers) or not self._active:
+            raise Refusal(
+                ErrorCode.INVALID_REPLICATION_FACTOR,
+                f"A replication factor of {replication_factor} needs that many brokers, one of "
+                f"them running: {len(self._brokers)} are registered and {len(self._active)} run.",
+            )
+        preferred: Counter[int] = Counter()
+        held: Counter[int] = Counter()
+        placed = []
+        for _ in range(partitions):
+            replicas = self._place_one(replication_factor, preferred, held)
+            preferred[replicas[0]] += 1
+            held.update(replicas)
+            self._count(replicas)
+            placed.append(replicas)
+        return placed
+
+    def _place_one(self, size: int, preferred: Counter[int], held: Counter[int]) -> tuple[int, ...]:
+        first = min(
+            self._active,
+            key=lambda each: (preferred[each], held[each], self._preferred[each], each),
+        )
+        others = sorted(
+            (each for each in self._brokers if each != first),
+            key=lambda each: (
+                each not in self._active,
+                held[each],
+                # A broker whose turn to lead is still to come will get a replica by that.
+                -preferred[each],
+                self._held[each],
+            ),
+        )[: size - 1]
+        # The second replica takes over from the first, so spread that load too.
+        others.sort(key=lambda each: (each not in self._active, self._successions[first, each]))
+        return (first, *others)
+
+    def _count(self, replicas: tuple[int, ...]) -> None:
+        self._preferred[replicas[0]] += 1
+        self._successions[replicas[:2]] += 1
+        for replica in replicas:
+            self._held[replica] += 1

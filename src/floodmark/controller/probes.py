@@ -1,0 +1,77 @@
+"""B9: notices a dead broker by its closed port, without waiting for its session to run out."""
+
+import asyncio
+from collections.abc import Callable
+
+from floodmark.metadata.image import Changes
+from floodmark.metadata.records import Broker
+from floodmark.network.client import Client, Unreachable
+from floodmark.protocol import private
+from floodmark.raft.quorum import Quorum
+from floodmark.runtime.tasks import Backoff
+
+
+class Probes:
+    """Every voter probes, so that a new controller knows at once who died with the old one."""
+
+    def __init__(self, quorum: Quorum, on_death: Callable[[], None]) -> None:
+        self.dead: dict[int, int] = {}
+        """The broker epochs that are known to be over, by broker."""
+        self._quorum = quorum
+        self._on_death = on_death
+        self._interval = quorum.config.broker_heartbeat_interval_ms / 1000
+        self._reached: dict[int, int] = {}
+        self._watches: dict[int, asyncio.Task[None]] = {}
+        quorum.view.listeners.append(self._follow_image)
+
+    def probe_again(self, broker_id: int) -> None:
+        if watch := self._watches.pop(broker_id, None):
+            watch.cancel()
+        broker = self._quorum.view.image.brokers.get(broker_id)
+        if broker is not None and not (broker.fenced and broker.shutting_down):
+            self._watches[broker_id] = self._quorum.tasks.start(self._watch(broker))
+
+    def _follow_image(self, changes: Changes) -> None:
+        for broker_id in changes.brokers:
+            broker = self._quorum.view.image.brokers.get(broker_id)
+            if broker is None or broker.fenced:
+                # A firewall that starts to refuse us can then fence a live broker only once.
+                self._reached.pop(broker_id, None)
+                self.dead.pop(broker_id, None)
+            self.probe_again(broker_id)
+
+    async def _watch(self, broker: Broker) -> None:
+        client = Client(self._quorum.world.network, broker.peer_address)
+        backoff = Backoff(0.005, self._interval)
+        try:
+            while True:
+                if await self._probe(client, broker):
+                    backoff.reset()
+                    await client.wait_for_disconnection(self._interval)
+                else:
+                    await asyncio.sleep(backoff.next())
+        finally:
+            client.close()
+
+    async def _probe(self, client: Client, broker: Broker) -> bool:
+        """Return True if this very incarnation answered."""
+        try:
+            answer = await client.request(private.PROBE, private.ProbeRequest(), self._interval)
+        except Unreachable as error:
+            # A refusal proves nothing about an address that never led to the broker.
+            if error.refused and self._reached.get(broker.broker_id) == broker.epoch:
+                self._declare_dead(broker)
+            return False
+        if (answer.cluster_id, answer.broker_id) != (self._quorum.cluster_id, broker.broker_id):
+            return False
+        if answer.incarnation_id != broker.incarnation:
+            self._declare_dead(broker)
+            return False
+        self._reached[broker.broker_id] = broker.epoch
+        self.dead.pop(broker.broker_id, None)
+        return True
+
+    def _declare_dead(self, broker: Broker) -> None:
+        if not broker.fenced:
+            self.dead[broker.broker_id] = broker.epoch
+            self._on_death()

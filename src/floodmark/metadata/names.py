@@ -1,0 +1,19 @@
+"""What a topic may be called. A name becomes part of a directory's name."""
+
+import re
+
+from floodmark.protocol.errors import ErrorCode, Refusal
+
+METADATA_TOPIC = "__cluster_metadata"
+RESERVED_TOPICS = (METADATA_TOPIC, "__consumer_offsets", "__transaction_state")
+LONGEST_NAME = 249
+_LEGAL = re.compile(r"[A-Za-z0-9._-]+")
+
+
+def check_topic_name(name: str) -> None:
+    if name in (".", "..") or len(name) > LONGEST_NAME or not _LEGAL.fullmatch(name):
+        raise Refusal(
+            ErrorCode.INVALID_TOPIC_EXCEPTION,
+            f"Topic name {name[: LONGEST_NAME + 1]!r} is invalid: a name has 1 to {LONGEST_NAME} "
+            "ASCII letters, digits, '.', '_' or '-', and is neither '.' nor '..'.",
+        )

@@ -1,0 +1,121 @@
+"""The records of the metadata log. Each is stored as one JSON value in an ordinary batch."""
+
+from typing import TypeAlias
+
+from msgspec import Struct, json
+
+from floodmark.runtime.world import Address
+
+METADATA_VERSION = 1
+NO_LEADER = -1
+
+
+class Partition(Struct, frozen=True, omit_defaults=True, gc=False):
+    replicas: tuple[int, ...]
+    leader: int
+    isr: tuple[int, ...]
+    leader_epoch: int = 0
+    partition_epoch: int = 0
+    elr: tuple[int, ...] = ()
+    """Eligible leader replicas: out of the ISR, yet known to hold every committed record."""
+    last_known_elr: tuple[int, ...] = ()
+    """Replicas that were eligible until they restarted uncleanly."""
+    recovering: bool = False
+    adding: tuple[int, ...] = ()
+    removing: tuple[int, ...] = ()
+
+    def required_in_sync(self, min_insync_replicas: int) -> int:
+        return min(min_insync_replicas, len(self.replicas) - len(self.adding))
+
+
+class Broker(Struct, frozen=True, omit_defaults=True):
+    broker_id: int
+    incarnation: bytes
+    epoch: int
+    endpoints: dict[str, Address]
+    """By listener name. The first is the one that other nodes use."""
+    rack: str | None = None
+    fenced: bool = True
+    shutting_down: bool = False
+
+    @property
+    def active(self) -> bool:
+        return not self.fenced and not self.shutting_down
+
+    @property
+    def peer_address(self) -> Address:
+        return next(iter(self.endpoints.values()))
+
+
+class _Record(Struct, frozen=True, tag=True):
+    pass
+
+
+class LeaderChanged(_Record, frozen=True):
+    leader: int
+
+
+class ClusterCreated(_Record, frozen=True):
+    cluster_id: str
+    metadata_version: int
+
+
+class BrokerRegistered(_Record, frozen=True):
+    broker: Broker
+
+
+class BrokerChanged(_Record, frozen=True):
+    broker_id: int
+    fenced: bool
+    shutting_down: bool
+
+
+class TopicCreated(_Record, frozen=True):
+    topic_id: bytes
+    name: str
+    settings: dict[str, str]
+
+
+class TopicDeleted(_Record, frozen=True):
+    topic_id: bytes
+
+
+class PartitionChanged(_Record, frozen=True):
+    """The partition's whole new state. The next unused index creates one."""
+
+    topic_id: bytes
+    index: int
+    partition: Partition
+
+
+class ClusterSettingsChanged(_Record, frozen=True):
+    """All cluster-wide defaults, replacing the earlier ones."""
+
+    settings: dict[str, str]
+
+
+class ProducerIdsAllocated(_Record, frozen=True):
+    next_producer_id: int
+
+
+MetadataRecord: TypeAlias = (
+    LeaderChanged
+    | ClusterCreated
+    | BrokerRegistered
+    | BrokerChanged
+    | TopicCreated
+    | TopicDeleted
+    | PartitionChanged
+    | ClusterSettingsChanged
+    | ProducerIdsAllocated
+)
+
+_DECODER: "json.Decoder[MetadataRecord]" = json.Decoder(MetadataRecord)
+
+
+def encode_record(record: MetadataRecord) -> bytes:
+    return json.encode(record)
+
+
+def decode_record(value: bytes) -> MetadataRecord:
+    return _DECODER.decode(value)

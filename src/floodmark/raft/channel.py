@@ -1,0 +1,43 @@
+"""Requests from a broker to whichever voter leads the quorum."""
+
+from floodmark.network.client import Client, Unreachable
+from floodmark.protocol.schema import Api, Request, Response
+from floodmark.raft.quorum import Quorum
+from floodmark.raft.state import NOBODY
+from floodmark.runtime.tasks import Tasks
+
+
+class ControllerChannel:
+    def __init__(self, quorum: Quorum, tasks: Tasks) -> None:
+        self._quorum = quorum
+        self._client: Client | None = None
+        self._epoch = -1
+        tasks.start(self._leave_old_leaders())
+
+    async def request(
+        self, api: Api[Request, Response], request: Request, timeout: float
+    ) -> Response:
+        """Try once. Raise Unreachable if no leader appears in time, or it does not answer."""
+        state = self._quorum.state
+        if not await self._quorum.changed.until(lambda: state.leader != NOBODY, timeout):
+            raise Unreachable("the metadata quorum has no leader")
+        if self._client is None or self._epoch != state.epoch:
+            self._hang_up()
+            self._client, self._epoch = self._quorum.client_for(state.leader), state.epoch
+        return await self._client.request(api, request, timeout)
+
+    async def _leave_old_leaders(self) -> None:
+        """A request to a deposed leader that has gone silent need not wait out its timeout."""
+        try:
+            while True:
+                await self._quorum.changed.until(
+                    lambda: self._client and self._epoch != self._quorum.state.epoch
+                )
+                self._hang_up()
+        finally:
+            self._hang_up()
+
+    def _hang_up(self) -> None:
+        if self._client is not None:
+            self._client.close()
+            self._client = None

@@ -1,0 +1,173 @@
+"""Fetches the metadata log from its leader, as a voter or as an observer (Q1, Q6, Q10, Q12)."""
+
+import logging
+
+from floodmark.errors import FloodmarkError
+from floodmark.network.client import Client, Unreachable
+from floodmark.protocol import private
+from floodmark.protocol.errors import ErrorCode
+from floodmark.protocol.messages import fetch
+from floodmark.raft.quorum import METADATA_TOPIC_ID, Quorum
+from floodmark.raft.state import NOBODY, Durable
+from floodmark.runtime.tasks import Backoff
+from floodmark.storage.recovery import sound_batches
+
+logger = logging.getLogger(__name__)
+
+FETCH_BYTES = 1024 * 1024
+COUNTING = 0
+"""The replica epoch of a voter whose log counts towards a majority. All others send -1."""
+WAITING_NOTICE_INTERVAL = 5.0
+
+
+class Following:
+    """Keeps one loop for each other voter, so that a silent one delays no search for the leader."""
+
+    def __init__(self, quorum: Quorum) -> None:
+        self._quorum = quorum
+        self._state = quorum.state
+        self._clock = quorum.world.clock
+        self._voter_epochs: dict[int, int] = {}
+        self._foreign_voters: set[int] = set()
+        self._clients = [quorum.client_for(voter) for voter in self._state.others]
+        for voter, client in zip(self._state.others, self._clients, strict=True):
+            quorum.tasks.start(self._follow(voter, client))
+        if self._state.durable.joining:
+            self._join_if_all_are_new()
+            quorum.tasks.start(self._say_what_is_awaited())
+
+    def close(self) -> None:
+        for client in self._clients:
+            client.close()
+
+    async def _follow(self, voter: int, client: Client) -> None:
+        quorum, state = self._quorum, self._state
+        backoff = Backoff(0.01, 0.1)
+        while True:
+            await quorum.changed.until(
+                lambda: state.wants_to_fetch_from(voter) or self._must_ask(voter)
+            )
+            before = state.durable
+            try:
+                if self._must_ask(voter):
+                    await self._ask_epoch(voter, client)
+                if await self._fetch(voter, client):
+                    backoff.reset()
+                    continue
+            except Unreachable as error:
+                # A node that cannot stand for election has no timer: any failure starts its search.
+                if voter == state.leader and (error.refused or not state.counts):
+                    quorum.lose_leader()
+            await self._pause(before, backoff.next())
+
+    async def _pause(self, before: Durable, longest: float) -> None:
+        await self._quorum.changed.until(lambda: self._state.durable is not before, longest)
+
+    async def _fetch(self, voter: int, client: Client) -> bool:
+        """Return True if the voter answered as the leader."""
+        quorum, state, log = self._quorum, self._state, self._quorum.log
+        epoch, position = state.epoch, quorum.position
+        request = self._request()
+        # Q6: the request claims that everything before its offset is on disk.
+        await log.flush()
+        await quorum.stored()
+        if (epoch, position) != (state.epoch, quorum.position):
+            return False
+        response = await client.request(fetch.API, request, state.fetch_timeout)
+        if self._is_foreign(voter, response.error_code) or response.error_code:
+            return False
+        [answer] = response.responses[0].partitions
+        named = answer.current_leader or fetch.LeaderIdAndEpoch()
+        quorum.observe(named.leader_epoch, named.leader_id)
+        if voter != state.leader or epoch != state.epoch or position != quorum.position:
+            return False
+        if answer.error_code:
+            if named.leader_id == NOBODY:
+                quorum.lose_leader()
+            return False
+
+        state.fetched(self._clock.now())
+        if answer.diverging_epoch is not None:
+            self._truncate(answer.diverging_epoch)
+            return True
+        records = answer.records
+        assert isinstance(records, memoryview)
+        headers = sound_batches(records, log.end_offset, log.epochs.last_epoch)
+        if headers:
+            log.append(headers, records[: sum(header.size for header in headers)])
+        elif records:
+            logger.error("voter %d sent corrupt metadata at offset %d", voter, log.end_offset)
+            return False
+        elif state.durable.joining and self._may_join_at(epoch):
+            state.finish_joining()
+        state.commit_offset = max(state.commit_offset, min(answer.high_watermark, log.end_offset))
+        quorum.changed.notify()
+        return True
+
+    def _request(self) -> fetch.FetchRequest:
+        quorum, state = self._quorum, self._state
+        wanted = fetch.FetchPartition(
+            current_leader_epoch=state.epoch,
+            fetch_offset=quorum.log.end_offset,
+            last_fetched_epoch=quorum.log.epochs.last_epoch,
+            partition_max_bytes=FETCH_BYTES,
+            high_watermark=state.commit_offset,
+        )
+        # An empty answer is how a joining voter learns that it holds the whole log.
+        hurried = state.durable.joining and self._may_join_at(state.epoch)
+        return fetch.FetchRequest(
+            cluster_id=quorum.cluster_id,
+            replica_state=fetch.ReplicaState(
+                replica_id=state.node_id, replica_epoch=COUNTING if state.counts else -1
+            ),
+            max_wait_ms=0 if hurried else round(min(state.fetch_timeout / 4, 0.5) * 1000),
+            topics=[fetch.FetchTopic(topic_id=METADATA_TOPIC_ID, partitions=[wanted])],
+        )
+
+    def _truncate(self, diverging: fetch.EpochEndOffset) -> None:
+        log = self._quorum.log
+        offset = min(diverging.end_offset, log.epochs.lookup(diverging.epoch, log.end_offset)[1])
+        if offset < self._state.commit_offset:
+            raise FloodmarkError(
+                f"the voters have lost committed metadata from offset {offset}: restart this node"
+            )
+        log.truncate(offset)
+
+    def _is_foreign(self, voter: int, error_code: int) -> bool:
+        """Q14: when most voters say so, it is this node that has the wrong directory."""
+        if error_code != ErrorCode.INCONSISTENT_CLUSTER_ID:
+            self._foreign_voters.discard(voter)
+            return False
+        self._foreign_voters.add(voter)
+        if len(self._foreign_voters) >= self._state.majority:
+            raise self._quorum.directory.of_another_cluster()
+        return True
+
+    def _must_ask(self, voter: int) -> bool:
+        return self._state.durable.joining and voter not in self._voter_epochs
+
+    async def _ask_epoch(self, voter: int, client: Client) -> None:
+        request = private.VoterEpochRequest(cluster_id=self._quorum.cluster_id)
+        answer = await client.request(private.VOTER_EPOCH, request, self._quorum.request_timeout)
+        if not self._is_foreign(voter, answer.error_code):
+            self._voter_epochs[voter] = answer.epoch
+            self._join_if_all_are_new()
+
+    def _may_join_at(self, epoch: int) -> bool:
+        """Q12: any vote or acknowledgement that this voter lost was for an epoch it was told."""
+        answers = self._voter_epochs
+        return len(answers) == len(self._state.others) and epoch >= max(answers.values(), default=0)
+
+    def _join_if_all_are_new(self) -> None:
+        if self._may_join_at(0):
+            self._state.finish_joining()
+            self._quorum.changed.notify()
+
+    async def _say_what_is_awaited(self) -> None:
+        state = self._state
+        while not await self._quorum.changed.until(lambda: state.counts, WAITING_NOTICE_INTERVAL):
+            silent = [voter for voter in state.others if voter not in self._voter_epochs]
+            logger.warning(
+                "this voter started empty, and takes no part in the quorum until %s",
+                f"voters {silent} answer" if silent else "it has copied a leader's log",
+            )

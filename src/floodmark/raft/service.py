@@ -1,0 +1,235 @@
+"""A voter's answers to the quorum's requests."""
+
+from typing import Any
+
+from floodmark.metadata.names import METADATA_TOPIC
+from floodmark.network.server import CloseConnection, Exchange, Route, route
+from floodmark.protocol import private
+from floodmark.protocol.errors import ErrorCode
+from floodmark.protocol.messages import (
+    begin_quorum_epoch,
+    describe_quorum,
+    end_quorum_epoch,
+    fetch,
+    vote,
+)
+from floodmark.raft.following import COUNTING, FETCH_BYTES
+from floodmark.raft.quorum import METADATA_TOPIC_ID, Quorum
+from floodmark.raft.state import NOBODY, Progress, Term
+
+OBSERVER_MEMORY = 300.0
+FOREIGN = ErrorCode.INCONSISTENT_CLUSTER_ID
+
+
+def _only_partition(request: Any) -> Any:
+    if len(request.topics) != 1 or len(request.topics[0].partitions) != 1:
+        raise CloseConnection
+    return request.topics[0].partitions[0]
+
+
+class QuorumService:
+    """Each reply is built first and sent once the state behind it is stored (Q2)."""
+
+    def __init__(self, quorum: Quorum) -> None:
+        self._quorum = quorum
+        self._state = quorum.state
+        self._clock = quorum.world.clock
+
+    def routes(self) -> list[Route]:
+        return [
+            route(fetch.API, self._fetch),
+            route(vote.API, self._vote),
+            route(begin_quorum_epoch.API, self._begin_epoch),
+            route(end_quorum_epoch.API, self._end_epoch),
+            route(describe_quorum.API, self._describe),
+            route(private.VOTER_EPOCH, self._voter_epoch),
+        ]
+
+    def _admit(self, sender: int, epoch: int, leader: int) -> ErrorCode:
+        if sender not in self._state.others:
+            return ErrorCode.INCONSISTENT_VOTER_SET
+        self._quorum.observe(epoch, leader)
+        return ErrorCode.FENCED_LEADER_EPOCH if epoch < self._state.epoch else ErrorCode.NONE
+
+    async def _standing(self, error: ErrorCode) -> dict[str, Any]:
+        """The fields that every reply has: Q1 wants it to name the epoch and its leader."""
+        state = self._state
+        standing = {"error_code": error, "leader_id": state.leader, "leader_epoch": state.epoch}
+        await self._quorum.stored()
+        return standing
+
+    async def _vote(self, request: vote.VoteRequest, _: Exchange) -> vote.VoteResponse:
+        if self._quorum.is_foreign(request.cluster_id):
+            return vote.VoteResponse(error_code=FOREIGN)
+        asked: vote.RequestPartitionData = _only_partition(request)
+        error = self._admit(asked.replica_id, asked.replica_epoch, NOBODY)
+        if request.voter_id not in (NOBODY, self._state.node_id):
+            # Two entries of someone's voter list lead here, and one node must not count twice.
+            error = ErrorCode.INCONSISTENT_VOTER_SET
+        candidate, own = (asked.last_offset_epoch, asked.last_offset), self._quorum.position
+        granted = not error and (
+            self._state.grants_pre_vote(candidate, own)
+            if asked.pre_vote
+            else self._state.vote(asked.replica_id, candidate, own, self._clock.now())
+        )
+        answer = vote.ResponsePartitionData(vote_granted=granted, **await self._standing(error))
+        topic = vote.ResponseTopicData(topic_name=METADATA_TOPIC, partitions=[answer])
+        return vote.VoteResponse(topics=[topic])
+
+    async def _begin_epoch(
+        self, request: begin_quorum_epoch.BeginQuorumEpochRequest, _: Exchange
+    ) -> begin_quorum_epoch.BeginQuorumEpochResponse:
+        if self._quorum.is_foreign(request.cluster_id):
+            return begin_quorum_epoch.BeginQuorumEpochResponse(error_code=FOREIGN)
+        begun = _only_partition(request)
+        error = self._admit(begun.leader_id, begun.leader_epoch, begun.leader_id)
+        answer = begin_quorum_epoch.ResponsePartitionData(**await self._standing(error))
+        topic = begin_quorum_epoch.ResponseTopicData(topic_name=METADATA_TOPIC, partitions=[answer])
+        return begin_quorum_epoch.BeginQuorumEpochResponse(topics=[topic])
+
+    async def _end_epoch(
+        self, request: end_quorum_epoch.EndQuorumEpochRequest, _: Exchange
+    ) -> end_quorum_epoch.EndQuorumEpochResponse:
+        if self._quorum.is_foreign(request.cluster_id):
+            return end_quorum_epoch.EndQuorumEpochResponse(error_code=FOREIGN)
+        ended = _only_partition(request)
+        error = self._admit(ended.leader_id, ended.leader_epoch, ended.leader_id)
+        if not error:
+            self._quorum.lose_leader()
+        answer = end_quorum_epoch.ResponsePartitionData(**await self._standing(error))
+        topic = end_quorum_epoch.ResponseTopicData(topic_name=METADATA_TOPIC, partitions=[answer])
+        return end_quorum_epoch.EndQuorumEpochResponse(topics=[topic])
+
+    async def _voter_epoch(
+        self, request: private.VoterEpochRequest, _: Exchange
+    ) -> private.VoterEpochResponse:
+        if self._quorum.is_foreign(request.cluster_id):
+            return private.VoterEpochResponse(error_code=FOREIGN)
+        response = private.VoterEpochResponse(epoch=self._state.epoch)
+        await self._quorum.stored()
+        return response
+
+    async def _fetch(self, request: fetch.FetchRequest, _: Exchange) -> fetch.FetchResponse:
+        quorum, state = self._quorum, self._state
+        sender = request.replica_state
+        if quorum.is_foreign(request.cluster_id):
+            return fetch.FetchResponse(error_code=FOREIGN)
+        if sender is None:
+            return fetch.FetchResponse(error_code=ErrorCode.INVALID_REQUEST)
+        if request.cluster_id and not quorum.cluster_id and sender.replica_id not in state.voters:
+            # Until we know our own cluster, we cannot tell whether this broker is of another.
+            return fetch.FetchResponse(error_code=ErrorCode.UNKNOWN_LEADER_EPOCH)
+
+        wanted: fetch.FetchPartition = _only_partition(request)
+        quorum.observe(wanted.current_leader_epoch, NOBODY)
+        answer = fetch.PartitionData(high_watermark=-1)
+        term = state.term
+        if term is not None and wanted.current_leader_epoch == state.epoch:
+            await self._serve(term, sender, wanted, request.max_wait_ms / 1000, answer)
+        if wanted.current_leader_epoch < state.epoch:
+            answer.error_code = ErrorCode.FENCED_LEADER_EPOCH
+        elif state.term is None:
+            answer.error_code = ErrorCode.NOT_LEADER_OR_FOLLOWER
+        answer.current_leader = fetch.LeaderIdAndEpoch(
+            leader_id=state.leader, leader_epoch=state.epoch
+        )
+        await quorum.stored()
+        topic = fetch.FetchableTopicResponse(topic_id=METADATA_TOPIC_ID, partitions=[answer])
+        return fetch.FetchResponse(responses=[topic])
+
+    async def _serve(
+        self,
+        term: Term,
+        sender: fetch.ReplicaState,
+        wanted: fetch.FetchPartition,
+        wait: float,
+        answer: fetch.PartitionData,
+    ) -> None:
+        quorum, state, log = self._quorum, self._state, self._quorum.log
+        offset = wanted.fetch_offset
+        if diverging := log.epochs.divergence(wanted.last_fetched_epoch, offset, log.end_offset):
+            answer.diverging_epoch = fetch.EpochEndOffset(
+                epoch=diverging[0], end_offset=diverging[1]
+            )
+            return
+        if not log.start_offset <= offset <= log.end_offset:
+            answer.error_code = ErrorCode.OFFSET_OUT_OF_RANGE
+            return
+        self._record(term, sender, offset)
+        await quorum.changed.until(
+            lambda: (
+                state.term is not term
+                or log.end_offset > offset
+                or state.commit_offset > wanted.high_watermark
+            ),
+            wait,
+        )
+        if state.term is term:
+            found = log.read(offset, log.end_offset, FETCH_BYTES, overshoot=True)
+            answer.records = found.read() if found else b""
+            answer.high_watermark = state.commit_offset
+
+    def _record(self, term: Term, sender: fetch.ReplicaState, offset: int) -> None:
+        now = self._clock.now()
+        if sender.replica_id in term.voters and sender.replica_epoch == COUNTING:
+            progress = term.voters[sender.replica_id]
+            term.observers.pop(sender.replica_id, None)
+        else:
+            progress = term.observers.setdefault(sender.replica_id, Progress())
+            if sender.replica_id in term.voters:
+                term.voters[sender.replica_id].end_offset = -1
+        progress.end_offset, progress.fetched_at = offset, now
+        if offset == self._quorum.log.end_offset:
+            progress.caught_up_at = now
+        self._quorum.advance_commit()
+
+    async def _describe(
+        self, request: describe_quorum.DescribeQuorumRequest, _: Exchange
+    ) -> describe_quorum.DescribeQuorumResponse:
+        quorum, state, now = self._quorum, self._state, self._clock.now()
+        index, name = _only_partition(request).partition_index, request.topics[0].topic_name
+        error = ErrorCode.NONE if state.term else ErrorCode.NOT_LEADER_OR_FOLLOWER
+        if (name, index) != (METADATA_TOPIC, 0):
+            error = ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
+        voters, observers = {}, {}
+        if state.term is not None:
+            voters = {state.node_id: Progress(quorum.log.end_offset, now, now), **state.term.voters}
+            observers = {
+                node_id: progress
+                for node_id, progress in state.term.observers.items()
+                if now - (progress.fetched_at or 0) < OBSERVER_MEMORY
+            }
+        answer = describe_quorum.ResponsePartitionData(
+            partition_index=index,
+            high_watermark=state.commit_offset,
+            current_voters=self._replica_states(voters),
+            observers=self._replica_states(observers),
+            **await self._standing(error),
+        )
+        listener_name = quorum.config.controller_listener_names[0]
+        return describe_quorum.DescribeQuorumResponse(
+            topics=[describe_quorum.ResponseTopicData(topic_name=name, partitions=[answer])],
+            nodes=[
+                describe_quorum.Node(
+                    node_id=node_id,
+                    listeners=[describe_quorum.Listener(name=listener_name, host=host, port=port)],
+                )
+                for node_id, (host, port) in quorum.config.controller_quorum_voters
+            ],
+        )
+
+    def _replica_states(self, nodes: dict[int, Progress]) -> list[describe_quorum.ReplicaState]:
+        def wall_time(moment: float | None) -> int:
+            if moment is None:
+                return -1
+            return self._clock.wall_milliseconds() - round((self._clock.now() - moment) * 1000)
+
+        return [
+            describe_quorum.ReplicaState(
+                replica_id=node_id,
+                log_end_offset=nodes[node_id].end_offset,
+                last_fetch_timestamp=wall_time(nodes[node_id].fetched_at),
+                last_caught_up_timestamp=wall_time(nodes[node_id].caught_up_at),
+            )
+            for node_id in sorted(nodes)
+        ]
