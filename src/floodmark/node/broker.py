@@ -1,0 +1,128 @@
+"""One incarnation of a node's broker role, from its start to its stop (B3, B6, B7)."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+
+from floodmark.network.server import Exchange, route
+from floodmark.node.context import Context
+from floodmark.node.forwarding import Forwarder
+from floodmark.node.listeners import Listeners
+from floodmark.node.membership import Membership
+from floodmark.node.routes import broker_routes
+from floodmark.protocol import private
+from floodmark.protocol.compression import Decompressor
+from floodmark.protocol.ids import new_id
+from floodmark.raft.quorum import Quorum
+from floodmark.replication.manager import ReplicaManager
+from floodmark.runtime.tasks import Tasks
+from floodmark.storage.store import LogStore
+
+logger = logging.getLogger(__name__)
+
+HOLDING_TIME = 2.0
+"""Early clients wait this long for a starting broker. After it they are sent away to try others."""
+
+
+class BrokerRole:
+    def __init__(self, quorum: Quorum, on_superseded: Callable[[], None]) -> None:
+        self.replicas: ReplicaManager | None = None
+        self.serving = False
+        self._quorum = quorum
+        self._on_superseded = on_superseded
+        self._tasks = Tasks(quorum.tasks.on_failure)
+        self._storage_tasks = Tasks(quorum.tasks.on_failure)
+        self.incarnation = new_id(quorum.world.random)
+        self._listeners = Listeners(quorum, quorum.config.broker_listeners)
+        self._membership = Membership(quorum, self._tasks)
+        self.store = LogStore(quorum.world, self._storage_tasks, quorum.directory.path)
+        self._epoch: int | None = None
+        """What a clean stop writes in the marker. None until the logs are recovered."""
+        self.halted = False
+
+    @property
+    def recovered(self) -> bool:
+        return self._epoch is not None
+
+    async def start(self) -> None:
+        for server in self._listeners.servers.values():
+            server.add_routes([route(private.PROBE, self._answer_probe)])
+        await self._listeners.bind()
+        asyncio.get_running_loop().call_later(HOLDING_TIME, self._listeners.stop_holding)
+        self._tasks.start(self._run())
+
+    async def stop(self, *, hand_over: bool) -> None:
+        """Stop cleanly; with `hand_over`, after other brokers have taken over the leaderships."""
+        membership = self._membership
+        if hand_over and self.replicas is not None:
+            membership.leave()
+            timeout = self._quorum.config.broker_session_timeout_ms / 1000
+            if not await membership.changed.until(lambda: membership.released, timeout):
+                logger.warning("stopping without the controller's answer")
+        if self.halted:
+            return
+        self._halt()
+        if self._epoch is not None:
+            store = self.store
+            marks = self.replicas.high_watermarks() if self.replicas else store.high_watermarks
+            await store.stop_cleanly(marks, self._epoch)
+        self.abort()
+
+    def abort(self) -> None:
+        """Stop at once, leaving no marker."""
+        self._halt()
+        self._storage_tasks.cancel()
+        self.store.close()
+
+    def _halt(self) -> None:
+        if not self.halted:
+            self.halted, self.serving = True, False
+            self._listeners.close()
+            self._tasks.cancel()
+            self._membership.close()
+            if self.replicas is not None:
+                self.replicas.close()
+
+    async def _run(self) -> None:
+        quorum, image = self._quorum, self._quorum.view.image
+        # Q14: touch no partition until the voters have shown that this is our cluster.
+        await quorum.changed.until(lambda: image.cluster_id and quorum.directory.cluster_id)
+        self._epoch = await self.store.recover(quorum.config.topic_defaults)
+        self._epoch = epoch = await self._membership.register(self.incarnation, self._epoch)
+        await self._await_registration(epoch)
+        replicas = self.replicas = ReplicaManager(quorum, self._tasks, self.store, epoch)
+        self._tasks.start(self._open_when_unfenced(replicas))
+        await self._membership.keep(replicas)
+        logger.warning("the controller no longer knows broker epoch %d: starting again", epoch)
+        self.abort()
+        self._on_superseded()
+
+    async def _await_registration(self, epoch: int) -> None:
+        """B3: older metadata could have this broker lead with a log that has lost its tail."""
+        view = self._quorum.view
+        await view.changed.until(lambda: view.image.end_offset > epoch)
+
+    async def _open_when_unfenced(self, replicas: ReplicaManager) -> None:
+        quorum, image = self._quorum, replicas.image
+        epoch = replicas.host.broker_epoch
+        await quorum.view.changed.until(lambda: image.is_active(quorum.config.node_id, epoch))
+        await replicas.caught_up()
+        self.open(replicas)
+
+    def open(self, replicas: ReplicaManager) -> None:
+        quorum = self._quorum
+        forwarder = Forwarder(quorum, self._tasks, replicas)
+        context = Context(
+            quorum.world, quorum.config, replicas.image, replicas, forwarder, Decompressor()
+        )
+        self._listeners.open(broker_routes(context))
+        self.serving = True
+        logger.info("serving on %s", ", ".join(map(str, quorum.config.broker_listeners)))
+        quorum.changed.notify()
+
+    async def _answer_probe(self, _: private.ProbeRequest, __: Exchange) -> private.ProbeResponse:
+        return private.ProbeResponse(
+            cluster_id=self._quorum.cluster_id,
+            broker_id=self._quorum.config.node_id,
+            incarnation_id=self.incarnation,
+        )

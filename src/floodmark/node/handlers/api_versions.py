@@ -1,0 +1,52 @@
+"""ApiVersions. The list comes from the listener's routes, so it cannot promise more than works."""
+
+import re
+
+from floodmark.network.server import Exchange, Route, Server, route
+from floodmark.protocol.errors import ErrorCode
+from floodmark.protocol.messages import produce
+from floodmark.protocol.messages.api_versions import (
+    API,
+    ApiVersion,
+    ApiVersionsRequest,
+    ApiVersionsResponse,
+)
+from floodmark.protocol.private import FIRST_PRIVATE_KEY
+from floodmark.raft.quorum import Quorum
+
+FIRST_VERSION_WITH_SOFTWARE = 3
+SOFTWARE = re.compile(r"[a-zA-Z0-9]([a-zA-Z0-9.-]*[a-zA-Z0-9])?")
+
+
+def api_versions_route(server: Server, quorum: Quorum) -> Route:
+    async def handle(request: ApiVersionsRequest, exchange: Exchange) -> ApiVersionsResponse:
+        if error := _check(request, exchange.version, quorum):
+            return ApiVersionsResponse(error_code=error)
+        return ApiVersionsResponse(
+            api_keys=[
+                ApiVersion(
+                    api_key=key,
+                    # Older librdkafka stops compressing unless Produce is offered from version 0.
+                    min_version=0 if each.api is produce.API else each.api.oldest,
+                    max_version=each.api.newest,
+                )
+                for key, each in sorted(server.routes.items())
+                if key < FIRST_PRIVATE_KEY
+            ]
+        )
+
+    return route(API, handle)
+
+
+def _check(request: ApiVersionsRequest, version: int, quorum: Quorum) -> ErrorCode:
+    software = (request.client_software_name, request.client_software_version)
+    if version >= FIRST_VERSION_WITH_SOFTWARE and not all(map(SOFTWARE.fullmatch, software)):
+        return ErrorCode.INVALID_REQUEST
+    if (request.cluster_id is None) != (request.node_id == -1):
+        return ErrorCode.INVALID_REQUEST
+    if request.cluster_id is not None and (
+        quorum.is_foreign(request.cluster_id) or request.node_id != quorum.config.node_id
+    ):
+        # The client expected another node at this address.
+        return ErrorCode.REBOOTSTRAP_REQUIRED
+    return ErrorCode.NONE

@@ -1,0 +1,46 @@
+"""DescribeCluster."""
+
+from floodmark.network.server import Exchange
+from floodmark.node.context import Context
+from floodmark.node.handlers.metadata import (
+    ALL_CLUSTER_OPERATIONS,
+    forwarding_broker,
+    reachable_brokers,
+)
+from floodmark.protocol.errors import ErrorCode
+from floodmark.protocol.messages.describe_cluster import (
+    DescribeClusterBroker,
+    DescribeClusterRequest,
+    DescribeClusterResponse,
+)
+
+BROKERS, CONTROLLERS = 1, 2
+
+
+async def handle(
+    context: Context, request: DescribeClusterRequest, exchange: Exchange
+) -> DescribeClusterResponse:
+    if request.endpoint_type == CONTROLLERS:
+        return DescribeClusterResponse(error_code=ErrorCode.MISMATCHED_ENDPOINT_TYPE)
+    if request.endpoint_type != BROKERS:
+        return DescribeClusterResponse(error_code=ErrorCode.UNSUPPORTED_ENDPOINT_TYPE)
+    image, listener = context.image, exchange.listener_name
+    response = DescribeClusterResponse(
+        cluster_id=image.cluster_id or "",
+        controller_id=forwarding_broker(context, reachable_brokers(image, listener)),
+        brokers=[
+            DescribeClusterBroker(
+                broker_id=broker_id,
+                host=broker.endpoints[listener].host,
+                port=broker.endpoints[listener].port,
+                rack=broker.rack,
+                is_fenced=broker.fenced,
+            )
+            for broker_id, broker in sorted(image.brokers.items())
+            if listener in broker.endpoints
+            and (request.include_fenced_brokers or not broker.fenced)
+        ],
+    )
+    if request.include_cluster_authorized_operations:
+        response.cluster_authorized_operations = ALL_CLUSTER_OPERATIONS
+    return response

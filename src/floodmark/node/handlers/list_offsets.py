@@ -1,0 +1,100 @@
+"""ListOffsets (F17)."""
+
+from collections import Counter
+
+from floodmark.network.server import Exchange
+from floodmark.node.context import Context
+from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.protocol.messages.list_offsets import (
+    ListOffsetsPartition,
+    ListOffsetsPartitionResponse,
+    ListOffsetsRequest,
+    ListOffsetsResponse,
+    ListOffsetsTopicResponse,
+)
+from floodmark.replication.replica import Replica
+from floodmark.storage.epochs import NO_EPOCH
+from floodmark.storage.timestamps import Found, first_at_or_after, with_largest_timestamp
+
+LATEST, EARLIEST, LARGEST_TIMESTAMP, EARLIEST_LOCAL = -1, -2, -3, -4
+LATEST_TIERED, EARLIEST_PENDING_UPLOAD = -5, -6
+FIRST_VERSION_OF = {
+    LATEST: 1,
+    EARLIEST: 1,
+    LARGEST_TIMESTAMP: 7,
+    EARLIEST_LOCAL: 8,
+    LATEST_TIERED: 9,
+    EARLIEST_PENDING_UPLOAD: 11,
+}
+FIRST_VERSION_WITH_OFFSET_NOT_AVAILABLE = 5
+NO_TIMESTAMP = -1
+
+
+async def handle(
+    context: Context, request: ListOffsetsRequest, exchange: Exchange
+) -> ListOffsetsResponse:
+    mentions = Counter(
+        (topic.name, each.partition_index) for topic in request.topics for each in topic.partitions
+    )
+
+    def answer(name: str, wanted: ListOffsetsPartition) -> ListOffsetsPartitionResponse:
+        reply = ListOffsetsPartitionResponse(partition_index=wanted.partition_index)
+        try:
+            if mentions[name, wanted.partition_index] > 1:
+                raise Refusal(ErrorCode.INVALID_REQUEST)
+            _look_up(context, name, wanted, exchange.version, reply)
+        except Refusal as refusal:
+            reply.error_code = refusal.code
+        return reply
+
+    return ListOffsetsResponse(
+        topics=[
+            ListOffsetsTopicResponse(
+                name=topic.name, partitions=[answer(topic.name, each) for each in topic.partitions]
+            )
+            for topic in request.topics
+        ]
+    )
+
+
+def _look_up(
+    context: Context,
+    name: str,
+    wanted: ListOffsetsPartition,
+    version: int,
+    reply: ListOffsetsPartitionResponse,
+) -> None:
+    if wanted.timestamp < 0 and version < FIRST_VERSION_OF.get(wanted.timestamp, version + 1):
+        raise Refusal(ErrorCode.UNSUPPORTED_VERSION)
+    replica = context.replicas.find(name, b"", wanted.partition_index)
+    if isinstance(replica, ErrorCode):
+        raise Refusal(replica)
+    if error := replica.check_leader(wanted.current_leader_epoch):
+        raise Refusal(error)
+    assert replica.leadership is not None
+
+    found = _find(context, replica, wanted.timestamp)
+    if replica.high_watermark < replica.leadership.start_offset and (
+        found is None or wanted.timestamp == LATEST
+    ):
+        # The previous leader may have given a higher answer, and offsets must never go back.
+        modern = version >= FIRST_VERSION_WITH_OFFSET_NOT_AVAILABLE
+        raise Refusal(ErrorCode.OFFSET_NOT_AVAILABLE if modern else ErrorCode.LEADER_NOT_AVAILABLE)
+    if found is not None:
+        reply.offset, reply.timestamp = found
+        reply.leader_epoch = replica.log.epochs.epoch_at(found.offset)
+        if wanted.timestamp == LATEST or reply.leader_epoch == NO_EPOCH:
+            reply.leader_epoch = replica.partition.leader_epoch
+
+
+def _find(context: Context, replica: Replica, timestamp: int) -> Found | None:
+    log, found = replica.log, None
+    if timestamp == LATEST:
+        return Found(replica.high_watermark, NO_TIMESTAMP)
+    if timestamp in (EARLIEST, EARLIEST_LOCAL):
+        return Found(log.start_offset, NO_TIMESTAMP)
+    if timestamp == LARGEST_TIMESTAMP:
+        found = with_largest_timestamp(log, context.decompressor)
+    elif timestamp >= 0:
+        found = first_at_or_after(log, timestamp, context.decompressor)
+    return found if found is not None and found.offset < replica.high_watermark else None

@@ -1,0 +1,140 @@
+"""Metadata, which also creates topics on first use."""
+
+from floodmark.metadata.image import Image, Topic
+from floodmark.metadata.names import RESERVED_TOPICS, check_topic_name
+from floodmark.metadata.records import NO_LEADER, Broker, Partition
+from floodmark.network.server import Exchange
+from floodmark.node.context import Context
+from floodmark.node.handlers import create_topics
+from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.protocol.messages.create_topics import CreatableTopic, CreateTopicsRequest
+from floodmark.protocol.messages.metadata import (
+    MetadataRequest,
+    MetadataRequestTopic,
+    MetadataResponse,
+    MetadataResponseBroker,
+    MetadataResponsePartition,
+    MetadataResponseTopic,
+)
+from floodmark.protocol.schema import ZERO_ID
+
+FIRST_VERSION_BY_ID = 12
+FIRST_VERSION_WITH_LISTENER_ERROR = 6
+AUTO_CREATION_TIMEOUT_MS = 2000
+# Without an authorizer everyone may do everything: one bit for each of Kafka's operation codes.
+ALL_TOPIC_OPERATIONS = sum(1 << code for code in (3, 4, 5, 6, 7, 8, 10, 11))
+ALL_CLUSTER_OPERATIONS = sum(1 << code for code in (5, 7, 8, 9, 10, 11, 12))
+
+
+async def handle(
+    context: Context, request: MetadataRequest, exchange: Exchange
+) -> MetadataResponse:
+    image, asked = context.image, request.topics
+    if asked is None or (not asked and exchange.version == 0):
+        asked = [MetadataRequestTopic(name=name) for name in image.topics_by_name]
+    by_id = exchange.version >= FIRST_VERSION_BY_ID
+    references = dict.fromkeys(
+        each.topic_id
+        if by_id and (each.topic_id != ZERO_ID or each.name is None)
+        else each.name or ""
+        for each in asked
+    )
+    if request.allow_auto_topic_creation and context.config.auto_create_topics_enable:
+        await _create_missing(context, [each for each in references if isinstance(each, str)])
+
+    reachable = reachable_brokers(image, exchange.listener_name)
+    topics = [_describe(image, reference, reachable, exchange.version) for reference in references]
+    response = MetadataResponse(
+        brokers=[
+            MetadataResponseBroker(
+                node_id=broker.broker_id,
+                host=broker.endpoints[exchange.listener_name].host,
+                port=broker.endpoints[exchange.listener_name].port,
+                rack=broker.rack,
+            )
+            for broker in reachable.values()
+        ],
+        cluster_id=image.cluster_id,
+        controller_id=forwarding_broker(context, reachable),
+        topics=topics,
+    )
+    if request.include_cluster_authorized_operations:
+        response.cluster_authorized_operations = ALL_CLUSTER_OPERATIONS
+    if request.include_topic_authorized_operations:
+        for topic in topics:
+            topic.topic_authorized_operations = ALL_TOPIC_OPERATIONS
+    return response
+
+
+def reachable_brokers(image: Image, listener_name: str) -> dict[int, Broker]:
+    return {
+        broker_id: broker
+        for broker_id, broker in sorted(image.brokers.items())
+        if not broker.fenced and listener_name in broker.endpoints
+    }
+
+
+def forwarding_broker(context: Context, reachable: dict[int, Broker]) -> int:
+    """The "controller" that clients are told of: any broker passes their requests on."""
+    own = context.config.node_id
+    return own if own in reachable else min(reachable, default=-1)
+
+
+def _name_error(name: str) -> ErrorCode:
+    try:
+        check_topic_name(name)
+    except Refusal as refusal:
+        return refusal.code
+    return ErrorCode.NONE
+
+
+async def _create_missing(context: Context, names: list[str]) -> None:
+    missing = [
+        CreatableTopic(name=name, num_partitions=-1, replication_factor=-1)
+        for name in names
+        if name not in context.image.topics_by_name
+        and name not in RESERVED_TOPICS
+        and not _name_error(name)
+    ]
+    if missing:
+        request = CreateTopicsRequest(topics=missing, timeout_ms=AUTO_CREATION_TIMEOUT_MS)
+        await create_topics.create(context, request)
+
+
+def _describe(
+    image: Image, reference: str | bytes, reachable: dict[int, Broker], version: int
+) -> MetadataResponseTopic:
+    topic: Topic | None
+    if isinstance(reference, bytes):
+        if (topic := image.topics.get(reference)) is None:
+            error = ErrorCode.UNKNOWN_TOPIC_ID
+            return MetadataResponseTopic(error_code=error, name=None, topic_id=reference)
+    elif (topic := image.topics_by_name.get(reference)) is None:
+        error = _name_error(reference) or ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
+        return MetadataResponseTopic(error_code=error, name=reference)
+    return MetadataResponseTopic(
+        name=topic.name,
+        topic_id=topic.topic_id,
+        partitions=[
+            _describe_partition(index, partition, reachable, version)
+            for index, partition in enumerate(topic.partitions)
+        ],
+    )
+
+
+def _describe_partition(
+    index: int, partition: Partition, reachable: dict[int, Broker], version: int
+) -> MetadataResponsePartition:
+    described = MetadataResponsePartition(
+        partition_index=index,
+        leader_id=partition.leader,
+        leader_epoch=partition.leader_epoch,
+        replica_nodes=partition.replicas,
+        isr_nodes=partition.isr,
+        offline_replicas=[each for each in partition.replicas if each not in reachable],
+    )
+    if partition.leader not in reachable:
+        described.leader_id, described.error_code = NO_LEADER, ErrorCode.LEADER_NOT_AVAILABLE
+        if partition.leader != NO_LEADER and version >= FIRST_VERSION_WITH_LISTENER_ERROR:
+            described.error_code = ErrorCode.LISTENER_NOT_FOUND
+    return described

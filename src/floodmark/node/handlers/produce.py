@@ -1,0 +1,154 @@
+"""Produce (P1-P6)."""
+
+from floodmark.network.server import CloseConnection, Exchange
+from floodmark.node.context import Context
+from floodmark.node.handlers.hints import REDIRECTING_ERRORS, LeaderHints
+from floodmark.protocol.batch import CODEC_MASK, HEADER_BYTES, LOG_APPEND_TIME, Header, read_header
+from floodmark.protocol.compression import Codec
+from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.protocol.messages.produce import (
+    LeaderIdAndEpoch,
+    NodeEndpoint,
+    PartitionProduceResponse,
+    ProduceRequest,
+    ProduceResponse,
+    TopicProduceResponse,
+)
+from floodmark.protocol.validation import check_content, check_framing
+from floodmark.replication.purgatory import ParkedRequest
+from floodmark.replication.replica import Replica
+
+ALL_REPLICAS = -1
+FIRST_VERSION_WITH_ZSTD = 7
+FIRST_VERSION_BY_ID = 13
+MOST_REMEMBERED_REFUSALS = 10_000
+PASSING_ERRORS = (
+    ErrorCode.NOT_LEADER_OR_FOLLOWER,
+    ErrorCode.UNKNOWN_TOPIC_OR_PARTITION,
+    ErrorCode.UNKNOWN_TOPIC_ID,
+    ErrorCode.NOT_ENOUGH_REPLICAS,
+)
+NO_RECORDS = memoryview(b"")
+
+
+class ProduceHandler:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._refused_first_batches: dict[tuple[str | bytes, int, int], None] = {}
+        """A log takes any sequence from a producer that it does not know. So a second batch could
+        overtake a first that came just too early, whose retry would then fail for ever."""
+
+    async def __call__(self, request: ProduceRequest, exchange: Exchange) -> ProduceResponse | None:
+        by_id = exchange.version >= FIRST_VERSION_BY_ID
+        parked, topics, to_flush = ParkedRequest(), [], []
+        for topic in request.topic_data:
+            name, replies = None if by_id else topic.name, []
+            for data in topic.partition_data:
+                reply = PartitionProduceResponse(index=data.index)
+                replies.append(reply)
+                batch = data.records if isinstance(data.records, memoryview) else NO_RECORDS
+                replica = self._context.replicas.find(name, topic.topic_id, data.index)
+                place = (name or topic.topic_id, data.index)
+                try:
+                    if isinstance(replica, ErrorCode):
+                        raise Refusal(replica)
+                    end = self._write(replica, place, batch, request.acks, exchange.version, reply)
+                except Refusal as refusal:
+                    reply.error_code, reply.error_message = refusal.code, refusal.message
+                    self._remember(refusal.code, place, batch)
+                    continue
+                if request.acks == ALL_REPLICAS and replica.high_watermark < end:
+                    replica.purgatory.park(end, parked, reply)
+                if replica.log.flush_is_due:
+                    to_flush.append(replica.log)
+            topics.append(
+                TopicProduceResponse(
+                    name=topic.name, topic_id=topic.topic_id, partition_responses=replies
+                )
+            )
+
+        for log in to_flush:
+            await log.flush()
+        if parked.waiting:
+            await parked.finished.wait(max(request.timeout_ms, 0) / 1000)
+        response = ProduceResponse(responses=topics)
+        for answered in topics:
+            for reply in answered.partition_responses:
+                if reply.error_code:
+                    return self._with_failures(request, response, exchange)
+        return response if request.acks else None
+
+    def _write(
+        self,
+        replica: Replica,
+        place: tuple[str | bytes, int],
+        batch: memoryview,
+        acks: int,
+        version: int,
+        reply: PartitionProduceResponse,
+    ) -> int:
+        """Append a batch, unless it is a retry. Return the offset at which it ends."""
+        log, leadership = replica.log, replica.leadership
+        if not -1 <= acks <= 1:
+            raise Refusal(ErrorCode.INVALID_REQUIRED_ACKS)
+        # After a truncation, retries cannot be told from new batches until the table is rebuilt.
+        if leadership is None or log.producers_offset < log.end_offset:
+            raise Refusal(ErrorCode.NOT_LEADER_OR_FOLLOWER)
+        reply.log_start_offset = log.start_offset
+        header = check_framing(batch)
+        if header.attributes & CODEC_MASK == Codec.ZSTD and version < FIRST_VERSION_WITH_ZSTD:
+            raise Refusal(ErrorCode.UNSUPPORTED_COMPRESSION_TYPE)
+        if acks == ALL_REPLICAS and leadership.under_minimum:
+            message = f"Only {list(replica.partition.isr)} are in sync, and min.insync.replicas "
+            raise Refusal(ErrorCode.NOT_ENOUGH_REPLICAS, f"{message}is {leadership.minimum}.")
+        now = self._context.world.clock.wall_milliseconds()
+        check_content(header, batch, log.config, now, self._context.decompressor)
+
+        if self._refused_first_batches:
+            self._check_not_overtaking(replica, place, header)
+        original = log.producers.check(header) if header.producer_id >= 0 else None
+        if original is None:
+            replica.append_as_leader(header, batch)
+        stored = original or header
+        reply.base_offset = stored.base_offset
+        if header.attributes & LOG_APPEND_TIME:
+            reply.log_append_time_ms = stored.max_timestamp
+        return stored.base_offset + header.count
+
+    def _remember(
+        self, error: ErrorCode, place: tuple[str | bytes, int], batch: memoryview
+    ) -> None:
+        if error in PASSING_ERRORS and len(batch) >= HEADER_BYTES:
+            header, refused = read_header(batch), self._refused_first_batches
+            if header.producer_id >= 0 and header.base_sequence == 0:
+                refused[*place, header.producer_id] = None
+                if len(refused) > MOST_REMEMBERED_REFUSALS:
+                    del refused[next(iter(refused))]
+
+    def _check_not_overtaking(
+        self, replica: Replica, place: tuple[str | bytes, int], header: Header
+    ) -> None:
+        key = (*place, header.producer_id)
+        if key in self._refused_first_batches:
+            if header.base_sequence and header.producer_id not in replica.log.producers.producers:
+                message = f"Sequence {header.base_sequence} came where 0 was due."
+                raise Refusal(ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER, message)
+            del self._refused_first_batches[key]
+
+    def _with_failures(
+        self, request: ProduceRequest, response: ProduceResponse, exchange: Exchange
+    ) -> ProduceResponse:
+        if not request.acks:
+            # The client reads no reply, so only a closed connection makes it ask for metadata.
+            raise CloseConnection
+        hints = LeaderHints(self._context.image, exchange.listener_name)
+        for topic in response.responses:
+            for reply in topic.partition_responses:
+                if reply.error_code:
+                    reply.base_offset = reply.log_append_time_ms = -1
+                if reply.error_code in REDIRECTING_ERRORS and (
+                    hint := hints.leader(topic.name or topic.topic_id, reply.index)
+                ):
+                    reply.current_leader = LeaderIdAndEpoch(leader_id=hint[0], leader_epoch=hint[1])
+        response.node_endpoints = [NodeEndpoint(**each) for each in hints.endpoints.values()]
+        return response

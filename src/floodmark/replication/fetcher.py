@@ -1,0 +1,229 @@
+"""Copies partitions from one leader (F1, F2, F6, F9, F10, F14)."""
+
+import asyncio
+import logging
+from collections import defaultdict
+from dataclasses import dataclass
+
+from floodmark.network.client import Client, Unreachable
+from floodmark.protocol import private
+from floodmark.protocol.errors import ErrorCode
+from floodmark.protocol.ids import PartitionKey
+from floodmark.protocol.messages import fetch
+from floodmark.replication.replica import Host, Replica
+from floodmark.runtime.tasks import Backoff, Signal, Tasks
+from floodmark.runtime.world import Network
+from floodmark.storage.recovery import sound_batches
+
+logger = logging.getLogger(__name__)
+
+FIRST_BACKOFF = 0.01
+LARGEST_SESSION_EPOCH = 2**31 - 1
+
+
+@dataclass(slots=True, eq=False)
+class Followed:
+    """A replica's place on a fetcher, for one leader epoch."""
+
+    replica: Replica
+    leader_epoch: int
+    backoff: Backoff
+    requested_offset: int | None = None
+    """What the leader's session holds for it. None until it is listed in a request."""
+
+
+class Fetcher:
+    """Lists only what changed in each request, so an idle partition costs nothing."""
+
+    def __init__(self, host: Host, network: Network, tasks: Tasks, leader: int) -> None:
+        self._host = host
+        self._config = host.config
+        self._network = network
+        self._tasks = tasks
+        self._leader = leader
+        self._followed: dict[PartitionKey, Followed] = {}
+        self._fetching: dict[PartitionKey, Followed] = {}
+        """The followed partitions that are not paused."""
+        self._changed: dict[PartitionKey, None] = {}
+        self._session_id = self._session_epoch = 0
+        self._client: Client | None = None
+        self._may_be_parked = False
+        self._news = Signal()
+        tasks.start(self._run())
+
+    def add(self, replica: Replica) -> None:
+        followed = Followed(replica, replica.partition.leader_epoch, self._new_backoff())
+        self._followed[replica.key] = followed
+        self._resume(followed)
+
+    def remove(self, key: PartitionKey) -> None:
+        self._pause(self._followed.pop(key))
+        if not self._followed and self._client is not None:
+            # The leader may be dead and silent, and its successor must not wait for a timeout.
+            self._client.close()
+
+    def _new_backoff(self) -> Backoff:
+        return Backoff(FIRST_BACKOFF, self._config.replica_fetch_backoff_ms / 1000)
+
+    def _pause(self, followed: Followed) -> None:
+        self._fetching.pop(followed.replica.key, None)
+        self._changed[followed.replica.key] = None
+        followed.requested_offset = None
+
+    def _resume(self, followed: Followed) -> None:
+        key = followed.replica.key
+        if self._followed.get(key) is not followed:
+            return
+        self._fetching[key] = followed
+        self._changed[key] = None
+        self._news.notify()
+        if self._may_be_parked and self._client is not None:
+            # F10: a leader ends a follower's parked fetch when any request comes after it.
+            self._may_be_parked = False
+            self._client.post(private.PROBE, private.ProbeRequest(), 0)
+
+    async def _run(self) -> None:
+        backoff = self._new_backoff()
+        timeout = (
+            self._config.replica_socket_timeout_ms + self._config.replica_fetch_wait_max_ms
+        ) / 1000
+        try:
+            while True:
+                await self._news.until(lambda: self._fetching)
+                if await self._fetch(timeout):
+                    backoff.reset()
+                else:
+                    self._session_epoch = 0
+                    await self._news.wait(backoff.next())
+        finally:
+            if self._client is not None:
+                self._client.close()
+
+    async def _fetch(self, timeout: float) -> bool:
+        address = self._host.image.brokers[self._leader].peer_address
+        if self._client is None or self._client.address != address:
+            if self._client is not None:
+                self._client.close()
+            self._client = Client(self._network, address)
+        self._may_be_parked = True
+        try:
+            response = await self._client.request(fetch.API, self._request(), timeout)
+        except Unreachable:
+            return False
+        finally:
+            self._may_be_parked = False
+        if response.error_code:
+            return False
+        self._session_id = response.session_id
+        self._session_epoch = self._session_epoch % LARGEST_SESSION_EPOCH + 1
+        if not response.session_id:
+            self._session_epoch = 0
+        for topic in response.responses:
+            for answer in topic.partitions:
+                followed = self._fetching.get((topic.topic_id, answer.partition_index))
+                # F9: a partition that joined since, or has another epoch now, has asked nothing.
+                if followed and followed.requested_offset == followed.replica.log.end_offset:
+                    self._take(followed, answer)
+        return True
+
+    def _request(self) -> fetch.FetchRequest:
+        config = self._config
+        listed, forgotten = defaultdict(list), defaultdict(list)
+        for key in self._changed if self._session_epoch else self._fetching:
+            if (followed := self._fetching.get(key)) is None:
+                forgotten[key[0]].append(key[1])
+                continue
+            log = followed.replica.log
+            followed.requested_offset = log.end_offset
+            listed[key[0]].append(
+                fetch.FetchPartition(
+                    partition=key[1],
+                    current_leader_epoch=followed.leader_epoch,
+                    fetch_offset=log.end_offset,
+                    last_fetched_epoch=log.epochs.last_epoch,
+                    log_start_offset=log.start_offset,
+                    partition_max_bytes=config.replica_fetch_max_bytes,
+                )
+            )
+        self._changed.clear()
+        return fetch.FetchRequest(
+            replica_state=fetch.ReplicaState(
+                replica_id=config.node_id, replica_epoch=self._host.broker_epoch
+            ),
+            max_wait_ms=config.replica_fetch_wait_max_ms,
+            min_bytes=config.replica_fetch_min_bytes,
+            max_bytes=config.replica_fetch_response_max_bytes,
+            session_id=self._session_id,
+            session_epoch=self._session_epoch,
+            topics=[
+                fetch.FetchTopic(topic_id=topic_id, partitions=partitions)
+                for topic_id, partitions in listed.items()
+            ],
+            forgotten_topics_data=[
+                fetch.ForgottenTopic(topic_id=topic_id, partitions=partitions)
+                for topic_id, partitions in forgotten.items()
+            ],
+        )
+
+    def _take(self, followed: Followed, answer: fetch.PartitionData) -> None:
+        replica, log = followed.replica, followed.replica.log
+        if answer.error_code == ErrorCode.FENCED_LEADER_EPOCH:
+            self._pause(followed)
+        elif answer.error_code == ErrorCode.OFFSET_OUT_OF_RANGE:
+            # Either the leader has deleted what comes next, or this log is empty and lies beyond
+            # the leader's: one with batches would have been told where it diverges.
+            logger.warning("%s: restarting empty at %d", replica.name, answer.log_start_offset)
+            log.restart_at(answer.log_start_offset)
+            self._settle(followed)
+        elif answer.error_code:
+            self._retry_later(followed)
+        elif (diverging := answer.diverging_epoch) is not None:
+            own_end = log.epochs.lookup(diverging.epoch, log.end_offset)[1]
+            offset = min(diverging.end_offset, own_end)
+            logger.info("%s: truncating from %d to %d", replica.name, log.end_offset, offset)
+            log.truncate(offset)
+            self._settle(followed)
+        else:
+            self._append(followed, answer)
+
+    def _append(self, followed: Followed, answer: fetch.PartitionData) -> None:
+        replica, log, records = followed.replica, followed.replica.log, answer.records
+        if records:
+            assert isinstance(records, memoryview)
+            headers = sound_batches(records, log.end_offset, log.epochs.last_epoch)
+            if not headers:
+                logger.error(
+                    "%s: broker %d sent a corrupt batch at offset %d",
+                    *(replica.name, self._leader, log.end_offset),
+                )
+            # The leader's file can be rewritten under a later epoch while the reply is on its way.
+            while headers and headers[-1].leader_epoch > followed.leader_epoch:
+                headers.pop()
+            if not headers:
+                self._retry_later(followed)
+                return
+            log.append(headers, records[: sum([header.size for header in headers])])
+            self._changed[replica.key] = None
+            if not self._session_id:
+                # Without a session, it falls to us to put the served at the back of the line.
+                self._fetching[replica.key] = self._fetching.pop(replica.key)
+        followed.backoff.reset()
+        replica.follow_high_watermark(answer.high_watermark)
+        if log.flush_is_due:
+            self._settle(followed)
+
+    def _retry_later(self, followed: Followed) -> None:
+        self._pause(followed)
+        asyncio.get_running_loop().call_later(followed.backoff.next(), self._resume, followed)
+
+    def _settle(self, followed: Followed) -> None:
+        """F6: a truncation must be on disk before anything is written over it."""
+        replica = followed.replica
+        replica.follow_high_watermark(replica.high_watermark)
+        self._pause(followed)
+
+        async def settle() -> None:
+            await replica.log.settle()
+            self._resume(followed)
+
+        self._tasks.start(settle())

@@ -1,0 +1,188 @@
+"""Keeps a broker's replicas in line with the metadata image (Q11, T4-T6, R6)."""
+
+import asyncio
+from collections.abc import Callable
+from itertools import islice
+
+from floodmark.metadata.image import Changes, Topic
+from floodmark.metadata.records import NO_LEADER, Partition
+from floodmark.protocol import private
+from floodmark.protocol.errors import ErrorCode
+from floodmark.protocol.ids import PartitionKey
+from floodmark.raft.quorum import Quorum
+from floodmark.replication.fetcher import Fetcher
+from floodmark.replication.proposals import ProposalSender
+from floodmark.replication.replica import Host, Replica
+from floodmark.runtime.tasks import Signal, Tasks, yield_to_loop
+from floodmark.storage.store import LogStore
+
+PARTITIONS_PER_SLICE = 32
+
+
+class ReplicaManager:
+    """Made only once the image holds this run's own registration (B3)."""
+
+    def __init__(self, quorum: Quorum, tasks: Tasks, store: LogStore, broker_epoch: int) -> None:
+        self.image = quorum.view.image
+        self.replicas: dict[PartitionKey, Replica] = {}
+        self.leaderless: dict[PartitionKey, Replica] = {}
+        self.applied_offset = 0
+        """The replicas reflect all metadata below this offset."""
+        self.applied = Signal()
+        proposals = ProposalSender(quorum, tasks, broker_epoch)
+        self.host = Host(
+            quorum.config, broker_epoch, quorum.world.clock, self.image, proposals.submit
+        )
+        self._quorum = quorum
+        self._config = quorum.config
+        self._tasks = tasks
+        self._store = store
+        self._fetchers: dict[tuple[int, int], Fetcher] = {}
+        self._fetcher_of: dict[PartitionKey, Fetcher] = {}
+        self._outdated = dict.fromkeys(store.logs)
+        for topic, index, _ in self.image.all_partitions():
+            self._outdated[topic.topic_id, index] = None
+        quorum.view.listeners.append(self._note_changes)
+
+        tasks.start(self._follow_image())
+        tasks.start(self._checkpoint_high_watermarks())
+        self._every(self._config.replica_lag_time_max_ms / 2, Replica.drop_laggards)
+        self._every(self._config.producer_id_expiration_check_interval_ms, self._expire_producers)
+
+    def close(self) -> None:
+        self._quorum.view.listeners.remove(self._note_changes)
+
+    def find(self, name: str | None, topic_id: bytes, index: int) -> Replica | ErrorCode:
+        """Look a replica up by its topic's name or, without a name, by its topic's id."""
+        if name is not None:
+            if (topic := self.image.topics_by_name.get(name)) is None:
+                return ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
+            topic_id = topic.topic_id
+        if replica := self.replicas.get((topic_id, index)):
+            return replica
+        if topic_id not in self.image.topics:
+            return ErrorCode.UNKNOWN_TOPIC_ID
+        if self.image.partition((topic_id, index)) is None:
+            return ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
+        return ErrorCode.NOT_LEADER_OR_FOLLOWER
+
+    async def caught_up(self, timeout: float | None = None) -> None:
+        """Wait until the replicas reflect the image as it is now."""
+        offset = self.image.end_offset
+        await self.applied.until(lambda: self.applied_offset >= offset, timeout)
+
+    def high_watermarks(self) -> dict[PartitionKey, int]:
+        saved = self._store.high_watermarks
+        return {
+            key: self.replicas[key].high_watermark
+            if key in self.replicas
+            else min(saved.get(key, 0), log.end_offset)
+            for key, log in self._store.logs.items()
+        }
+
+    def log_reports(self) -> list[private.LogReport]:
+        """E6. A leaderless replica fetches nothing, so its report stays true."""
+        return [
+            private.LogReport(
+                topic_id=topic_id,
+                partition_index=index,
+                leader_epoch=replica.partition.leader_epoch,
+                start_offset=replica.log.start_offset,
+                end_offset=replica.log.end_offset,
+                epochs=[
+                    private.EpochStart(epoch=epoch, start_offset=offset)
+                    for epoch, offset in replica.log.epochs.entries
+                ],
+            )
+            for (topic_id, index), replica in self.leaderless.items()
+        ]
+
+    def _note_changes(self, changes: Changes) -> None:
+        self._outdated.update(changes.partitions)
+        if changes.settings or changes.brokers:
+            # A follower that is no longer active must stop holding high watermarks back.
+            self._outdated.update(dict.fromkeys(self.replicas))
+
+    async def _follow_image(self) -> None:
+        while True:
+            # A deleted topic's directories must go before those of a new one of its name come.
+            self._drop([key for key in self._outdated if self._assigned(key) is None])
+            offset = self.image.end_offset
+            while self._outdated and self.image.end_offset == offset:
+                for key in list(islice(self._outdated, PARTITIONS_PER_SLICE)):
+                    del self._outdated[key]
+                    self._update(self.image.topics[key[0]], key)
+                if self._outdated:
+                    await yield_to_loop()
+            if not self._outdated:
+                self.applied_offset = self.image.end_offset
+                self.applied.notify()
+                await self._quorum.view.changed.wait()
+
+    def _assigned(self, key: PartitionKey) -> Partition | None:
+        partition = self.image.partition(key)
+        return partition if partition and self._config.node_id in partition.replicas else None
+
+    def _drop(self, keys: list[PartitionKey]) -> None:
+        for key in keys:
+            del self._outdated[key]
+            self._leave_fetcher(key)
+            self.leaderless.pop(key, None)
+            if replica := self.replicas.pop(key, None):
+                replica.retire()
+        self._store.delete([key for key in keys if key in self._store.logs])
+
+    def _update(self, topic: Topic, key: PartitionKey) -> None:
+        config, partition = self.image.config_of(topic), topic.partitions[key[1]]
+        replica = self.replicas.get(key)
+        if replica is None:
+            log = self._store.logs.get(key)
+            high_watermark = self._store.high_watermarks.get(key, 0) if log else 0
+            log = log or self._store.create(topic.name, key, config)
+            replica = self.replicas[key] = Replica(self.host, key, topic.name, log, high_watermark)
+        replica.log.config = config
+        new_epoch = partition.leader_epoch > replica.partition.leader_epoch
+        replica.apply(partition)
+        replica.advance_high_watermark()
+        if not new_epoch:
+            return
+        self._leave_fetcher(key)
+        self.leaderless.pop(key, None)
+        if partition.leader == NO_LEADER:
+            self.leaderless[key] = replica
+        elif replica.leadership is None:
+            self._join_fetcher(replica)
+
+    def _join_fetcher(self, replica: Replica) -> None:
+        (topic_id, index), leader = replica.key, replica.partition.leader
+        lane = (int.from_bytes(topic_id) + index) % self._config.num_replica_fetchers
+        if (fetcher := self._fetchers.get((leader, lane))) is None:
+            fetcher = Fetcher(self.host, self._quorum.world.network, self._tasks, leader)
+            self._fetchers[leader, lane] = fetcher
+        self._fetcher_of[replica.key] = fetcher
+        fetcher.add(replica)
+
+    def _leave_fetcher(self, key: PartitionKey) -> None:
+        if fetcher := self._fetcher_of.pop(key, None):
+            fetcher.remove(key)
+
+    async def _checkpoint_high_watermarks(self) -> None:
+        while True:
+            await asyncio.sleep(self._config.replica_high_watermark_checkpoint_interval_ms / 1000)
+            await self._store.save_high_watermarks(self.high_watermarks())
+
+    def _expire_producers(self, replica: Replica) -> None:
+        now = self.host.clock.wall_milliseconds()
+        replica.log.producers.expire(now - self._config.producer_id_expiration_ms)
+
+    def _every(self, milliseconds: float, action: Callable[[Replica], None]) -> None:
+        async def repeat() -> None:
+            while True:
+                await asyncio.sleep(milliseconds / 1000)
+                for number, replica in enumerate(list(self.replicas.values()), 1):
+                    if not replica.log.closed:
+                        action(replica)
+                    if not number % PARTITIONS_PER_SLICE:
+                        await yield_to_loop()
+
+        self._tasks.start(repeat())

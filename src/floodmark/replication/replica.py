@@ -1,0 +1,173 @@
+"""One broker's copy of one partition, as its leader or as a follower."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from msgspec.structs import replace
+
+from floodmark.config.node import NodeConfig
+from floodmark.metadata.image import Image
+from floodmark.metadata.records import NO_LEADER, Partition
+from floodmark.protocol.batch import Header, stamp
+from floodmark.protocol.errors import ErrorCode
+from floodmark.protocol.ids import PartitionKey
+from floodmark.replication.leadership import Follower, Leadership
+from floodmark.replication.purgatory import Purgatory
+from floodmark.runtime.world import Clock
+from floodmark.storage.log import Log
+
+logger = logging.getLogger(__name__)
+
+ANY_EPOCH = -1
+UNASSIGNED = Partition((), NO_LEADER, (), leader_epoch=-1, partition_epoch=-1)
+
+
+@dataclass(frozen=True, slots=True)
+class Host:
+    """What a replica knows of the broker that it lives on."""
+
+    config: NodeConfig
+    broker_epoch: int
+    clock: Clock
+    image: Image
+    submit_proposal: Callable[["Replica"], None]
+
+
+class Watcher(Protocol):
+    def stir(self, *, wake: bool) -> None:
+        """The replica changed. With `wake`, in a way that can end a parked fetch."""
+
+
+class Replica:
+    def __init__(
+        self, host: Host, key: PartitionKey, topic_name: str, log: Log, high_watermark: int
+    ) -> None:
+        self.host = host
+        self.key = key
+        self.name = f"{topic_name}-{key[1]}"
+        self.log = log
+        self.high_watermark = max(log.start_offset, min(high_watermark, log.end_offset))
+        self.partition = UNASSIGNED
+        self.leadership: Leadership | None = None
+        self.purgatory = Purgatory()
+        self.follower_watchers: dict[Watcher, None] = {}
+        self.consumer_watchers: dict[Watcher, None] = {}
+        self._lag_limit = host.config.replica_lag_time_max_ms / 1000
+
+    def apply(self, partition: Partition) -> None:
+        """T1-T4, T7. The log's settings must be those of the same image."""
+        if partition.partition_epoch <= self.partition.partition_epoch:
+            # An equal epoch is old news too, and would erase a proposal made since.
+            return
+        previous, self.partition = self.partition, partition
+        minimum = partition.required_in_sync(self.log.config.min_insync_replicas)
+        broker_id = self.host.config.node_id
+        if partition.leader != broker_id:
+            self.resign()
+        elif self.leadership is None or partition.leader_epoch != previous.leader_epoch:
+            now = self.host.clock.now()
+            self.leadership = Leadership(broker_id, partition, minimum, self.log.end_offset, now)
+        else:
+            self.leadership.adopt(partition, minimum)
+        self.stir_all()
+        if self.leadership is not None and partition.recovering:
+            self._propose(self.leadership, list(partition.isr))
+        self.advance_high_watermark()
+
+    def resign(self) -> None:
+        """P5. A follower's high watermark may later pass these offsets, over other records."""
+        self.leadership = None
+        self.purgatory.fail()
+
+    def retire(self) -> None:
+        self.partition = UNASSIGNED
+        self.resign()
+        self.stir_all()
+
+    def stir_all(self) -> None:
+        for watcher in (*self.follower_watchers, *self.consumer_watchers):
+            watcher.stir(wake=True)
+
+    def check_epoch(self, leader_epoch: int) -> ErrorCode:
+        current = self.partition.leader_epoch
+        if leader_epoch in (current, ANY_EPOCH):
+            return ErrorCode.NONE
+        older = leader_epoch < current
+        return ErrorCode.FENCED_LEADER_EPOCH if older else ErrorCode.UNKNOWN_LEADER_EPOCH
+
+    def check_leader(self, leader_epoch: int) -> ErrorCode:
+        error = self.check_epoch(leader_epoch)
+        return ErrorCode.NOT_LEADER_OR_FOLLOWER if not error and not self.leadership else error
+
+    def append_as_leader(self, header: Header, batch: memoryview) -> None:
+        stamp(header, batch, self.log.end_offset, self.partition.leader_epoch)
+        self.log.append((header,), batch)
+        for watcher in self.follower_watchers:
+            watcher.stir(wake=True)
+        self.advance_high_watermark()
+
+    def note_fetch(self, follower: Follower, position: int, now: float) -> None:
+        """F7."""
+        leadership = self.leadership
+        assert leadership is not None
+        follower.note_fetch(position, self.log.end_offset, now)
+        if (
+            follower.broker_id not in leadership.maximal_isr
+            and leadership.proposal is None
+            and leadership.may_join(follower, self.high_watermark)
+            and self.host.image.is_active(follower.broker_id, follower.broker_epoch)
+        ):
+            self._propose(leadership, [*self.partition.isr, follower.broker_id])
+        self.advance_high_watermark()
+
+    def drop_laggards(self) -> None:
+        """I2."""
+        leadership = self.leadership
+        if leadership is not None and leadership.proposal is None:
+            isr = leadership.in_sync(self.log.end_offset, self.host.clock.now() - self._lag_limit)
+            if len(isr) < len(self.partition.isr):
+                logger.warning("%s: shrinking the ISR %s to %s", self.name, self.partition.isr, isr)
+                self._propose(leadership, isr)
+        self.advance_high_watermark()
+
+    def install_isr(self, isr: tuple[int, ...], partition_epoch: int) -> None:
+        """I8: the controller accepted the pending proposal."""
+        assert self.leadership is not None
+        self.partition = replace(
+            self.partition, isr=isr, partition_epoch=partition_epoch, recovering=False
+        )
+        self.leadership.adopt(self.partition, self.leadership.minimum)
+        for watcher in self.follower_watchers:
+            watcher.stir(wake=False)
+        self.advance_high_watermark()
+
+    def advance_high_watermark(self) -> None:
+        if self.leadership is not None:
+            point = self.leadership.commit_point(self.log.end_offset, self._is_about_to_join)
+            if point > self.high_watermark:
+                self.set_high_watermark(point)
+
+    def set_high_watermark(self, offset: int) -> None:
+        self.high_watermark = offset
+        self.purgatory.release(offset)
+        for watcher in self.consumer_watchers:
+            watcher.stir(wake=True)
+        for watcher in self.follower_watchers:
+            watcher.stir(wake=False)
+
+    def follow_high_watermark(self, leaders: int) -> None:
+        """H4."""
+        offset = max(self.log.start_offset, min(leaders, self.log.end_offset))
+        if offset != self.high_watermark:
+            self.set_high_watermark(offset)
+
+    def _is_about_to_join(self, follower: Follower) -> bool:
+        lagging_before = self.host.clock.now() - self._lag_limit
+        caught_up = follower.is_caught_up(self.log.end_offset, lagging_before)
+        return caught_up and self.host.image.is_active(follower.broker_id, follower.broker_epoch)
+
+    def _propose(self, leadership: Leadership, isr: list[int]) -> None:
+        leadership.propose(isr, self.host.broker_epoch)
+        self.host.submit_proposal(self)
