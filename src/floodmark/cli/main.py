@@ -6,6 +6,8 @@ import typer
 
 from floodmark.cli.export import export
 from floodmark.cli.ingest import ingest
+from floodmark.cli.node import node
+from floodmark.cli.up import up
 from floodmark.errors import FloodmarkError, UsageError
 
 app = typer.Typer(
@@ -14,6 +16,8 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command()(up)
+app.command()(node)
 app.command()(ingest)
 app.command()(export)
 

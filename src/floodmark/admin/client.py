@@ -1,0 +1,77 @@
+"""Operator actions for code that is not asynchronous. They use only Kafka's public protocol."""
+
+import asyncio
+import threading
+from collections.abc import Coroutine, Mapping
+from typing import Any, Self, TypeVar
+
+from floodmark.admin import topics
+from floodmark.admin.connections import Connections
+from floodmark.admin.topics import PartitionDescription
+from floodmark.protocol.schema import Api, Request, Response
+from floodmark.runtime.real.network import RealNetwork
+
+__all__ = ["Admin", "PartitionDescription"]
+
+Result = TypeVar("Result")
+
+
+class Admin:
+    """Has an event loop of its own, so it also works where the caller's thread is running one."""
+
+    def __init__(self, bootstrap_servers: str, timeout: float = 30.0) -> None:
+        self.connections = Connections(RealNetwork(), bootstrap_servers)
+        self._timeout = timeout
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, name="admin", daemon=True)
+        self._thread.start()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        async def hang_up() -> None:
+            self.connections.close()
+            await self._loop.shutdown_default_executor()
+
+        if not self._loop.is_closed():
+            self.run(hang_up())
+            self._loop.call_soon_threadsafe(self._loop.stop)
+            self._thread.join()
+            self._loop.close()
+
+    def run(self, action: Coroutine[Any, Any, Result]) -> Result:
+        running = asyncio.run_coroutine_threadsafe(action, self._loop)
+        try:
+            return running.result()
+        finally:
+            running.cancel()
+
+    def request(self, api: Api[Request, Response], request: Request) -> Response:
+        """Ask any broker."""
+        return self.run(self.connections.request_anywhere(api, request, self._timeout))
+
+    def describe_topic(self, name: str) -> list[PartitionDescription] | None:
+        return self.run(topics.describe_topic(self.connections, name))
+
+    def create_topic(
+        self,
+        name: str,
+        partitions: int | None = None,
+        *,
+        settings: Mapping[str, str] | None = None,
+        exist_ok: bool = False,
+    ) -> None:
+        """Return once the leader of every partition answers."""
+        self.run(
+            topics.create_topic(
+                self.connections, name, partitions, settings or {}, exist_ok, self._timeout
+            )
+        )
+
+    def offsets(self, name: str) -> list[range]:
+        """Return the readable offsets of each partition, waiting through elections."""
+        return self.run(topics.offsets(self.connections, name, self._timeout))

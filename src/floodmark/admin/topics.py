@@ -1,0 +1,149 @@
+"""Creating topics, and finding out where they stand."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from typing import TypeVar
+
+from floodmark.admin.connections import Connections
+from floodmark.config.settings import INT_MAX
+from floodmark.errors import FloodmarkError, UsageError
+from floodmark.metadata.names import check_topic_name
+from floodmark.network.client import Unreachable
+from floodmark.protocol.errors import ErrorCode, Refusal, error_name
+from floodmark.protocol.messages import create_topics, list_offsets, metadata
+from floodmark.runtime.tasks import Backoff
+
+REQUEST_TIMEOUT = 10.0
+LATEST, EARLIEST = -1, -2
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True, order=True, slots=True)
+class PartitionDescription:
+    index: int
+    leader: int
+    leader_epoch: int
+    replicas: tuple[int, ...]
+    isr: tuple[int, ...]
+
+
+class NotYet(Exception):
+    """The cluster is between two states. The message says what is missing."""
+
+
+async def patiently(attempt: Callable[[], Awaitable[Result]], timeout: float) -> Result:
+    loop, backoff = asyncio.get_running_loop(), Backoff(0.005, 0.2)
+    deadline = loop.time() + timeout
+    while True:
+        try:
+            return await attempt()
+        except (NotYet, Unreachable) as error:
+            if loop.time() >= deadline:
+                raise FloodmarkError(f"gave up after {timeout:g} s: {error}") from None
+        await asyncio.sleep(backoff.next())
+
+
+def _check_name(name: str) -> None:
+    try:
+        check_topic_name(name)
+    except Refusal as refusal:
+        raise UsageError(str(refusal)) from None
+
+
+async def describe_topic(connections: Connections, name: str) -> list[PartitionDescription] | None:
+    _check_name(name)
+    request = metadata.MetadataRequest(
+        topics=[metadata.MetadataRequestTopic(name=name)], allow_auto_topic_creation=False
+    )
+    [topic] = (await connections.request_anywhere(metadata.API, request, REQUEST_TIMEOUT)).topics
+    if topic.error_code == ErrorCode.UNKNOWN_TOPIC_OR_PARTITION:
+        return None
+    if topic.error_code:
+        raise FloodmarkError(f"cannot describe topic {name}: {error_name(topic.error_code)}")
+    return sorted(
+        PartitionDescription(
+            each.partition_index,
+            each.leader_id,
+            each.leader_epoch,
+            tuple(each.replica_nodes),
+            tuple(each.isr_nodes),
+        )
+        for each in topic.partitions
+    )
+
+
+async def create_topic(
+    connections: Connections,
+    name: str,
+    partitions: int | None,
+    settings: Mapping[str, str],
+    exist_ok: bool,
+    timeout: float,
+) -> None:
+    _check_name(name)
+    if partitions is not None and not 1 <= partitions <= INT_MAX:
+        raise UsageError(f"a topic cannot have {partitions} partitions")
+    wanted = create_topics.CreatableTopic(
+        name=name,
+        num_partitions=partitions or -1,
+        replication_factor=-1,
+        configs=[
+            create_topics.CreatableTopicConfig(name=key, value=settings[key]) for key in settings
+        ],
+    )
+    request = create_topics.CreateTopicsRequest(topics=[wanted], timeout_ms=round(timeout * 1000))
+    response = await connections.request_anywhere(
+        create_topics.API, request, timeout + REQUEST_TIMEOUT
+    )
+    [result] = response.topics
+    if result.error_code and not (exist_ok and result.error_code == ErrorCode.TOPIC_ALREADY_EXISTS):
+        reason = result.error_message or error_name(result.error_code)
+        raise FloodmarkError(f"cannot create topic {name}: {reason}")
+
+    async def leaders_answer() -> None:
+        if (described := await describe_topic(connections, name)) is None:
+            raise NotYet(f"topic {name} has not appeared")
+        await _list_offsets(connections, name, described, EARLIEST)
+
+    await patiently(leaders_answer, timeout)
+
+
+async def offsets(connections: Connections, name: str, timeout: float) -> list[range]:
+    async def attempt() -> list[range]:
+        if (described := await describe_topic(connections, name)) is None:
+            raise FloodmarkError(f"there is no topic {name}")
+        starts = await _list_offsets(connections, name, described, EARLIEST)
+        ends = await _list_offsets(connections, name, described, LATEST)
+        return [range(starts[each.index], ends[each.index]) for each in described]
+
+    return await patiently(attempt, timeout)
+
+
+async def _list_offsets(
+    connections: Connections, name: str, partitions: list[PartitionDescription], timestamp: int
+) -> dict[int, int]:
+    by_leader: dict[int, list[list_offsets.ListOffsetsPartition]] = {}
+    for each in partitions:
+        if each.leader not in connections.brokers:
+            raise NotYet(f"{name}-{each.index} has no leader")
+        by_leader.setdefault(each.leader, []).append(
+            list_offsets.ListOffsetsPartition(
+                partition_index=each.index,
+                current_leader_epoch=each.leader_epoch,
+                timestamp=timestamp,
+            )
+        )
+    found, brokers = {}, connections.brokers
+    for leader, wanted in by_leader.items():
+        topic = list_offsets.ListOffsetsTopic(name=name, partitions=wanted)
+        request = list_offsets.ListOffsetsRequest(replica_id=-1, topics=[topic])
+        response = await connections.request_at(
+            brokers[leader], list_offsets.API, request, REQUEST_TIMEOUT
+        )
+        for answer in response.topics[0].partitions:
+            if answer.error_code:
+                raise NotYet(f"{name}-{answer.partition_index}: {error_name(answer.error_code)}")
+            found[answer.partition_index] = answer.offset
+    return found

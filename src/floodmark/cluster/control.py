@@ -1,0 +1,10 @@
+"""The words that a node process and its parent exchange, a line each, over a socket pair."""
+
+READY = "ready"
+BROKER_STOPPED = "broker-stopped"
+FAILED = "failed: "
+
+STOP_BROKER = "stop-broker"
+STOP = "stop"
+STOP_ALONE = "stop-alone"
+"""Stop cleanly, without waiting for a controller: there is none to be had."""
