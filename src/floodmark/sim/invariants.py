@@ -1,0 +1,179 @@
+"""S3-S8: checked after every turn of every node."""
+
+from dataclasses import dataclass, field
+
+from floodmark.config.topic import TopicConfig
+from floodmark.metadata.image import Changes
+from floodmark.metadata.records import Partition
+from floodmark.protocol.ids import PartitionKey
+from floodmark.replication.replica import Replica
+from floodmark.sim.history import Batch, Committed, LogCopy, Violation
+from floodmark.sim.machine import Machine
+from floodmark.sim.quorum_checks import QuorumChecks
+
+
+@dataclass(slots=True)
+class PartitionHistory:
+    committed: Committed = field(default_factory=Committed)
+    copies: dict[int, LogCopy] = field(default_factory=dict)
+    written: dict[tuple[int, int], Batch] = field(default_factory=dict)
+    """By offset and leader epoch."""
+    acknowledged_offset: int = 0
+    smallest_minimum: int | None = None
+    """None until the ISR has first been large enough."""
+
+
+class Invariants:
+    def __init__(self, machines: dict[int, Machine], node_defaults: TopicConfig) -> None:
+        self.quorum = QuorumChecks(node_defaults)
+        self.image = self.quorum.view.image
+        self.within_budget = True
+        """S5-S8 hold only while fewer than min.insync.replicas replicas are damaged at once."""
+        self.waived: set[str] = set()
+        self._histories: dict[PartitionKey, PartitionHistory] = {}
+        self._machines = machines
+        self._losses_before: dict[bytes, int] = {}
+        self._seen: dict[tuple[int, PartitionKey], object] = {}
+        self._outdated: dict[PartitionKey, None] = {}
+        self.quorum.view.listeners.append(self._note_changes)
+
+    def history(self, key: PartitionKey) -> PartitionHistory:
+        return self._histories.get(key) or self._histories.setdefault(key, PartitionHistory())
+
+    def registered_since_last_loss(self, broker_id: int) -> bool:
+        broker = self.image.brokers.get(broker_id)
+        losses = self._machines[broker_id].losses
+        return broker is not None and self._losses_before.get(broker.incarnation) == losses
+
+    def check(self, machine: Machine) -> None:
+        node = machine.node
+        if node is None or node.quorum is None:
+            return
+        if node.broker is not None and not node.broker.halted:
+            self._losses_before.setdefault(node.broker.incarnation, machine.losses)
+            if node.broker.recovered:
+                self._check_broker(machine)
+        self.quorum.check(node.quorum)
+        outdated, self._outdated = self._outdated, {}
+        for key in outdated:
+            if (partition := self.image.partition(key)) is not None:
+                self._check_leader(key, partition)
+                if self.within_budget:
+                    self._check_copies(key, partition)
+
+    def acknowledged(self, key: PartitionKey, offset: int, checksum: int, floor: int) -> None:
+        """An acks=all write succeeded. Those acknowledged before it was sent end at `floor`."""
+        history = self.history(key)
+        batch = history.committed.holding(offset)
+        if batch is None or (batch.base_offset, batch.checksum) != (offset, checksum):
+            self._break("S8", key, f"acknowledged a write at {offset}, but committed {batch} there")
+        elif offset < floor:
+            self._break("S8", key, f"put a write at {offset}, before an earlier one")
+        else:
+            history.acknowledged_offset = max(history.acknowledged_offset, batch.end_offset)
+
+    def consumed(self, key: PartitionKey, batch: Batch) -> None:
+        if self.history(key).committed.holding(batch.base_offset) != batch:
+            self._break("S8", key, f"gave a consumer {batch}, which is not committed")
+
+    def _break(self, invariant: str, key: PartitionKey, detail: str) -> None:
+        if invariant not in self.waived and (self.within_budget or invariant in ("S3", "S4")):
+            topic = self.image.topics.get(key[0])
+            raise Violation(
+                invariant, f"{topic.name if topic else 'a deleted topic'}-{key[1]} {detail}"
+            )
+
+    def _note_changes(self, changes: Changes) -> None:
+        self._outdated.update(changes.partitions)
+        if changes.brokers:
+            self._outdated.update(dict.fromkeys(self._histories))
+
+    def _check_broker(self, machine: Machine) -> None:
+        assert machine.node is not None and machine.node.broker is not None
+        broker = machine.node.broker
+        logs, replicas, node_id = broker.store.logs, machine.replicas, machine.node_id
+        if self._seen.get((node_id, (b"", 0))) != (broker, len(logs)):
+            self._seen[node_id, (b"", 0)] = (broker, len(logs))
+            for key, history in self._histories.items():
+                if key not in logs and node_id in history.copies:
+                    del history.copies[node_id]
+                    self._outdated[key] = None
+        for key, log in logs.items():
+            replica = replicas.get(key)
+            state: tuple[object, ...] = (log, log.start_offset, log.end_offset, log.truncations)
+            if replica is not None:
+                leadership = replica.leadership
+                state += (
+                    replica.high_watermark,
+                    replica.partition,
+                    leadership and leadership.maximal_isr,
+                )
+            if self._seen.get((node_id, key)) == state:
+                continue
+            self._seen[node_id, key], self._outdated[key] = state, None
+            history = self.history(key)
+            if node_id not in history.copies or history.copies[node_id].log is not log:
+                history.copies[node_id] = LogCopy(log)
+            for batch in history.copies[node_id].refresh():
+                if (
+                    history.written.setdefault((batch.base_offset, batch.leader_epoch), batch)
+                    != batch
+                ):
+                    self._break("S3", key, f"has two batches at one offset and epoch: {batch}")
+            if replica is not None:
+                self._check_replica(node_id, replica, history)
+
+    def _check_replica(self, node_id: int, replica: Replica, history: PartitionHistory) -> None:
+        key, copy, committed = replica.key, history.copies[node_id], history.committed
+        high_watermark = replica.high_watermark
+        if not copy.start_offset <= high_watermark <= copy.end_offset:
+            span = f"{copy.start_offset} to {copy.end_offset}"
+            self._break(
+                "S3", key, f"on {node_id} has high watermark {high_watermark} outside {span}"
+            )
+        for batch in copy.between(copy.verified_offset, high_watermark):
+            if replica.leadership is not None and batch.base_offset == committed.end_offset:
+                committed.add(batch)
+                if batch.sequence[0] >= 0 and batch.sequence in committed.sequences:
+                    self._break("S8", key, f"committed {batch} twice")
+                committed.sequences.add(batch.sequence)
+            elif committed.holding(batch.base_offset) != batch:
+                self._break("S6", key, f"on {node_id} counts {batch} as committed, which it is not")
+        copy.verified_offset = high_watermark
+
+    def _check_leader(self, key: PartitionKey, partition: Partition) -> None:
+        machine = self._machines.get(partition.leader)
+        replica = machine.replicas.get(key) if machine else None
+        if replica is None or replica.leadership is None:
+            return
+        if replica.partition.leader_epoch != partition.leader_epoch:
+            return
+        leadership, end = replica.leadership, self.history(key).committed.end_offset
+        electable = {*partition.isr, *partition.elr}
+        if not leadership.under_minimum and not electable <= set(leadership.maximal_isr):
+            awaited = list(leadership.maximal_isr)
+            self._break(
+                "S4", key, f"could elect {sorted(electable)}, but its leader awaits {awaited}"
+            )
+        if leadership.start_offset <= replica.high_watermark < end:
+            self._break("S8", key, f"would give {replica.high_watermark} as latest, not {end}")
+
+    def _check_copies(self, key: PartitionKey, partition: Partition) -> None:
+        history = self.history(key)
+        committed = history.committed
+        listed = partition.isr + partition.elr + partition.last_known_elr
+        known = [each for each in listed if self.registered_since_last_loss(each)]
+        complete = [each for each in known if committed.is_held_by(history.copies.get(each))]
+        for member in partition.isr + partition.elr:
+            if member in known and member not in complete:
+                detail = f"could elect {member}, which lacks records below {committed.end_offset}"
+                self._break("S5", key, f"{detail}: {partition}")
+        if committed.batches and not complete:
+            self._break("S7", key, f"lists no replica that has every committed record: {partition}")
+
+        config = self.image.config_of(self.image.topics[key[0]])
+        minimum = partition.required_in_sync(config.min_insync_replicas)
+        if history.smallest_minimum is not None or len(partition.isr) >= minimum:
+            history.smallest_minimum = min(minimum, history.smallest_minimum or minimum)
+            if len(listed) < history.smallest_minimum:
+                self._break("S7", key, f"lists fewer than {history.smallest_minimum}: {partition}")

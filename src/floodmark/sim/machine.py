@@ -1,0 +1,102 @@
+"""A simulated host that runs one production node, and the ways in which it can fail."""
+
+import asyncio
+from collections.abc import Callable
+from random import Random
+
+from floodmark.config.node import NodeConfig
+from floodmark.errors import FloodmarkError
+from floodmark.node.node import Node
+from floodmark.protocol.ids import PartitionKey
+from floodmark.replication.replica import Replica
+from floodmark.runtime.world import World
+from floodmark.sim.disk import Drive, SimulatedDisk
+from floodmark.sim.loop import ProcessLoop
+from floodmark.sim.network import Fabric, Hold, SimulatedNetwork
+
+
+def host_of(node_id: int) -> str:
+    return f"node{node_id}"
+
+
+class Machine:
+    def __init__(
+        self,
+        config: NodeConfig,
+        fabric: Fabric,
+        on_error: Callable[[BaseException], None],
+        after_turn: Callable[["Machine"], None],
+    ) -> None:
+        self.config = config
+        self.node_id = config.node_id
+        self.host = host_of(config.node_id)
+        self.drive = Drive(fabric.scheduler.random, fabric.note)
+        self.clock_rate = 1.0
+        self.node: Node | None = None
+        self.losses = 0
+        """How often it may have lost data."""
+        self.failure: FloodmarkError | None = None
+        """Why the node last stopped of its own accord."""
+        self._fabric = fabric
+        self._on_error = on_error
+        self._after_turn = after_turn
+        self._darkness: Hold | None = None
+
+    @property
+    def ready(self) -> bool:
+        return self.node is not None and self.node.ready
+
+    @property
+    def replicas(self) -> dict[PartitionKey, Replica]:
+        broker = self.node and self.node.broker
+        return broker.replicas.replicas if broker and broker.replicas and not broker.halted else {}
+
+    def start(self) -> None:
+        assert self.node is None
+        if self._darkness is not None:
+            self._fabric.release(self._darkness)
+        self.failure = self._darkness = None
+        scheduler = self._fabric.scheduler
+        self.loop = ProcessLoop(scheduler, self._on_error, self._turned, clock_rate=self.clock_rate)
+        self._network = SimulatedNetwork(self._fabric, self.host, self.loop)
+        self._disk = SimulatedDisk(self.drive)
+        random = Random(scheduler.random.getrandbits(64))
+        self.node = Node(World(self.loop, random, self._network, self._disk), self.config)
+        self._main: asyncio.Task[None] = self.loop.create_task(self.node.run())
+
+    def stop(self) -> None:
+        """Begin a clean stop. `node` is None once it is over."""
+        assert self.node is not None
+        self.loop.call_soon(self.node.stop)
+
+    def kill(self) -> None:
+        self._end(silently=False)
+
+    def power_off(self, *, torn: bool = True) -> None:
+        self._end(silently=True)
+        self.drive.lose_power(torn=torn)
+        self.losses += 1
+        if self._darkness is None:
+            self._darkness = self._fabric.hold(lambda packet: packet.destination == self.host)
+
+    def wipe(self) -> None:
+        self.kill()
+        self.drive.wipe()
+        self.losses += 1
+
+    def _end(self, *, silently: bool) -> None:
+        if self.node is not None:
+            self.node = None
+            self._disk.revoke()
+            self._network.revoke(silently=silently)
+            self.loop.end()
+
+    def _turned(self) -> None:
+        self._after_turn(self)
+        if self._main.done():
+            error = self._main.exception()
+            self.kill()
+            if isinstance(error, FloodmarkError):
+                self.failure = error
+            elif error is not None:
+                self._on_error(error)

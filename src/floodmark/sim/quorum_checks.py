@@ -1,0 +1,87 @@
+"""S1 and S2: the committed metadata, as no single node can vouch for it."""
+
+from floodmark.config.topic import TopicConfig
+from floodmark.metadata.image import Changes, Image
+from floodmark.metadata.records import NO_LEADER, Partition
+from floodmark.metadata.view import MetadataView
+from floodmark.protocol.ids import PartitionKey
+from floodmark.raft.quorum import Quorum
+from floodmark.sim.history import Committed, LogCopy, Violation
+
+
+class QuorumChecks:
+    def __init__(self, node_defaults: TopicConfig) -> None:
+        self.view = MetadataView(node_defaults)
+        """Follows the furthest commit point of any node, one batch at a time."""
+        self.leaders: dict[int, int] = {}
+        self._committed = Committed()
+        self._copies: dict[int, LogCopy] = {}
+        self._previous: dict[PartitionKey, Partition] = {}
+        self.view.listeners.append(self._check_partitions)
+
+    def check(self, quorum: Quorum) -> None:
+        state, node_id, committed = quorum.state, quorum.state.node_id, self._committed
+        copy = self._copies.get(node_id)
+        if copy is None or copy.log is not quorum.log:
+            copy = self._copies[node_id] = LogCopy(quorum.log)
+        if state.term is not None and self.leaders.get(state.epoch) != node_id:
+            if state.epoch in self.leaders:
+                raise Violation(
+                    "S1", f"{self.leaders[state.epoch]} and {node_id} both lead epoch {state.epoch}"
+                )
+            self.leaders[state.epoch] = node_id
+            copy.refresh()
+            superseded = committed.batches and committed.batches[-1].leader_epoch > state.epoch
+            if not superseded and not committed.is_held_by(copy):
+                raise Violation(
+                    "S1", f"{node_id} leads epoch {state.epoch} without all committed metadata"
+                )
+        if state.commit_offset <= copy.verified_offset:
+            return
+        copy.refresh()
+        for batch in copy.between(copy.verified_offset, state.commit_offset):
+            if batch.base_offset == committed.end_offset:
+                committed.add(batch)
+                found = quorum.log.read(batch.base_offset, batch.end_offset, 0, overshoot=True)
+                assert found is not None
+                self.view.apply(found.read())
+            elif committed.holding(batch.base_offset) != batch:
+                raise Violation("S1", f"{node_id} committed other metadata at {batch.base_offset}")
+        copy.verified_offset = state.commit_offset
+        self._check_image(node_id, quorum.view.image)
+
+    def _check_image(self, node_id: int, image: Image) -> None:
+        truth = self.view.image
+        if image.end_offset == truth.end_offset and (
+            (image.brokers, image.topics, image.settings)
+            != (truth.brokers, truth.topics, truth.settings)
+        ):
+            raise Violation("S1", f"{node_id} has another image at offset {image.end_offset}")
+
+    def _check_partitions(self, _: Changes) -> None:
+        image = self.view.image
+        active = image.active_brokers()
+        for topic, index, partition in image.all_partitions():
+            minimum = partition.required_in_sync(image.config_of(topic).min_insync_replicas)
+            previous = self._previous.get((topic.topic_id, index), partition)
+            self._previous[topic.topic_id, index] = partition
+            if problem := _flaw(partition, previous, minimum, active):
+                raise Violation("S2", f"{topic.name}-{index} {problem}: {partition}")
+
+
+def _flaw(partition: Partition, previous: Partition, minimum: int, active: frozenset[int]) -> str:
+    listed = partition.isr + partition.elr + partition.last_known_elr
+    if len(set(listed)) < len(listed) or not set(listed) <= set(partition.replicas):
+        return "lists a broker twice, or one that is no replica"
+    if len(partition.isr) >= minimum and len(listed) > len(partition.isr):
+        return "keeps eligible replicas beside a sufficient ISR"
+    if not active.issuperset(partition.isr):
+        return "has an inactive broker in its ISR"
+    if partition.isr if partition.leader == NO_LEADER else partition.leader not in partition.isr:
+        return "has a leader and an ISR that do not match"
+    if partition != previous and (
+        partition.partition_epoch <= previous.partition_epoch
+        or partition.leader_epoch < previous.leader_epoch + (partition.leader != previous.leader)
+    ):
+        return "changed without raising its epochs"
+    return ""

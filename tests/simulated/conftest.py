@@ -1,0 +1,33 @@
+from contextlib import ExitStack
+
+import pytest
+
+from tests.support.scenario import Scenario
+
+
+@pytest.fixture
+def simulate():
+    """Start a simulated cluster. The voter runs apart, unless a test lists brokers as voters."""
+    with ExitStack() as running:
+
+        def start(brokers=(1, 2, 3), voters=(9,), seed=0, started=True, **settings):
+            named = {name.replace("_", "."): str(value) for name, value in settings.items()}
+            sim = running.enter_context(Scenario(seed, brokers, voters, named))
+            # pytest shows this only for a test that failed.
+            running.callback(lambda: print(sim.story()))
+            if started:
+                sim.start()
+            return sim
+
+        yield start
+
+
+@pytest.fixture
+def sim(simulate):
+    return simulate()
+
+
+@pytest.fixture
+def orders(sim):
+    """Replicas [1, 2, 3], led by 1, with min.insync.replicas=2."""
+    return sim.create_partition()

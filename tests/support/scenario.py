@@ -1,0 +1,244 @@
+"""The vocabulary of scripted scenarios on the simulator."""
+
+from floodmark.protocol import messages
+from floodmark.protocol.batch import read_records, split_batches
+from floodmark.protocol.messages.create_topics import (
+    CreatableReplicaAssignment,
+    CreatableTopic,
+    CreatableTopicConfig,
+    CreateTopicsRequest,
+)
+from floodmark.protocol.messages.list_offsets import (
+    ListOffsetsPartition,
+    ListOffsetsRequest,
+    ListOffsetsTopic,
+)
+from floodmark.sim.clients import BROKER_PORT, CONTROLLER_PORT
+from floodmark.sim.machine import host_of
+from floodmark.sim.network import Kind
+from floodmark.sim.simulation import CLIENT_HOST, Simulation
+
+ALL = -1
+
+
+def stored_values(log):
+    return [
+        record.value
+        for segment in log.segments
+        for header, batch in split_batches(segment.file.read(0, segment.size))
+        for record in read_records(header, batch)
+        if record.offset >= log.start_offset
+    ]
+
+
+class Scenario(Simulation):
+    def create_topic(self, name, *assignment, **settings):
+        """Return the topic's partitions. Settings are spelt with underscores."""
+        topic = CreatableTopic(
+            name=name,
+            num_partitions=-1,
+            replication_factor=-1,
+            assignments=[
+                CreatableReplicaAssignment(partition_index=index, broker_ids=replicas)
+                for index, replicas in enumerate(assignment)
+            ],
+            configs=[
+                CreatableTopicConfig(name=key.replace("_", "."), value=str(value))
+                for key, value in settings.items()
+            ],
+        )
+        [result] = self.ask(messages.CREATE_TOPICS, CreateTopicsRequest(topics=[topic])).topics
+        assert not result.error_code, result.error_message
+        partitions = [Handle(self, name, (result.topic_id, n)) for n in range(len(assignment))]
+        self.run_until(
+            lambda: all(each.replica(broker) for each in partitions for broker in each.state.isr)
+        )
+        return partitions
+
+    def create_partition(self, replicas=(1, 2, 3), min_isr=2, name="orders", **settings):
+        return self.create_topic(name, replicas, min_insync_replicas=min_isr, **settings)[0]
+
+    def send(self, broker, api, request, version=None, timeout=100):
+        async def once():
+            client = self.new_client()
+            try:
+                return await client.request(broker, api, request, timeout, version)
+            finally:
+                client.close()
+
+        return self.spawn(once())
+
+    def ask(self, api, request, broker=None, version=None):
+        broker = broker or next(each for each in self.brokers if self.machines[each].ready)
+        return self.finish(self.send(broker, api, request, version))
+
+    def hold(self, source=None, destination=None, api=None, port=None, *, requests=None):
+        """Hold back matching packets until `release`."""
+        return self.fabric.hold(
+            lambda packet: (
+                (source is None or packet.source == host_of(source))
+                and (destination is None or packet.destination == host_of(destination))
+                and (api is None or packet.api_key == api.key)
+                and (port is None or packet.port == port)
+                and (requests is None or packet.is_request == requests)
+            )
+        )
+
+    def hold_fetches(self, follower):
+        return self.hold(follower, api=messages.FETCH, port=BROKER_PORT, requests=True)
+
+    def hold_fetch_replies(self, follower):
+        return self.hold(None, follower, messages.FETCH, BROKER_PORT, requests=False)
+
+    def hold_metadata(self, broker):
+        return self.hold(None, broker, messages.FETCH, CONTROLLER_PORT, requests=False)
+
+    def isolate(self, node_id):
+        """Cut a node off from its peers, but not from clients."""
+        host = host_of(node_id)
+        return self.fabric.hold(
+            lambda packet: (
+                host in (packet.source, packet.destination)
+                and CLIENT_HOST not in (packet.source, packet.destination)
+                and packet.source != packet.destination
+            )
+        )
+
+    def silence(self, broker):
+        """Hold a broker's heartbeats until it is fenced."""
+        rule = self.hold(broker, api=messages.BROKER_HEARTBEAT, requests=True)
+        self.run_until(lambda: self.image.brokers[broker].fenced)
+        return rule
+
+    def release(self, *rules):
+        for rule in rules:
+            self.fabric.release(rule)
+
+    def lose(self, rule):
+        """Release a rule, but let what it holds never arrive."""
+        for packet in self.fabric.held(rule):
+            packet.sender.in_flight.clear()
+            packet.sender.close()
+            packet.sender.peer.close()
+            packet.sender.transmit(Kind.CLOSE)
+        self.fabric.release(rule)
+
+    def keep_holding(self, rule):
+        """Replace a rule by one that holds only the packets that it has caught so far."""
+        caught = self.fabric.held(rule)
+        assert caught
+        narrower = self.fabric.hold(lambda packet: packet in caught)
+        self.release(rule)
+        return narrower
+
+    def restart(self, *node_ids):
+        for node_id in node_ids:
+            self.machines[node_id].start()
+        self.run_until(lambda: all(self.machines[each].ready for each in node_ids))
+
+    def stop(self, node_id):
+        self.machines[node_id].stop()
+        self.run_until(lambda: self.machines[node_id].node is None)
+
+    def crash(self, broker):
+        self.machines[broker].kill()
+        self.run_until(lambda: self.image.brokers[broker].fenced)
+
+    def quorum(self, node_id):
+        return self.machines[node_id].node.quorum
+
+    def said(self, text):
+        return any(text in event for _, event in self.timeline)
+
+
+class Handle:
+    """One partition."""
+
+    def __init__(self, sim, name, key):
+        self.sim, self.name, self.key = sim, name, key
+
+    @property
+    def state(self):
+        return self.sim.image.partition(self.key)
+
+    @property
+    def summary(self):
+        """Leader, ISR, leader epoch and partition epoch."""
+        state = self.state
+        return state.leader, set(state.isr), state.leader_epoch, state.partition_epoch
+
+    def replica(self, broker):
+        return self.sim.machines[broker].replicas.get(self.key)
+
+    def leads(self, broker):
+        replica = self.replica(broker)
+        return bool(replica and replica.leadership and replica.partition == self.state)
+
+    def values_on(self, broker):
+        return stored_values(self.replica(broker).log)
+
+    def send(self, *values, to=None, acks=ALL, timeout=100, producer=-1, sequence=-1, batch=None):
+        async def once():
+            client = self.sim.new_client()
+            records = batch or client.batch(values, producer, sequence)
+            try:
+                return await client.produce(broker, self.key, records, acks, timeout, floor)
+            finally:
+                client.close()
+
+        broker, floor = to or self.state.leader, 0 if batch else None
+        return self.sim.spawn(once())
+
+    def write(self, *values, **options):
+        if "to" not in options:
+            self.sim.run_until(lambda: self.state.leader > 0 and self.leads(self.state.leader))
+        return self.sim.finish(self.send(*values, **options))
+
+    def commit(self, *values):
+        written = self.write(*values)
+        assert written.acknowledged
+        return written.offset
+
+    def fetch(self, offset, broker=None, wait=0):
+        client = self.sim.new_client()
+        return self.sim.spawn(client.fetch(broker or self.state.leader, self.key, offset, wait))
+
+    def consume_all(self, offset=0):
+        values = []
+        while found := self.sim.finish(self.fetch(offset + len(values)))[1]:
+            values += [value for _, value in found]
+        return values
+
+    def list_offset(self, timestamp, version=None, broker=None):
+        wanted = ListOffsetsPartition(partition_index=self.key[1], timestamp=timestamp)
+        topics = [ListOffsetsTopic(name=self.name, partitions=[wanted])]
+        request = ListOffsetsRequest(replica_id=-1, topics=topics)
+        response = self.sim.ask(
+            messages.LIST_OFFSETS, request, broker or self.state.leader, version
+        )
+        return response.topics[0].partitions[0]
+
+    def await_isr(self, *members):
+        self.sim.run_until(lambda: set(self.state.isr) == set(members))
+
+    def push_out(self, follower):
+        """Hold a follower's fetches until the leader has dropped it for lagging."""
+        rule = self.sim.hold_fetches(follower)
+        self.sim.run_until(lambda: self.sim.fabric.held(rule))
+        assert self.write(b"lag", acks=1).acknowledged
+        self.sim.run_until(lambda: follower not in self.state.isr and self.leads(self.state.leader))
+        return rule
+
+    def await_agreement(self):
+        """Wait for a full ISR, and return the values that every replica then has."""
+
+        def agreed():
+            replicas = [self.replica(broker) for broker in self.state.replicas]
+            if set(self.state.isr) != set(self.state.replicas) or not all(replicas):
+                return False
+            ends = {end for each in replicas for end in (each.high_watermark, each.log.end_offset)}
+            return len(ends) == 1 and all(each.partition == self.state for each in replicas)
+
+        self.sim.run_until(agreed)
+        [values] = {tuple(self.values_on(broker)) for broker in self.state.replicas}
+        return list(values)
