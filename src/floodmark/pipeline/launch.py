@@ -141,7 +141,6 @@ def _launch_jvm(configuration: SparkConf, log_path: Path) -> Any:
 
 
 def _end_jvm(gateway: Any) -> None:
-    gateway.close()
     # PySpark would otherwise hand the dead JVM to the next session in this process.
     SparkContext._gateway = SparkContext._jvm = None
     # The JVM ends when its input closes, which also covers kill -9 of this process.
@@ -151,6 +150,8 @@ def _end_jvm(gateway: Any) -> None:
     except subprocess.TimeoutExpired:
         gateway.proc.kill()
         gateway.proc.wait()
+    # Only now: a thread that serves `foreachBatch` holds its connection until the JVM hangs up.
+    gateway.close()
 
 
 def _session(gateway: Any) -> SparkSession:
