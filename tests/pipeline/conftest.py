@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pytest
 from pyspark.sql import SparkSession
 
-import floodmark
+from floodmark import Cluster
 from floodmark.pipeline.launch import running_spark
 
 
@@ -18,6 +18,6 @@ def spark() -> Iterator[SparkSession]:
 
 
 @pytest.fixture(scope="package")
-def cluster() -> Iterator["floodmark.Cluster"]:
-    with floodmark.Cluster() as running:
+def cluster() -> Iterator[Cluster]:
+    with Cluster() as running:
         yield running
