@@ -1,0 +1,38 @@
+# Every target sets up what it needs in a local virtual environment.
+PYTHON ?= python3
+ENVIRONMENT ?= .venv
+BIN := $(ENVIRONMENT)/bin
+INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
+INPUTS := pyproject.toml setup.py constraints.txt $(wildcard src/floodmark/protocol/record_walk.*)
+INPUTS := $(filter-out %.so,$(INPUTS))
+
+.PHONY: demo test test-all lint bench java
+
+demo: $(ENVIRONMENT)/installed-demo java
+	$(BIN)/python examples/flights.py
+
+test: $(ENVIRONMENT)/installed-dev java
+	$(BIN)/pytest -m "not full"
+
+test-all: $(ENVIRONMENT)/installed-dev java
+	$(BIN)/pytest
+
+lint: $(ENVIRONMENT)/installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(ENVIRONMENT)/installed-dev java
+	$(BIN)/python -m benchmarks
+
+java: | $(BIN)/pip
+	@sh tools/ensure_java.sh $(ENVIRONMENT)
+
+$(ENVIRONMENT)/installed-%: $(INPUTS) | $(BIN)/pip
+	$(INSTALL) --editable '.[$*]'
+	@touch $@
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Floodmark needs Python 3.11 or later: try make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(ENVIRONMENT)

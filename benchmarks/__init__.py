@@ -1,0 +1,1 @@
+"""Measures Floodmark beside Apache Kafka, in one run."""
