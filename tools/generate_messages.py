@@ -16,9 +16,13 @@ from pathlib import Path
 from typing import Any
 
 REQUESTS = """
-    AllocateProducerIds AlterPartition ApiVersions BeginQuorumEpoch BrokerHeartbeat
-    BrokerRegistration CreateTopics DeleteTopics DescribeCluster DescribeQuorum EndQuorumEpoch
-    Fetch FindCoordinator InitProducerId ListOffsets Metadata OffsetForLeaderEpoch Produce Vote
+    AllocateProducerIds AlterConfigs AlterPartition AlterPartitionReassignments ApiVersions
+    BeginQuorumEpoch BrokerHeartbeat BrokerRegistration CreatePartitions CreateTopics
+    DeleteRecords DeleteTopics DescribeCluster DescribeConfigs DescribeLogDirs DescribeQuorum
+    DescribeTopicPartitions ElectLeaders EndQuorumEpoch Fetch FetchSnapshot FindCoordinator
+    IncrementalAlterConfigs InitProducerId ListConfigResources ListOffsets
+    ListPartitionReassignments Metadata OffsetForLeaderEpoch Produce UnregisterBroker
+    UpdateFeatures Vote
 """
 TARGET = Path(__file__).parent.parent / "src/floodmark/protocol/messages"
 LATEST = 0x7FFF

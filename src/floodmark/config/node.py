@@ -12,6 +12,7 @@ from floodmark.config.endpoints import (
     parse_voters,
 )
 from floodmark.config.settings import (
+    LONG_MAX,
     boolean,
     declared,
     integer,
@@ -26,6 +27,7 @@ from floodmark.errors import UsageError
 from floodmark.runtime.world import Address
 
 MEBIBYTE = 1024 * 1024
+RACK_AWARE_SELECTOR = "org.apache.kafka.common.replica.RackAwareReplicaSelector"
 OLDER_NAMES = {"broker.id": "node.id", "log.dir": "log.dirs"}
 SECURITY_SETTING = re.compile(
     r"(listener\.name\.[^.]+\.)?(ssl|sasl)\..*|authorizer\.class\.name|super\.users"
@@ -45,6 +47,12 @@ def _one_directory(text: str) -> str:
     if len(text_list(text)) != 1:
         raise ValueError("a node takes exactly one directory")
     return text_list(text)[0]
+
+
+def _selector(text: str) -> str | None:
+    if text not in ("", RACK_AWARE_SELECTOR):
+        raise ValueError(f"the only selector is {RACK_AWARE_SELECTOR}")
+    return text or None
 
 
 def _names(text: str) -> tuple[str, ...]:
@@ -74,10 +82,16 @@ class NodeConfig:
     controller_quorum_unclean_recovery_enable: bool = setting(False, boolean)
     broker_heartbeat_interval_ms: int = setting(2000, integer(1))
     broker_session_timeout_ms: int = setting(9000, integer(1))
+    metadata_log_max_record_bytes_between_snapshots: int = setting(20 * MEBIBYTE, long(1))
+    metadata_log_max_snapshot_interval_ms: int = setting(3_600_000, long(0))
+    metadata_log_segment_bytes: int = setting(8 * MEBIBYTE, integer(1024))
+    auto_leader_rebalance_enable: bool = setting(True, boolean)
+    leader_imbalance_check_interval_seconds: int = setting(300, long(1))
 
     auto_create_topics_enable: bool = setting(True, boolean)
     delete_topic_enable: bool = setting(True, boolean)
     default_replication_factor: int = setting(1, integer(1, 32767))
+    log_retention_check_interval_ms: int = setting(300_000, long(1))
     num_partitions: int = setting(1, integer(1))
     producer_id_expiration_ms: int = setting(86_400_000, integer(1))
     producer_id_expiration_check_interval_ms: int = setting(600_000, integer(1))
@@ -92,7 +106,10 @@ class NodeConfig:
     replica_fetch_wait_max_ms: int = setting(500, integer(0))
     replica_high_watermark_checkpoint_interval_ms: int = setting(5000, long(1))
     replica_lag_time_max_ms: int = setting(30_000, long(1))
+    replica_selector_class: str | None = setting(None, _selector)
     replica_socket_timeout_ms: int = setting(30_000, integer(1))
+    follower_replication_throttled_rate: int = setting(LONG_MAX, long(0), dynamic=True)
+    leader_replication_throttled_rate: int = setting(LONG_MAX, long(0), dynamic=True)
 
     topic_defaults: TopicConfig = field(default_factory=TopicConfig)
     given: Mapping[str, str] = field(default_factory=dict)
@@ -120,10 +137,24 @@ class NodeConfig:
         stated = {each.name: each for each in self.advertised_listeners}
         return [stated.get(each.name, each) for each in self.broker_listeners]
 
+    def with_dynamic_settings(self, values: Mapping[str, str]) -> "NodeConfig":
+        return replace(
+            self,
+            **parse_declared(NodeConfig, values),
+            topic_defaults=self.topic_defaults.with_broker_settings(values),
+        )
+
     @property
     def ignored(self) -> list[str]:
         known = declared(NodeConfig).keys() | BROKER_FORMS.keys() | OLDER_NAMES.keys()
         return sorted(self.given.keys() - known)
+
+
+DYNAMIC_SETTINGS = frozenset(
+    [name for name, each in declared(NodeConfig).items() if each.metadata.get("dynamic")]
+    + [name for name, (_, unit) in BROKER_FORMS.items() if unit == 1]
+)
+"""The broker settings that can be changed while the cluster runs."""
 
 
 def parse_node_config(given: Mapping[str, str]) -> NodeConfig:

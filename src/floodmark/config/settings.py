@@ -72,6 +72,10 @@ def one_of(*choices: str) -> Parser:
     return parse
 
 
+def list_of(parse_item: Parser) -> Parser:
+    return lambda text: tuple(dict.fromkeys(map(parse_item, text_list(text))))
+
+
 def optional_text(text: str) -> str | None:
     return text or None
 

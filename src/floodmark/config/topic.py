@@ -1,5 +1,6 @@
 """A topic's settings: its own, else the cluster's, else the node's file's, else the default."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -8,26 +9,44 @@ from floodmark.config.settings import (
     boolean,
     declared,
     integer,
+    list_of,
     long,
     one_of,
     parse_declared,
     parse_value,
     setting,
+    text_list,
 )
 from floodmark.errors import UsageError
 
-HOUR = 3_600_000
+MINUTE, HOUR = 60_000, 3_600_000
+UNLIMITED = -1
 MIN_INSYNC_REPLICAS = "min.insync.replicas"
+
+
+def _throttled_replicas(text: str) -> tuple[str, ...]:
+    items = text_list(text)
+    if items != ("*",) and not all(re.fullmatch(r"[0-9]{1,9}:[0-9]{1,9}", each) for each in items):
+        raise ValueError("it must be * or a list of PARTITION:BROKER")
+    return items
 
 
 @dataclass(frozen=True, slots=True)
 class TopicConfig:
-    """`broker` names the broker-wide form of a setting, where that differs from the topic's."""
+    """`broker` names a setting's broker-wide form where that differs, and is None without one."""
 
-    cleanup_policy: str = setting("delete", one_of("delete"), broker="log.cleanup.policy")
+    cleanup_policy: tuple[str, ...] = setting(
+        ("delete",), list_of(one_of("delete")), broker="log.cleanup.policy"
+    )
     compression_type: str = setting("producer", one_of("producer"))
     flush_messages: int = setting(LONG_MAX, long(1), broker="log.flush.interval.messages")
+    follower_replication_throttled_replicas: tuple[str, ...] = setting(
+        (), _throttled_replicas, broker=None
+    )
     index_interval_bytes: int = setting(4096, integer(0), broker="log.index.interval.bytes")
+    leader_replication_throttled_replicas: tuple[str, ...] = setting(
+        (), _throttled_replicas, broker=None
+    )
     max_message_bytes: int = setting(1_048_588, integer(0), broker="message.max.bytes")
     message_timestamp_after_max_ms: int = setting(
         HOUR, long(0), broker="log.message.timestamp.after.max.ms"
@@ -39,6 +58,8 @@ class TopicConfig:
         "CreateTime", one_of("CreateTime", "LogAppendTime"), broker="log.message.timestamp.type"
     )
     min_insync_replicas: int = setting(1, integer(1))
+    retention_bytes: int = setting(UNLIMITED, long(UNLIMITED), broker="log.retention.bytes")
+    retention_ms: int = setting(168 * HOUR, long(UNLIMITED), broker="log.retention.ms")
     segment_bytes: int = setting(1024**3, integer(1024), broker="log.segment.bytes")
     segment_ms: int = setting(168 * HOUR, long(1), broker="log.roll.ms")
     unclean_leader_election_enable: bool = setting(False, boolean)
@@ -70,8 +91,12 @@ class TopicConfig:
 BROKER_FORMS: dict[str, tuple[str, int]] = {
     # Coarser units come first, so that a finer one wins.
     "log.roll.hours": ("segment.ms", HOUR),
+    "log.retention.hours": ("retention.ms", HOUR),
+    "log.retention.minutes": ("retention.ms", MINUTE),
     **{
-        each.metadata.get("broker", name): (name, 1) for name, each in declared(TopicConfig).items()
+        each.metadata.get("broker", name): (name, 1)
+        for name, each in declared(TopicConfig).items()
+        if each.metadata.get("broker", name)
     },
 }
 """Broker setting -> the topic setting whose default it gives, and the factor between them."""

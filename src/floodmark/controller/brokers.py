@@ -4,14 +4,16 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from floodmark.controller.outcome import Outcome
+from floodmark.controller.outcome import Draft, Outcome
 from floodmark.controller.partitions import change, without
 from floodmark.metadata.image import Image
 from floodmark.metadata.records import (
+    METADATA_VERSION_FEATURE,
     NO_LEADER,
     Broker,
     BrokerChanged,
     BrokerRegistered,
+    BrokerUnregistered,
     MetadataRecord,
 )
 from floodmark.protocol.errors import ErrorCode
@@ -22,6 +24,10 @@ from floodmark.protocol.messages.broker_heartbeat import (
 from floodmark.protocol.messages.broker_registration import (
     BrokerRegistrationRequest,
     BrokerRegistrationResponse,
+)
+from floodmark.protocol.messages.unregister_broker import (
+    UnregisterBrokerRequest,
+    UnregisterBrokerResponse,
 )
 from floodmark.runtime.world import Address
 
@@ -39,11 +45,17 @@ def register(
     image: Image, request: BrokerRegistrationRequest
 ) -> Outcome[BrokerRegistrationResponse]:
     known = image.brokers.get(request.broker_id)
+    spoken = {
+        each.name: (each.min_supported_version, each.max_supported_version)
+        for each in request.features
+    }.get(METADATA_VERSION_FEATURE, (0, 0))
     error = ErrorCode.NONE
     if request.cluster_id != image.cluster_id:
         error = ErrorCode.INCONSISTENT_CLUSTER_ID
     elif not request.listeners or request.broker_id < 0:
         error = ErrorCode.INVALID_REQUEST
+    elif not spoken[0] <= image.metadata_version <= spoken[1]:
+        error = ErrorCode.UNSUPPORTED_VERSION
     elif known is not None and known.incarnation == request.incarnation_id:
         return Outcome(BrokerRegistrationResponse(broker_epoch=known.epoch))
     elif known is not None and not known.fenced:
@@ -56,12 +68,25 @@ def register(
         request.incarnation_id,
         epoch=image.end_offset,
         endpoints={each.name: Address(each.host, each.port) for each in request.listeners},
+        metadata_versions=spoken,
         rack=request.rack,
     )
     records: list[MetadataRecord] = [BrokerRegistered(broker)]
     if known is not None and known.epoch != request.previous_broker_epoch:
         records += revoke_eligibility(image, broker.broker_id)
     return Outcome(BrokerRegistrationResponse(broker_epoch=broker.epoch), records)
+
+
+def unregister(image: Image, request: UnregisterBrokerRequest) -> Outcome[UnregisterBrokerResponse]:
+    """Retire a broker. Its replicas stay assigned until they are moved."""
+    broker_id, draft = request.broker_id, Draft(image)
+    if broker_id not in image.brokers:
+        error, message = ErrorCode.BROKER_ID_NOT_REGISTERED, f"No broker has the id {broker_id}."
+        return Outcome(UnregisterBrokerResponse(error_code=error, error_message=message))
+    draft.add(*deactivate(image, broker_id, fenced=True))
+    # Should it return after all, no stored epoch could vouch for its clean stop.
+    draft.add(*revoke_eligibility(draft.image, broker_id), BrokerUnregistered(broker_id))
+    return Outcome(UnregisterBrokerResponse(error_message=None), draft.records)
 
 
 def revoke_eligibility(image: Image, broker_id: int) -> list[MetadataRecord]:

@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from floodmark.config.topic import MIN_INSYNC_REPLICAS
-from floodmark.controller import brokers, recovery
+from floodmark.controller import brokers, elections, recovery
 from floodmark.controller.outcome import Outcome, Reply
 from floodmark.controller.probes import Probes
 from floodmark.metadata.image import Changes, Image
 from floodmark.metadata.records import (
-    METADATA_VERSION,
+    METADATA_VERSIONS,
     ClusterCreated,
     ClusterSettingsChanged,
     MetadataRecord,
@@ -85,6 +85,8 @@ class Controller:
         if image.cluster_id is None:
             self._write(reign, self._founding_records())
         quorum.changed.notify()
+        if quorum.config.auto_leader_rebalance_enable:
+            quorum.tasks.start(self._rebalance(reign))
         interval = self._session_timeout / CHECKS_PER_SESSION_TIMEOUT
         while self.reign is reign:
             self._fence_lost_brokers()
@@ -92,11 +94,20 @@ class Controller:
             await quorum.changed.until(lambda: self.reign is not reign, interval)
         self._reign = None
 
+    async def _rebalance(self, reign: Reign) -> None:
+        """E9."""
+        quorum = self.quorum
+        interval = quorum.config.leader_imbalance_check_interval_seconds
+        while not await quorum.changed.until(lambda: self.reign is not reign, interval):
+            while self.reign is reign and (records := elections.rebalance(reign.image)):
+                self._write(reign, records)
+                await quorum.committed(reign.term, reign.image.end_offset)
+
     def _founding_records(self) -> list[MetadataRecord]:
         """Q12, E11."""
         minimum = self.quorum.config.topic_defaults.min_insync_replicas
         return [
-            ClusterCreated(id_text(new_id(self.quorum.world.random)), METADATA_VERSION),
+            ClusterCreated(id_text(new_id(self.quorum.world.random)), METADATA_VERSIONS[-1]),
             ClusterSettingsChanged({MIN_INSYNC_REPLICAS: str(minimum)}),
         ]
 

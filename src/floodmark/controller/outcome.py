@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+from floodmark.metadata.image import Changes, Image
 from floodmark.metadata.records import MetadataRecord
 
 Reply = TypeVar("Reply")
@@ -15,3 +16,16 @@ class Outcome(Generic[Reply]):
 
     reply: Reply
     records: Sequence[MetadataRecord] = ()
+
+
+class Draft:
+    """For a decision of several steps, each of which must see the ones before it."""
+
+    def __init__(self, image: Image) -> None:
+        self.image = image.copy()
+        self.records: list[MetadataRecord] = []
+
+    def add(self, *records: MetadataRecord) -> None:
+        for record in records:
+            self.image.replay(record, Changes())
+        self.records += records

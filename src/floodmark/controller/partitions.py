@@ -1,4 +1,4 @@
-"""E1-E3: the steps that every change to a partition goes through."""
+"""E1-E3, R3: the steps that every change to a partition goes through."""
 
 from collections.abc import Collection
 
@@ -12,13 +12,37 @@ def next_state(
     old: Partition, wanted: Partition, min_insync_replicas: int, active: Collection[int]
 ) -> Partition:
     """Return what `wanted` comes to once eligibility and leadership follow from it."""
-    new = update_eligible(wanted, old.isr, min_insync_replicas)
-    new = update_eligible(elect(new, active), (), min_insync_replicas)
-    return replace(
-        new,
-        leader_epoch=old.leader_epoch + (new.leader != old.leader),
-        partition_epoch=old.partition_epoch + 1,
+    new = update_eligible(finish_move(wanted, min_insync_replicas), old.isr, min_insync_replicas)
+    new = finish_move(elect(new, active), min_insync_replicas)
+    new = update_eligible(new, (), min_insync_replicas)
+    # A replica that is dropped may be added again, empty: the leader must forget its position.
+    new_epoch = (
+        new.leader != old.leader
+        or (wanted.is_moving and not new.is_moving)
+        or any(replica not in new.replicas for replica in old.replicas)
     )
+    return replace(
+        new, leader_epoch=old.leader_epoch + new_epoch, partition_epoch=old.partition_epoch + 1
+    )
+
+
+def finish_move(partition: Partition, min_insync_replicas: int) -> Partition:
+    """R3."""
+    if not partition.is_moving:
+        return partition
+    target = without(partition.replicas, *partition.removing)
+    isr = without(partition.isr, *partition.removing)
+    awaited = without(partition.adding, *partition.removing, *isr)
+    if awaited or not enough_would_remain(isr, target, min_insync_replicas):
+        return partition
+    return replace(partition, replicas=target, isr=isr, adding=(), removing=())
+
+
+def enough_would_remain(
+    isr: tuple[int, ...], replicas: tuple[int, ...], min_insync_replicas: int
+) -> bool:
+    """R3, R5: the replicas that go delete their logs, so the others must suffice without them."""
+    return len(isr) >= min(min_insync_replicas, len(replicas))
 
 
 def update_eligible(
@@ -58,5 +82,5 @@ def change(
     return PartitionChanged(topic.topic_id, index, new)
 
 
-def without(members: tuple[int, ...], broker_id: int) -> tuple[int, ...]:
-    return tuple(member for member in members if member != broker_id)
+def without(members: tuple[int, ...], *broker_ids: int) -> tuple[int, ...]:
+    return tuple(member for member in members if member not in broker_ids)

@@ -1,13 +1,15 @@
 """Where a new partition's replicas go (E9)."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 from floodmark.metadata.image import Image
 from floodmark.protocol.errors import ErrorCode, Refusal
 
 
 class Placer:
-    """Gives each partition the brokers that have least: of this topic first, then of all topics."""
+    """Spreads each partition over as many racks as it can, and within that gives it the brokers
+    that have least: of this topic first, then of all topics."""
 
     def __init__(self, image: Image) -> None:
         self._brokers = sorted(
@@ -15,6 +17,8 @@ class Placer:
             for each in image.brokers.values()
             if each.fenced or not each.shutting_down
         )
+        # A broker without a rack shares none with another.
+        self._racks = {key: each.rack or key for key, each in image.brokers.items()}
         self._active = image.active_brokers()
         self._preferred: Counter[int] = Counter()
         self._held: Counter[int] = Counter()
@@ -22,15 +26,17 @@ class Placer:
         for _, _, partition in image.all_partitions():
             self._count(partition.replicas)
 
-    def place(self, partitions: int, replication_factor: int) -> list[tuple[int, ...]]:
+    def place(
+        self, partitions: int, replication_factor: int, existing: Sequence[tuple[int, ...]] = ()
+    ) -> list[tuple[int, ...]]:
         if replication_factor > len(self._brokers) or not self._active:
             raise Refusal(
                 ErrorCode.INVALID_REPLICATION_FACTOR,
                 f"A replication factor of {replication_factor} needs that many brokers, one of "
                 f"them running: {len(self._brokers)} are registered and {len(self._active)} run.",
             )
-        preferred: Counter[int] = Counter()
-        held: Counter[int] = Counter()
+        preferred = Counter(replicas[0] for replicas in existing)
+        held = Counter(replica for replicas in existing for replica in replicas)
         placed = []
         for _ in range(partitions):
             replicas = self._place_one(replication_factor, preferred, held)
@@ -45,7 +51,7 @@ class Placer:
             self._active,
             key=lambda each: (preferred[each], held[each], self._preferred[each], each),
         )
-        others = sorted(
+        candidates = sorted(
             (each for each in self._brokers if each != first),
             key=lambda each: (
                 each not in self._active,
@@ -54,7 +60,12 @@ class Placer:
                 -preferred[each],
                 self._held[each],
             ),
-        )[: size - 1]
+        )
+        others, racks = [], Counter([self._racks[first]])
+        for _ in range(size - 1):
+            others.append(min(candidates, key=lambda each: racks[self._racks[each]]))
+            candidates.remove(others[-1])
+            racks[self._racks[others[-1]]] += 1
         # The second replica takes over from the first, so spread that load too.
         others.sort(key=lambda each: (each not in self._active, self._successions[first, each]))
         return (first, *others)

@@ -15,6 +15,8 @@ from floodmark.storage.epochs import NO_EPOCH, EpochTable
 logger = logging.getLogger(__name__)
 
 PATIENCE = 5.0
+INSISTENCE = 3.0
+"""How long an operator's wish holds. The broker that took the request repeats it while it waits."""
 
 
 @dataclass(slots=True)
@@ -25,6 +27,20 @@ class Inquiry:
     reports: dict[int, tuple[int, LogReport]] = field(default_factory=dict)
     """By broker, with the broker epoch under which each was sent."""
     decidable_since: float | None = None
+    aggressive_until: float = 0.0
+
+
+def _inquiry(inquiries: dict[PartitionKey, Inquiry], key: PartitionKey, epoch: int) -> Inquiry:
+    if key not in inquiries or inquiries[key].leader_epoch != epoch:
+        inquiries[key] = Inquiry(epoch)
+    return inquiries[key]
+
+
+def insist(
+    inquiries: dict[PartitionKey, Inquiry], key: PartitionKey, leader_epoch: int, now: float
+) -> None:
+    """E10."""
+    _inquiry(inquiries, key, leader_epoch).aggressive_until = now + INSISTENCE
 
 
 def note_reports(
@@ -39,9 +55,10 @@ def note_reports(
             NO_LEADER,
             report.leader_epoch,
         ):
-            if key not in inquiries or inquiries[key].leader_epoch != report.leader_epoch:
-                inquiries[key] = Inquiry(report.leader_epoch)
-            inquiries[key].reports[request.broker_id] = (request.broker_epoch, report)
+            _inquiry(inquiries, key, report.leader_epoch).reports[request.broker_id] = (
+                request.broker_epoch,
+                report,
+            )
 
 
 def recover(
@@ -61,7 +78,10 @@ def recover(
             for broker_id, (broker_epoch, report) in inquiry.reports.items()
             if broker_id in old.replicas and image.is_active(broker_id, broker_epoch)
         }
-        considered = candidates(old, image.config_of(topic).recovery_strategy, reports)
+        strategy = image.config_of(topic).recovery_strategy
+        considered = candidates(
+            old, "Aggressive" if now < inquiry.aggressive_until else strategy, reports
+        )
         if not considered:
             inquiry.decidable_since = None
             continue

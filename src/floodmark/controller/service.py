@@ -2,12 +2,23 @@
 
 from collections.abc import Callable
 
-from floodmark.controller import brokers, isr, recovery, topics
+from floodmark.controller import (
+    brokers,
+    elections,
+    features,
+    growth,
+    isr,
+    reassignment,
+    recovery,
+    settings,
+    topics,
+)
 from floodmark.controller.controller import Controller, Reign
 from floodmark.controller.outcome import Outcome
+from floodmark.metadata.image import Image
 from floodmark.metadata.records import ProducerIdsAllocated
 from floodmark.network.server import CloseConnection, Exchange, Route, route
-from floodmark.protocol import private
+from floodmark.protocol import messages, private
 from floodmark.protocol.errors import ErrorCode
 from floodmark.protocol.messages import (
     allocate_producer_ids,
@@ -16,6 +27,8 @@ from floodmark.protocol.messages import (
     broker_registration,
     create_topics,
     delete_topics,
+    elect_leaders,
+    update_features,
 )
 from floodmark.protocol.schema import Api, Request, Response
 
@@ -38,6 +51,27 @@ def controller_routes(controller: Controller) -> list[Route]:
             return api.response(error_code=ErrorCode.NOT_CONTROLLER)
 
         return route(api, handle)
+
+    def by_image(
+        api: Api[Request, Response], decision: Callable[[Image, Request], Outcome[Response]]
+    ) -> Route:
+        return decided(api, lambda reign, request: decision(reign.image, request))
+
+    def elect(
+        reign: Reign, request: elect_leaders.ElectLeadersRequest
+    ) -> Outcome[elect_leaders.ElectLeadersResponse]:
+        return elections.elect_leaders(
+            reign.image, reign.inquiries, request, controller.clock.now()
+        )
+
+    async def raise_version(
+        request: update_features.UpdateFeaturesRequest, _: Exchange
+    ) -> update_features.UpdateFeaturesResponse:
+        voters = await features.ask_voters(controller.quorum)
+        reply = await controller.decide(
+            lambda reign: features.update_features(reign.image, request, voters)
+        )
+        return reply or update_features.UpdateFeaturesResponse(error_code=ErrorCode.NOT_CONTROLLER)
 
     def register(
         reign: Reign, request: broker_registration.BrokerRegistrationRequest
@@ -64,9 +98,15 @@ def controller_routes(controller: Controller) -> list[Route]:
                 reign.image, reign.sessions, request, controller.clock.now()
             ),
         ),
-        decided(
-            alter_partition.API, lambda reign, request: isr.alter_partitions(reign.image, request)
-        ),
+        by_image(alter_partition.API, isr.alter_partitions),
+        by_image(messages.ALTER_PARTITION_REASSIGNMENTS, reassignment.reassign),
+        by_image(messages.LIST_PARTITION_REASSIGNMENTS, reassignment.list_reassignments),
+        by_image(messages.CREATE_PARTITIONS, growth.create_partitions),
+        by_image(messages.INCREMENTAL_ALTER_CONFIGS, settings.alter_settings),
+        by_image(messages.ALTER_CONFIGS, settings.replace_settings),
+        by_image(messages.UNREGISTER_BROKER, brokers.unregister),
+        decided(elect_leaders.API, elect),
+        route(update_features.API, raise_version),
         decided(private.REPORT_LOGS, report_logs),
         decided(allocate_producer_ids.API, _allocate_producer_ids),
         decided(

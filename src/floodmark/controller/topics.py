@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from floodmark.config.describe import describe_topic_settings
 from floodmark.config.node import NodeConfig
 from floodmark.controller.outcome import Outcome
 from floodmark.controller.placement import Placer
+from floodmark.controller.settings import check_length
 from floodmark.errors import UsageError
 from floodmark.metadata.image import Image
 from floodmark.metadata.names import RESERVED_TOPICS, check_topic_name
@@ -81,7 +81,7 @@ class _Creation:
         self._names[_folded(wanted.name)] = wanted.name
         self.records.append(TopicCreated(topic_id, wanted.name, settings))
         self.records += new_partitions(self._image, topic_id, 0, assignment)
-        described = describe_topic_settings(self._config, self._image.settings, settings)
+        described = self._image.setting_layers().describe_topic(settings)
         return CreatableTopicResult(
             name=wanted.name,
             topic_id=topic_id,
@@ -111,6 +111,8 @@ class _Creation:
                 raise Refusal(ErrorCode.INVALID_CONFIG, f"{each.name} cannot be null.")
             settings[each.name] = each.value
         try:
+            for name, value in settings.items():
+                check_length(name, value)
             self._image.default_config.with_topic_settings(settings)
         except UsageError as error:
             raise Refusal(ErrorCode.INVALID_CONFIG, str(error)) from None

@@ -1,13 +1,18 @@
 """The state of the cluster that the metadata log describes. Only `replay` changes it."""
 
 from collections.abc import Iterator
+from itertools import starmap
 from typing import assert_never
 
 from msgspec import Struct, field, structs
 
+from floodmark.config.describe import Layers
+from floodmark.config.node import NodeConfig
 from floodmark.config.topic import TopicConfig
+from floodmark.errors import FloodmarkError
 from floodmark.metadata import records
 from floodmark.metadata.records import Broker, MetadataRecord, Partition
+from floodmark.protocol.errors import ErrorCode, Refusal
 from floodmark.protocol.ids import PartitionKey
 
 
@@ -28,7 +33,7 @@ class Changes(Struct):
 
 
 class Image:
-    def __init__(self, node_defaults: TopicConfig) -> None:
+    def __init__(self, node: NodeConfig) -> None:
         self.end_offset = 0
         self.cluster_id: str | None = None
         self.metadata_version = 0
@@ -36,23 +41,52 @@ class Image:
         self.topics: dict[bytes, Topic] = {}
         self.topics_by_name: dict[str, Topic] = {}
         self.settings: dict[str, str] = {}
+        self.broker_settings: dict[int, dict[str, str]] = {}
         self.next_producer_id = 0
-        self._node_defaults = node_defaults
+        self.node = node
+        """This node's settings, with those that were changed at run time."""
+        self._node_file = node
         self._configs: dict[bytes, TopicConfig] = {}
 
+    def empty(self) -> "Image":
+        return Image(self._node_file)
+
     def copy(self) -> "Image":
-        other = Image(self._node_defaults)
-        other.end_offset = self.end_offset
-        other.cluster_id, other.metadata_version = self.cluster_id, self.metadata_version
-        other.brokers, other.settings = dict(self.brokers), self.settings
-        other.next_producer_id = self.next_producer_id
-        for topic in self.topics.values():
-            other._add(structs.replace(topic, partitions=list(topic.partitions)))
+        other = self.empty()
+        other.become(self)
         return other
+
+    def become(self, other: "Image") -> None:
+        self.end_offset = other.end_offset
+        self.cluster_id, self.metadata_version = other.cluster_id, other.metadata_version
+        self.brokers, self.settings = dict(other.brokers), other.settings
+        self.broker_settings = dict(other.broker_settings)
+        self.next_producer_id = other.next_producer_id
+        self.topics, self.topics_by_name = {}, {}
+        for topic in other.topics.values():
+            self._add(structs.replace(topic, partitions=list(topic.partitions)))
+        self._resolve_settings()
+
+    def as_records(self) -> Iterator[MetadataRecord]:
+        """Q9: yield records that build this image from nothing."""
+        if self.cluster_id is not None:
+            yield records.ClusterCreated(self.cluster_id, self.metadata_version)
+        yield records.ClusterSettingsChanged(self.settings)
+        yield records.ProducerIdsAllocated(self.next_producer_id)
+        yield from map(records.BrokerRegistered, self.brokers.values())
+        yield from starmap(records.BrokerSettingsChanged, self.broker_settings.items())
+        for topic in self.topics.values():
+            yield records.TopicCreated(topic.topic_id, topic.name, topic.settings)
+            for index, partition in enumerate(topic.partitions):
+                yield records.PartitionChanged(topic.topic_id, index, partition)
 
     @property
     def default_config(self) -> TopicConfig:
-        return self._node_defaults.with_broker_settings(self.settings)
+        return self.node.topic_defaults
+
+    def setting_layers(self) -> Layers:
+        own = self.broker_settings.get(self.node.node_id, {})
+        return Layers(self._node_file, self.settings, own)
 
     def config_of(self, topic: Topic) -> TopicConfig:
         config = self._configs.get(topic.topic_id)
@@ -64,6 +98,14 @@ class Image:
     def partition(self, key: PartitionKey) -> Partition | None:
         topic = self.topics.get(key[0])
         return topic.partitions[key[1]] if topic and 0 <= key[1] < len(topic.partitions) else None
+
+    def find_partition(self, name: str, index: int) -> tuple[Topic, Partition]:
+        """Refuse a partition that does not exist."""
+        topic = self.topics_by_name.get(name)
+        if topic is None or not 0 <= index < len(topic.partitions):
+            missing = f"topic {name}" if topic is None else f"partition {name}-{index}"
+            raise Refusal(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, f"There is no {missing}.")
+        return topic, topic.partitions[index]
 
     def all_partitions(self) -> Iterator[tuple[Topic, int, Partition]]:
         for topic in self.topics.values():
@@ -87,7 +129,15 @@ class Image:
             case records.LeaderChanged():
                 changes.new_controller = True
             case records.ClusterCreated(cluster_id, metadata_version):
-                self.cluster_id, self.metadata_version = cluster_id, metadata_version
+                self.cluster_id = cluster_id
+                self._adopt_version(metadata_version)
+            case records.MetadataVersionRaised(metadata_version):
+                self._adopt_version(metadata_version)
+            case records.BrokerUnregistered(broker_id):
+                del self.brokers[broker_id]
+                self.broker_settings.pop(broker_id, None)
+                self._resolve_settings()
+                changes.brokers[broker_id] = None
             case records.BrokerRegistered(broker):
                 self.brokers[broker.broker_id] = broker
                 changes.brokers[broker.broker_id] = None
@@ -106,12 +156,33 @@ class Image:
                     changes.partitions[topic_id, index] = None
             case records.ClusterSettingsChanged(settings):
                 self.settings = settings
-                self._configs.clear()
+                self._resolve_settings()
+                changes.settings = True
+            case records.BrokerSettingsChanged(broker_id, settings):
+                self.broker_settings[broker_id] = settings
+                self._resolve_settings()
+                changes.settings = True
+            case records.TopicSettingsChanged(topic_id, settings):
+                self.topics[topic_id].settings = settings
+                self._configs.pop(topic_id, None)
                 changes.settings = True
             case records.ProducerIdsAllocated(next_producer_id):
                 self.next_producer_id = next_producer_id
             case _:
                 assert_never(record)
+
+    def _adopt_version(self, version: int) -> None:
+        if version not in records.METADATA_VERSIONS:
+            raise FloodmarkError(
+                f"the cluster is at metadata version {version}, and this Floodmark speaks "
+                f"{records.METADATA_VERSIONS[0]} to {records.METADATA_VERSIONS[-1]}: upgrade it"
+            )
+        self.metadata_version = version
+
+    def _resolve_settings(self) -> None:
+        own = self.broker_settings.get(self.node.node_id, {})
+        self.node = self._node_file.with_dynamic_settings(self.settings | own)
+        self._configs.clear()
 
     def _add(self, topic: Topic) -> None:
         self.topics[topic.topic_id] = self.topics_by_name[topic.name] = topic

@@ -6,7 +6,9 @@ from msgspec import Struct, json
 
 from floodmark.runtime.world import Address
 
-METADATA_VERSION = 1
+METADATA_VERSIONS = range(1, 2)
+"""Q15: the versions of these records, and of the requests between nodes, that this code speaks."""
+METADATA_VERSION_FEATURE = "floodmark.metadata.version"
 NO_LEADER = -1
 
 
@@ -24,6 +26,10 @@ class Partition(Struct, frozen=True, omit_defaults=True, gc=False):
     adding: tuple[int, ...] = ()
     removing: tuple[int, ...] = ()
 
+    @property
+    def is_moving(self) -> bool:
+        return bool(self.adding or self.removing)
+
     def required_in_sync(self, min_insync_replicas: int) -> int:
         return min(min_insync_replicas, len(self.replicas) - len(self.adding))
 
@@ -34,6 +40,8 @@ class Broker(Struct, frozen=True, omit_defaults=True):
     epoch: int
     endpoints: dict[str, Address]
     """By listener name. The first is the one that other nodes use."""
+    metadata_versions: tuple[int, int]
+    """The oldest and the newest that it speaks."""
     rack: str | None = None
     fenced: bool = True
     shutting_down: bool = False
@@ -60,6 +68,10 @@ class ClusterCreated(_Record, frozen=True):
     metadata_version: int
 
 
+class MetadataVersionRaised(_Record, frozen=True):
+    metadata_version: int
+
+
 class BrokerRegistered(_Record, frozen=True):
     broker: Broker
 
@@ -68,6 +80,10 @@ class BrokerChanged(_Record, frozen=True):
     broker_id: int
     fenced: bool
     shutting_down: bool
+
+
+class BrokerUnregistered(_Record, frozen=True):
+    broker_id: int
 
 
 class TopicCreated(_Record, frozen=True):
@@ -94,6 +110,16 @@ class ClusterSettingsChanged(_Record, frozen=True):
     settings: dict[str, str]
 
 
+class BrokerSettingsChanged(_Record, frozen=True):
+    broker_id: int
+    settings: dict[str, str]
+
+
+class TopicSettingsChanged(_Record, frozen=True):
+    topic_id: bytes
+    settings: dict[str, str]
+
+
 class ProducerIdsAllocated(_Record, frozen=True):
     next_producer_id: int
 
@@ -101,12 +127,16 @@ class ProducerIdsAllocated(_Record, frozen=True):
 MetadataRecord: TypeAlias = (
     LeaderChanged
     | ClusterCreated
+    | MetadataVersionRaised
     | BrokerRegistered
+    | BrokerUnregistered
     | BrokerChanged
     | TopicCreated
     | TopicDeleted
     | PartitionChanged
     | ClusterSettingsChanged
+    | BrokerSettingsChanged
+    | TopicSettingsChanged
     | ProducerIdsAllocated
 )
 

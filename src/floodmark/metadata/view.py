@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from floodmark.config.topic import TopicConfig
+from floodmark.config.node import NodeConfig
 from floodmark.metadata.image import Changes, Image
 from floodmark.metadata.records import decode_record
 from floodmark.protocol.batch import read_records, split_batches
@@ -10,8 +10,8 @@ from floodmark.runtime.tasks import Signal
 
 
 class MetadataView:
-    def __init__(self, node_defaults: TopicConfig) -> None:
-        self.image = Image(node_defaults)
+    def __init__(self, node: NodeConfig) -> None:
+        self.image = Image(node)
         self.changed = Signal()
         self.listeners: list[Callable[[Changes], None]] = []
 
@@ -22,6 +22,19 @@ class MetadataView:
             assert header.base_offset == self.image.end_offset
             for record in read_records(header, batch):
                 self.image.replay(decode_record(record.value or b""), changes)
+        self._announce(changes)
+
+    def jump_to(self, later: Image) -> None:
+        """Q9: anything may have happened between this image and a snapshot's."""
+        changes = Changes(settings=True, new_controller=True)
+        for image in (self.image, later):
+            changes.brokers.update(dict.fromkeys(image.brokers))
+            for topic, index, _ in image.all_partitions():
+                changes.partitions[topic.topic_id, index] = None
+        self.image.become(later)
+        self._announce(changes)
+
+    def _announce(self, changes: Changes) -> None:
         for listener in self.listeners:
             listener(changes)
         self.changed.notify()

@@ -3,8 +3,16 @@
 import asyncio
 from collections.abc import Callable
 
+from floodmark.metadata.names import METADATA_TOPIC
 from floodmark.network.client import Unreachable
 from floodmark.protocol.errors import ErrorCode
+from floodmark.protocol.messages import DESCRIBE_QUORUM
+from floodmark.protocol.messages.describe_quorum import (
+    DescribeQuorumRequest,
+    DescribeQuorumResponse,
+    RequestPartitionData,
+    RequestTopicData,
+)
 from floodmark.protocol.schema import Api, Request, Response
 from floodmark.raft.channel import ControllerChannel
 from floodmark.raft.quorum import Quorum
@@ -12,7 +20,11 @@ from floodmark.replication.manager import ReplicaManager
 from floodmark.runtime.tasks import Backoff, Tasks
 
 DEFAULT_TIMEOUT = 30.0
-VISIBILITY_TIMEOUT = 5.0
+VISIBILITY_TIMEOUT_MS = 5000
+NO_CONTROLLER = "No controller answered: most voters must be running."
+WHOLE_QUORUM = DescribeQuorumRequest(
+    topics=[RequestTopicData(topic_name=METADATA_TOPIC, partitions=[RequestPartitionData()])]
+)
 
 
 class Forwarder:
@@ -45,7 +57,29 @@ class Forwarder:
             await asyncio.sleep(backoff.next())
         return None
 
-    async def until_visible(self, done: Callable[[], bool]) -> None:
-        """Wait until this broker has acted on a change, so that its next answer shows it."""
-        await self._quorum.view.changed.until(done, VISIBILITY_TIMEOUT)
-        await self._replicas.caught_up(VISIBILITY_TIMEOUT)
+    async def change(
+        self, api: Api[Request, Response], request: Request, timeout_ms: int = 0
+    ) -> Response | None:
+        """Forward a change, and wait until this broker's next answer would show it."""
+        response = await self.forward(api, request, timeout_ms)
+        if response is not None and (
+            quorum := await self.describe_quorum(WHOLE_QUORUM, VISIBILITY_TIMEOUT_MS)
+        ):
+            committed = quorum.topics[0].partitions[0].high_watermark
+            await self.until_visible(lambda: self._replicas.image.end_offset >= committed)
+        return response
+
+    async def describe_quorum(
+        self, request: DescribeQuorumRequest, timeout_ms: int = 0
+    ) -> DescribeQuorumResponse | None:
+        return await self.forward(DESCRIBE_QUORUM, request, timeout_ms, _not_from_the_leader)
+
+    async def until_visible(
+        self, done: Callable[[], bool], timeout: float = VISIBILITY_TIMEOUT_MS / 1000
+    ) -> None:
+        await self._quorum.view.changed.until(done, timeout)
+        await self._replicas.caught_up(timeout)
+
+
+def _not_from_the_leader(response: DescribeQuorumResponse) -> bool:
+    return response.topics[0].partitions[0].error_code == ErrorCode.NOT_LEADER_OR_FOLLOWER

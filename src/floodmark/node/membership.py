@@ -3,6 +3,7 @@
 import asyncio
 import logging
 
+from floodmark.metadata.features import supported_features
 from floodmark.metadata.image import Changes
 from floodmark.network.client import Unreachable
 from floodmark.protocol import private
@@ -49,6 +50,12 @@ class Membership:
                     name=name, host=host or quorum.world.network.host_name(), port=port
                 )
                 for name, (host, port) in endpoints
+            ],
+            features=[
+                broker_registration.Feature(
+                    name=name, min_supported_version=oldest, max_supported_version=newest
+                )
+                for name, (oldest, newest) in supported_features().items()
             ],
             rack=config.broker_rack,
             previous_broker_epoch=previous_epoch,

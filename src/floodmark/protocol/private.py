@@ -15,6 +15,7 @@ class VoterEpochRequest(Message, kw_only=True):
 class VoterEpochResponse(Message, kw_only=True):
     error_code: Annotated[int, Wire("int16")] = 0
     epoch: Annotated[int, Wire("int32")] = 0
+    newest_metadata_version: Annotated[int, Wire("int16")] = 0
 
 
 class ProbeRequest(Message, kw_only=True):
@@ -52,7 +53,8 @@ class ReportLogsResponse(Message, kw_only=True):
 
 
 VOTER_EPOCH = Api("VoterEpoch", FIRST_PRIVATE_KEY, 0, 0, 0, VoterEpochRequest, VoterEpochResponse)
-"""Q12: a voter that starts empty asks the others how far the quorum has come."""
+"""Q12: a voter that starts empty asks the others how far the quorum has come.
+Q15: the controller asks them which metadata versions they read."""
 
 PROBE = Api("Probe", FIRST_PRIVATE_KEY + 1, 0, 0, 0, ProbeRequest, ProbeResponse)
 """B9: a voter asks who is listening at a broker's address."""

@@ -8,6 +8,8 @@ from floodmark.protocol import private
 from floodmark.protocol.errors import ErrorCode
 from floodmark.protocol.messages import fetch
 from floodmark.raft.quorum import METADATA_TOPIC_ID, Quorum
+from floodmark.raft.snapshot_transfer import download
+from floodmark.raft.snapshots import SnapshotId
 from floodmark.raft.state import NOBODY, Durable
 from floodmark.runtime.tasks import Backoff
 from floodmark.storage.recovery import sound_batches
@@ -90,6 +92,12 @@ class Following:
         if answer.diverging_epoch is not None:
             self._truncate(answer.diverging_epoch)
             return True
+        if answer.snapshot_id is not None:
+            snapshot = SnapshotId(answer.snapshot_id.end_offset, answer.snapshot_id.epoch)
+            if content := await download(quorum, client, snapshot):
+                logger.info("catching up from a snapshot at offset %d", snapshot.end_offset)
+                await quorum.install_snapshot(snapshot, content)
+            return log.end_offset >= snapshot.end_offset
         records = answer.records
         assert isinstance(records, memoryview)
         headers = sound_batches(records, log.end_offset, log.epochs.last_epoch)

@@ -11,6 +11,7 @@ from floodmark.metadata.records import MetadataRecord, encode_record
 from floodmark.metadata.view import MetadataView
 from floodmark.network.client import Client
 from floodmark.protocol import batch as batches
+from floodmark.raft.snapshots import SnapshotId, Snapshots
 from floodmark.raft.state import Durable, LogPosition, QuorumState, Term
 from floodmark.runtime.tasks import Signal, Tasks, yield_to_loop
 from floodmark.runtime.world import World
@@ -18,23 +19,31 @@ from floodmark.storage.directory import METADATA_DIRECTORY, DataDirectory
 from floodmark.storage.files import read_file, replace_file
 from floodmark.storage.log import Log
 from floodmark.storage.recovery import open_log
+from floodmark.storage.verification import read_verified
 
 METADATA_TOPIC_ID = (1).to_bytes(16)
 STATE_FILE = "quorum-state.json"
 APPLY_SLICE_BYTES = 128 * 1024
-LOG_CONFIG = TopicConfig(segment_bytes=8 * 1024 * 1024)
 
 
 class Quorum:
     def __init__(
-        self, world: World, tasks: Tasks, config: NodeConfig, directory: DataDirectory, log: Log
+        self,
+        world: World,
+        tasks: Tasks,
+        config: NodeConfig,
+        directory: DataDirectory,
+        log: Log,
+        view: MetadataView,
+        snapshots: Snapshots,
     ) -> None:
         self.world = world
         self.tasks = tasks
         self.config = config
         self.directory = directory
         self.log = log
-        self.view = MetadataView(config.topic_defaults)
+        self.view = view
+        self.snapshots = snapshots
         self.changed = Signal()
         """Notified after any change to the state, the log or the image."""
         self.request_timeout = config.controller_quorum_request_timeout_ms / 1000
@@ -44,18 +53,24 @@ class Quorum:
         # Q12: without its state a voter cannot know what it once promised.
         empty = Durable(max(log.epochs.last_epoch, 0), joining=config.is_controller)
         self.state = QuorumState(config, self._stored or empty, world.random, world.clock.now())
+        self.state.commit_offset = view.image.end_offset
         self._writes_begun = self._writes_done = 0
         tasks.start(self._store_state())
         tasks.start(self._apply_committed())
+        tasks.start(snapshots.keep_taking())
 
     @classmethod
     async def open(
         cls, world: World, tasks: Tasks, config: NodeConfig, directory: DataDirectory
     ) -> "Quorum":
         path = f"{directory.path}/{METADATA_DIRECTORY}"
-        log = await open_log(world, tasks, path, LOG_CONFIG, urgent=True)
+        log_config = TopicConfig(segment_bytes=config.metadata_log_segment_bytes)
+        log = await open_log(world, tasks, path, log_config, urgent=True)
+        view = MetadataView(config)
+        snapshots = Snapshots(world, config, log, view)
+        await snapshots.load()
         await log.flush()
-        return cls(world, tasks, config, directory, log)
+        return cls(world, tasks, config, directory, log, view, snapshots)
 
     @property
     def cluster_id(self) -> str | None:
@@ -110,6 +125,11 @@ class Quorum:
         )
         return self.state.term is term
 
+    async def install_snapshot(self, snapshot: SnapshotId, content: bytes) -> None:
+        await self.snapshots.install(snapshot, content)
+        self.state.commit_offset = max(self.state.commit_offset, self.view.image.end_offset)
+        self.changed.notify()
+
     def advance_commit(self) -> None:
         before = self.state.commit_offset
         self.state.advance_commit(self.log.flushed_offset)
@@ -145,6 +165,8 @@ class Quorum:
                 view.image.end_offset, self.state.commit_offset, APPLY_SLICE_BYTES, overshoot=True
             )
             assert found is not None
-            view.apply(found.read())
+            content = read_verified(self.log, view.image.end_offset, found)
+            view.apply(content)
+            self.snapshots.note_applied(len(content))
             self.changed.notify()
             await yield_to_loop()

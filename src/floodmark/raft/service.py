@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from floodmark.metadata import records
 from floodmark.metadata.names import METADATA_TOPIC
 from floodmark.network.server import CloseConnection, Exchange, Route, route
 from floodmark.protocol import private
@@ -11,11 +12,14 @@ from floodmark.protocol.messages import (
     describe_quorum,
     end_quorum_epoch,
     fetch,
+    fetch_snapshot,
     vote,
 )
 from floodmark.raft.following import COUNTING, FETCH_BYTES
 from floodmark.raft.quorum import METADATA_TOPIC_ID, Quorum
+from floodmark.raft.snapshot_transfer import read_chunk
 from floodmark.raft.state import NOBODY, Progress, Term
+from floodmark.storage.verification import read_verified
 
 OBSERVER_MEMORY = 300.0
 FOREIGN = ErrorCode.INCONSISTENT_CLUSTER_ID
@@ -38,6 +42,7 @@ class QuorumService:
     def routes(self) -> list[Route]:
         return [
             route(fetch.API, self._fetch),
+            route(fetch_snapshot.API, self._fetch_snapshot),
             route(vote.API, self._vote),
             route(begin_quorum_epoch.API, self._begin_epoch),
             route(end_quorum_epoch.API, self._end_epoch),
@@ -105,7 +110,9 @@ class QuorumService:
     ) -> private.VoterEpochResponse:
         if self._quorum.is_foreign(request.cluster_id):
             return private.VoterEpochResponse(error_code=FOREIGN)
-        response = private.VoterEpochResponse(epoch=self._state.epoch)
+        response = private.VoterEpochResponse(
+            epoch=self._state.epoch, newest_metadata_version=records.METADATA_VERSIONS[-1]
+        )
         await self._quorum.stored()
         return response
 
@@ -137,6 +144,15 @@ class QuorumService:
         topic = fetch.FetchableTopicResponse(topic_id=METADATA_TOPIC_ID, partitions=[answer])
         return fetch.FetchResponse(responses=[topic])
 
+    async def _fetch_snapshot(
+        self, request: fetch_snapshot.FetchSnapshotRequest, _: Exchange
+    ) -> fetch_snapshot.FetchSnapshotResponse:
+        if self._quorum.is_foreign(request.cluster_id):
+            return fetch_snapshot.FetchSnapshotResponse(error_code=FOREIGN)
+        answer = read_chunk(self._quorum, _only_partition(request), request.max_bytes)
+        topic = fetch_snapshot.ResponseTopicSnapshot(name=METADATA_TOPIC, partitions=[answer])
+        return fetch_snapshot.FetchSnapshotResponse(topics=[topic])
+
     async def _serve(
         self,
         term: Term,
@@ -147,6 +163,12 @@ class QuorumService:
     ) -> None:
         quorum, state, log = self._quorum, self._state, self._quorum.log
         offset = wanted.fetch_offset
+        if offset < log.start_offset and (snapshot := quorum.snapshots.latest):
+            answer.snapshot_id = fetch.SnapshotId(
+                end_offset=snapshot.end_offset, epoch=snapshot.epoch
+            )
+            self._record(term, sender, -1)
+            return
         if diverging := log.epochs.divergence(wanted.last_fetched_epoch, offset, log.end_offset):
             answer.diverging_epoch = fetch.EpochEndOffset(
                 epoch=diverging[0], end_offset=diverging[1]
@@ -164,9 +186,9 @@ class QuorumService:
             ),
             wait,
         )
-        if state.term is term:
+        if state.term is term and offset >= log.start_offset:
             found = log.read(offset, log.end_offset, FETCH_BYTES, overshoot=True)
-            answer.records = found.read() if found else b""
+            answer.records = read_verified(log, offset, found) if found else b""
             answer.high_watermark = state.commit_offset
 
     def _record(self, term: Term, sender: fetch.ReplicaState, offset: int) -> None:

@@ -1,4 +1,4 @@
-"""Copies partitions from one leader (F1, F2, F6, F9, F10, F14)."""
+"""Copies partitions from one leader (F1, F2, F6, F9-F11, F14, R7)."""
 
 import asyncio
 import logging
@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from floodmark.network.client import Client, Unreachable
 from floodmark.protocol import private
+from floodmark.protocol.batch import HEADER_BYTES, Header, read_header
 from floodmark.protocol.errors import ErrorCode
 from floodmark.protocol.ids import PartitionKey
 from floodmark.protocol.messages import fetch
@@ -54,6 +55,7 @@ class Fetcher:
     def add(self, replica: Replica) -> None:
         followed = Followed(replica, replica.partition.leader_epoch, self._new_backoff())
         self._followed[replica.key] = followed
+        replica.on_start_raised = lambda: self._list_again(followed)
         self._resume(followed)
 
     def remove(self, key: PartitionKey) -> None:
@@ -71,10 +73,14 @@ class Fetcher:
         followed.requested_offset = None
 
     def _resume(self, followed: Followed) -> None:
+        if self._followed.get(followed.replica.key) is followed:
+            self._fetching[followed.replica.key] = followed
+            self._list_again(followed)
+
+    def _list_again(self, followed: Followed) -> None:
         key = followed.replica.key
-        if self._followed.get(key) is not followed:
+        if self._fetching.get(key) is not followed:
             return
-        self._fetching[key] = followed
         self._changed[key] = None
         self._news.notify()
         if self._may_be_parked and self._client is not None:
@@ -100,7 +106,9 @@ class Fetcher:
                 self._client.close()
 
     async def _fetch(self, timeout: float) -> bool:
-        address = self._host.image.brokers[self._leader].peer_address
+        if (leader := self._host.image.brokers.get(self._leader)) is None:
+            return False
+        address = leader.peer_address
         if self._client is None or self._client.address != address:
             if self._client is not None:
                 self._client.close()
@@ -135,6 +143,12 @@ class Fetcher:
                 continue
             log = followed.replica.log
             followed.requested_offset = log.end_offset
+            most_bytes = config.replica_fetch_max_bytes
+            if (
+                followed.replica.throttled_as_follower
+                and config.node_id not in followed.replica.partition.isr
+            ):
+                most_bytes = min(most_bytes, self._host.follower_throttle.rate())
             listed[key[0]].append(
                 fetch.FetchPartition(
                     partition=key[1],
@@ -142,7 +156,7 @@ class Fetcher:
                     fetch_offset=log.end_offset,
                     last_fetched_epoch=log.epochs.last_epoch,
                     log_start_offset=log.start_offset,
-                    partition_max_bytes=config.replica_fetch_max_bytes,
+                    partition_max_bytes=most_bytes,
                 )
             )
         self._changed.clear()
@@ -170,8 +184,8 @@ class Fetcher:
         if answer.error_code == ErrorCode.FENCED_LEADER_EPOCH:
             self._pause(followed)
         elif answer.error_code == ErrorCode.OFFSET_OUT_OF_RANGE:
-            # Either the leader has deleted what comes next, or this log is empty and lies beyond
-            # the leader's: one with batches would have been told where it diverges.
+            # Either the leader has deleted all that this log could share with it, or this log is
+            # empty and lies beyond the leader's: else it would have been told where it diverges.
             logger.warning("%s: restarting empty at %d", replica.name, answer.log_start_offset)
             log.restart_at(answer.log_start_offset)
             self._settle(followed)
@@ -190,6 +204,8 @@ class Fetcher:
         replica, log, records = followed.replica, followed.replica.log, answer.records
         if records:
             assert isinstance(records, memoryview)
+            if log.end_offset == log.start_offset and len(records) >= HEADER_BYTES:
+                self._step_back_to(replica, read_header(records))
             headers = sound_batches(records, log.end_offset, log.epochs.last_epoch)
             if not headers:
                 logger.error(
@@ -209,8 +225,30 @@ class Fetcher:
                 self._fetching[replica.key] = self._fetching.pop(replica.key)
         followed.backoff.reset()
         replica.follow_high_watermark(answer.high_watermark)
+        if answer.log_start_offset > log.start_offset:
+            replica.raise_start(answer.log_start_offset)
         if log.flush_is_due:
             self._settle(followed)
+        if replica.throttled_as_follower and log.end_offset < answer.high_watermark:
+            self._host.follower_throttle.spend(len(records or b""))
+            if self._fetching.get(replica.key) is followed and self._host.follower_throttle.wait():
+                self._pause(followed)
+                self._resume_within_rate(followed)
+
+    def _step_back_to(self, replica: Replica, first: Header) -> None:
+        """DeleteRecords can leave the leader's log start inside a batch, which is copied whole."""
+        log = replica.log
+        if not log.size and first.base_offset < log.end_offset < first.end_offset:
+            log.restart_at(first.base_offset)
+            replica.follow_high_watermark(first.base_offset)
+
+    def _resume_within_rate(self, followed: Followed) -> None:
+        replica = followed.replica
+        wait = self._host.follower_throttle.wait() if replica.throttled_as_follower else 0
+        if wait and self._followed.get(replica.key) is followed:
+            asyncio.get_running_loop().call_later(wait, self._resume_within_rate, followed)
+        else:
+            self._resume(followed)
 
     def _retry_later(self, followed: Followed) -> None:
         self._pause(followed)

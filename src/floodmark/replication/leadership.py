@@ -19,6 +19,8 @@ class Follower:
     fetched_at: float = -inf
     end_offset_then: int = UNKNOWN
     """The leader's end offset at the previous fetch."""
+    served_offset: int = UNKNOWN
+    """Where the records that it was last sent began."""
 
     def note_fetch(self, position: int, end_offset: int, now: float) -> None:
         """I1. Under steady writes a follower is never at the end, but keeps reaching the last."""
@@ -100,6 +102,18 @@ class Leadership:
     def may_join(self, follower: Follower, high_watermark: int) -> bool:
         """I3. A new leader's high watermark can trail what its predecessor committed."""
         return follower.position >= max(high_watermark, self.start_offset)
+
+    def nearest(self, offset: int, is_near: Callable[[int], bool]) -> int:
+        """F16: return the follower that a consumer had better read from, or -1."""
+        candidates = [
+            follower
+            for member in self.partition.isr
+            if (follower := self.followers.get(member))
+            and is_near(member)
+            and follower.start_offset <= offset <= follower.position
+        ]
+        best = max(candidates, key=lambda each: each.position, default=None)
+        return UNKNOWN if best is None else best.broker_id
 
     def in_sync(self, end_offset: int, lagging_before: float) -> list[int]:
         """I2: return the ISR without those who lag."""

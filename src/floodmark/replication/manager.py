@@ -13,6 +13,7 @@ from floodmark.raft.quorum import Quorum
 from floodmark.replication.fetcher import Fetcher
 from floodmark.replication.proposals import ProposalSender
 from floodmark.replication.replica import Host, Replica
+from floodmark.replication.throttle import Throttle
 from floodmark.runtime.tasks import Signal, Tasks, yield_to_loop
 from floodmark.storage.store import LogStore
 
@@ -30,8 +31,16 @@ class ReplicaManager:
         """The replicas reflect all metadata below this offset."""
         self.applied = Signal()
         proposals = ProposalSender(quorum, tasks, broker_epoch)
+        clock, image = quorum.world.clock, self.image
         self.host = Host(
-            quorum.config, broker_epoch, quorum.world.clock, self.image, proposals.submit
+            quorum.config,
+            broker_epoch,
+            clock,
+            image,
+            proposals.submit,
+            tasks,
+            Throttle(clock, lambda: image.node.leader_replication_throttled_rate),
+            Throttle(clock, lambda: image.node.follower_replication_throttled_rate),
         )
         self._quorum = quorum
         self._config = quorum.config
@@ -47,6 +56,7 @@ class ReplicaManager:
         tasks.start(self._follow_image())
         tasks.start(self._checkpoint_high_watermarks())
         self._every(self._config.replica_lag_time_max_ms / 2, Replica.drop_laggards)
+        self._every(self._config.log_retention_check_interval_ms, Replica.apply_retention)
         self._every(self._config.producer_id_expiration_check_interval_ms, self._expire_producers)
 
     def close(self) -> None:
@@ -140,7 +150,7 @@ class ReplicaManager:
             high_watermark = self._store.high_watermarks.get(key, 0) if log else 0
             log = log or self._store.create(topic.name, key, config)
             replica = self.replicas[key] = Replica(self.host, key, topic.name, log, high_watermark)
-        replica.log.config = config
+        replica.configure(config)
         new_epoch = partition.leader_epoch > replica.partition.leader_epoch
         replica.apply(partition)
         replica.advance_high_watermark()

@@ -1,4 +1,6 @@
-"""Serves one fetch, of a follower or of a consumer (F3, F5, F7, F8, F13, F15)."""
+"""Serves one fetch, of a follower or of a consumer (F3, F5, F7, F8, F13, F15, F16, R7)."""
+
+import logging
 
 from floodmark.protocol.errors import ErrorCode
 from floodmark.protocol.messages.fetch import (
@@ -12,6 +14,10 @@ from floodmark.replication.manager import ReplicaManager
 from floodmark.replication.replica import Replica
 from floodmark.replication.sessions import Entry, Session, TopicReference
 from floodmark.runtime.world import FileRange
+from floodmark.storage.segment import CorruptLog
+from floodmark.storage.verification import read_verified
+
+logger = logging.getLogger(__name__)
 
 SENDFILE_BYTES = 64 * 1024
 """Below this, copying the bytes into the reply costs less than another system call."""
@@ -30,8 +36,10 @@ class Reading:
         self._leader_only = session.replica_id >= 0 or version < FIRST_VERSION_FROM_FOLLOWERS
         self._broker_epoch = request.replica_state.replica_epoch if request.replica_state else -1
         self._most_bytes = min(request.max_bytes, manager.host.config.fetch_max_bytes)
-        self._bytes = 0
+        self._bytes = self._throttled_bytes = 0
         self._urgent = False
+        self._selecting = manager.host.config.replica_selector_class is not None
+        self._served: list[tuple[Follower, int]] = []
         self._found: list[tuple[Entry, PartitionData, Follower | bool]] = []
         """With each answer: whether the entry may rest, and for a follower, as whom."""
 
@@ -41,7 +49,7 @@ class Reading:
 
     def look(self, *, arriving: bool) -> bool:
         """Examine the stirred entries. Return True if there is reason to answer now."""
-        self._bytes, self._urgent = 0, False
+        self._bytes, self._throttled_bytes, self._urgent, self._served = 0, 0, False, []
         self._found = [self._examine(entry, arriving) for entry in list(self._session.stirred)]
         enough = self._bytes >= self._request.min_bytes
         return enough or self._urgent or self.hurried or not self._session.entries
@@ -49,10 +57,14 @@ class Reading:
     def answers(self) -> list[tuple[TopicReference, PartitionData]]:
         """Return what the reader has not been told. Must follow `look` without an await."""
         stirred, answers, copied = self._session.stirred, [], 0
+        for follower, offset in self._served:
+            follower.served_offset = offset
+        if self._throttled_bytes:
+            self._manager.host.leader_throttle.spend(self._throttled_bytes)
         for entry, answer, rests in self._found:
-            records = answer.records
-            if isinstance(records, FileRange):
-                if records.length < SENDFILE_BYTES and copied < MOST_COPIED_BYTES:
+            if records := answer.records:
+                small = len(records) < SENDFILE_BYTES and copied < MOST_COPIED_BYTES
+                if small and isinstance(records, FileRange):
                     answer.records = records.read()
                     copied += records.length
                 # F13: to the back, so that one busy partition cannot use up every reply.
@@ -61,7 +73,11 @@ class Reading:
                 del stirred[entry]
                 entry.resting_as = rests if isinstance(rests, Follower) else None
             told = None
-            if not answer.error_code and answer.diverging_epoch is None:
+            if (
+                not answer.error_code
+                and answer.diverging_epoch is None
+                and answer.preferred_read_replica < 0
+            ):
                 told = (answer.high_watermark, answer.log_start_offset)
             if records or told is None or told != entry.sent:
                 entry.sent = told
@@ -85,7 +101,11 @@ class Reading:
             entry.watch(replica)
             answer.error_code = self._admit(replica, wanted) or check_range(replica, wanted, answer)
             if not answer.error_code and answer.diverging_epoch is None:
-                return entry, answer, self._read(replica, wanted, answer, arriving)
+                try:
+                    return entry, answer, self._read(entry, replica, answer, arriving)
+                except CorruptLog as error:
+                    answer.error_code = ErrorCode.CORRUPT_MESSAGE
+                    _report(replica, error)
         self._urgent = True
         return entry, answer, False
 
@@ -104,42 +124,103 @@ class Reading:
         return ErrorCode.NONE
 
     def _read(
-        self, replica: Replica, wanted: FetchPartition, answer: PartitionData, arriving: bool
+        self, entry: Entry, replica: Replica, answer: PartitionData, arriving: bool
     ) -> Follower | bool:
-        log, offset, session = replica.log, wanted.fetch_offset, self._session
-        rests: Follower | bool
-        if session.replica_id < 0:
-            limit = replica.high_watermark
-            rests = offset >= limit
-        else:
+        follower = None
+        if self._session.replica_id >= 0:
             assert replica.leadership is not None
-            limit, follower = log.end_offset, replica.leadership.followers[session.replica_id]
+            follower = replica.leadership.followers[self._session.replica_id]
             # Only on arrival: while the fetch is parked, the follower may restart without its log.
             if arriving:
                 follower.broker_epoch = self._broker_epoch
-                follower.start_offset = wanted.log_start_offset
-                replica.note_fetch(follower, offset, session.used_at)
-            at_end = offset == follower.position == limit
-            rests = follower if at_end and follower.broker_id in replica.partition.isr else False
-
+                follower.start_offset = entry.wanted.log_start_offset
+                replica.note_fetch(follower, entry.wanted.fetch_offset, self._session.used_at)
         answer.high_watermark = answer.last_stable_offset = replica.high_watermark
-        answer.log_start_offset = log.start_offset
+        answer.log_start_offset = replica.log.start_offset
+        if follower is None:
+            return self._read_for_consumer(replica, entry.wanted, answer)
+        if entry.sent is not None and (
+            entry.sent[1] != answer.log_start_offset
+            or (self._selecting and entry.sent[0] != answer.high_watermark)
+        ):
+            self._urgent = True
+        return self._read_for_follower(replica, follower, entry.wanted, answer)
+
+    def _read_for_consumer(
+        self, replica: Replica, wanted: FetchPartition, answer: PartitionData
+    ) -> bool:
+        offset, rack, brokers = (
+            wanted.fetch_offset,
+            self._request.rack_id,
+            replica.host.image.brokers,
+        )
         if self._request.isolation_level:
             answer.aborted_transactions = ()
-        if offset < limit:
-            room = min(wanted.partition_max_bytes, self._most_bytes - self._bytes)
-            if found := log.read(offset, limit, room, overshoot=not self._bytes):
-                answer.records = found
-                self._bytes += found.length
-                # A read ends with its segment, so waiting would not make this one longer.
-                self._urgent |= found.file is not log.segments[-1].file
-        return rests
+        if (
+            self._selecting
+            and replica.leadership
+            and rack not in ("", replica.host.config.broker_rack)
+        ):
+            answer.preferred_read_replica = replica.leadership.nearest(
+                offset, lambda member: member in brokers and brokers[member].rack == rack
+            )
+            if answer.preferred_read_replica >= 0:
+                self._urgent = True
+                return False
+        if offset < replica.high_watermark:
+            answer.records = (
+                self._take(replica, offset, replica.high_watermark, wanted.partition_max_bytes)
+                or b""
+            )
+        return offset >= replica.high_watermark
+
+    def _read_for_follower(
+        self, replica: Replica, follower: Follower, wanted: FetchPartition, answer: PartitionData
+    ) -> Follower | bool:
+        log, offset, room = replica.log, wanted.fetch_offset, wanted.partition_max_bytes
+        in_sync = follower.broker_id in replica.partition.isr
+        if offset >= log.end_offset:
+            return follower if in_sync and offset == follower.position else False
+        if throttled := replica.throttled_as_leader and not in_sync:
+            room = min(room, replica.host.leader_throttle.allowance() - self._throttled_bytes)
+            if room <= 0:
+                return False
+        if found := self._take(replica, offset, log.end_offset, room):
+            # What an in-sync follower asks for was checked a moment ago, unless it asks again.
+            suspect = not in_sync or offset == follower.served_offset
+            answer.records = read_verified(log, offset, found) if suspect else found
+            self._served.append((follower, offset))
+            if throttled:
+                self._throttled_bytes += found.length
+        return False
+
+    def _take(self, replica: Replica, offset: int, limit: int, room: int) -> FileRange | None:
+        log, room = replica.log, min(room, self._most_bytes - self._bytes)
+        if found := log.read(offset, limit, room, overshoot=not self._bytes):
+            self._bytes += found.length
+            # A read ends with its segment, so waiting would not make this one longer.
+            self._urgent |= found.file is not log.segments[-1].file
+        return found
+
+
+def _report(replica: Replica, error: CorruptLog) -> None:
+    if replica.corruption != str(error):
+        replica.corruption = str(error)
+        logger.error(
+            "%s. If another replica is in sync, stop this broker, remove %s and start it again",
+            *(error, replica.log.directory),
+        )
 
 
 def check_range(replica: Replica, wanted: FetchPartition, answer: PartitionData) -> ErrorCode:
     """Fill in a diverging epoch, or return an error, if the reader's log does not match."""
     log, offset = replica.log, wanted.fetch_offset
-    if offset >= log.start_offset:
+    # A follower's records below our start could be ones that were never committed. If the epochs
+    # that would tell are gone too, it must drop them before it may count as in sync.
+    unverifiable = 0 <= wanted.log_start_offset < log.start_offset and log.epochs.predates(
+        wanted.last_fetched_epoch
+    )
+    if offset >= log.start_offset and not unverifiable:
         diverging = log.epochs.divergence(wanted.last_fetched_epoch, offset, log.end_offset)
         if diverging is not None:
             answer.diverging_epoch = EpochEndOffset(epoch=diverging[0], end_offset=diverging[1])

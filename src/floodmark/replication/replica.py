@@ -8,6 +8,7 @@ from typing import Protocol
 from msgspec.structs import replace
 
 from floodmark.config.node import NodeConfig
+from floodmark.config.topic import TopicConfig
 from floodmark.metadata.image import Image
 from floodmark.metadata.records import NO_LEADER, Partition
 from floodmark.protocol.batch import Header, stamp
@@ -15,8 +16,11 @@ from floodmark.protocol.errors import ErrorCode
 from floodmark.protocol.ids import PartitionKey
 from floodmark.replication.leadership import Follower, Leadership
 from floodmark.replication.purgatory import Purgatory
+from floodmark.replication.throttle import Throttle, is_listed
+from floodmark.runtime.tasks import Tasks
 from floodmark.runtime.world import Clock
 from floodmark.storage.log import Log
+from floodmark.storage.retention import retained_start
 
 logger = logging.getLogger(__name__)
 
@@ -33,6 +37,9 @@ class Host:
     clock: Clock
     image: Image
     submit_proposal: Callable[["Replica"], None]
+    tasks: Tasks
+    leader_throttle: Throttle
+    follower_throttle: Throttle
 
 
 class Watcher(Protocol):
@@ -54,7 +61,24 @@ class Replica:
         self.purgatory = Purgatory()
         self.follower_watchers: dict[Watcher, None] = {}
         self.consumer_watchers: dict[Watcher, None] = {}
+        self.on_start_raised: Callable[[], None] | None = None
+        self.throttled_as_leader = self.throttled_as_follower = False
+        self.corruption = ""
+        """The last damage that was found in the log, so that it is reported once."""
+        self._raising_start = False
+        self._wanted_start = (0, 0)
+        self._eager_followers = host.config.replica_selector_class is not None
         self._lag_limit = host.config.replica_lag_time_max_ms / 1000
+
+    def configure(self, config: TopicConfig) -> None:
+        if config is not self.log.config or self.partition is UNASSIGNED:
+            self.log.config, place = config, (self.key[1], self.host.config.node_id)
+            self.throttled_as_leader = is_listed(
+                config.leader_replication_throttled_replicas, *place
+            )
+            self.throttled_as_follower = is_listed(
+                config.follower_replication_throttled_replicas, *place
+            )
 
     def apply(self, partition: Partition) -> None:
         """T1-T4, T7. The log's settings must be those of the same image."""
@@ -155,13 +179,41 @@ class Replica:
         for watcher in self.consumer_watchers:
             watcher.stir(wake=True)
         for watcher in self.follower_watchers:
-            watcher.stir(wake=False)
+            # F16: where consumers read from followers, those must hear of a commit at once.
+            watcher.stir(wake=self._eager_followers)
 
     def follow_high_watermark(self, leaders: int) -> None:
         """H4."""
         offset = max(self.log.start_offset, min(leaders, self.log.end_offset))
         if offset != self.high_watermark:
             self.set_high_watermark(offset)
+
+    def apply_retention(self) -> None:
+        now = self.host.clock.wall_milliseconds()
+        self.raise_start(retained_start(self.log, self.high_watermark, now))
+
+    def raise_start(self, offset: int) -> None:
+        """F11: begin to give up the committed records below an offset."""
+        offset = min(offset, self.high_watermark)
+        if offset > self.log.start_offset:
+            self._wanted_start = max(self._wanted_start, (self.log.truncations, offset))
+            if not self._raising_start:
+                self._raising_start = True
+                self.host.tasks.start(self._raise_start())
+
+    async def _raise_start(self) -> None:
+        log = self.log
+        while not log.closed:
+            truncations, offset = self._wanted_start
+            if truncations != log.truncations or offset <= log.start_offset:
+                break
+            await log.raise_start(offset)
+            # A follower's high watermark may have fallen meanwhile.
+            self.follow_high_watermark(self.high_watermark)
+            self.stir_all()
+            if self.on_start_raised is not None:
+                self.on_start_raised()
+        self._raising_start = False
 
     def _is_about_to_join(self, follower: Follower) -> bool:
         lagging_before = self.host.clock.now() - self._lag_limit

@@ -80,6 +80,9 @@ class Disk(Protocol):
         Urgent work, which is the metadata quorum's, never queues behind the rest.
         """
 
+    def space(self, directory: str) -> tuple[int, int]:
+        """Return the total and the usable bytes of the file system that holds a directory."""
+
     def lock(self, path: str) -> bool:
         """Take a lock that lasts as long as the process. False if another process has it."""
 

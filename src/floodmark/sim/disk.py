@@ -9,6 +9,8 @@ from floodmark.runtime.world import Bytes, DiskError
 
 Change = TypeVar("Change")
 
+CAPACITY = 2**40
+
 
 class _Node(Generic[Change]):
     """A file or a directory: its present state, its synced state, and the changes between."""
@@ -228,6 +230,10 @@ class SimulatedDisk:
                 count = found.change_count
                 await self._take_time()
                 found.sync_through(count)
+
+    def space(self, directory: str) -> tuple[int, int]:
+        left = self.drive.bytes_left
+        return CAPACITY, CAPACITY if left is None else left
 
     def lock(self, path: str) -> bool:
         self.open(path)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from floodmark.config.topic import TopicConfig
+from floodmark.config.node import NodeConfig
 from floodmark.metadata.image import Changes
 from floodmark.metadata.records import Partition
 from floodmark.protocol.ids import PartitionKey
@@ -24,8 +24,8 @@ class PartitionHistory:
 
 
 class Invariants:
-    def __init__(self, machines: dict[int, Machine], node_defaults: TopicConfig) -> None:
-        self.quorum = QuorumChecks(node_defaults)
+    def __init__(self, machines: dict[int, Machine], config: NodeConfig) -> None:
+        self.quorum = QuorumChecks(config)
         self.image = self.quorum.view.image
         self.within_budget = True
         """S5-S8 hold only while fewer than min.insync.replicas replicas are damaged at once."""

@@ -1,6 +1,6 @@
 """S1 and S2: the committed metadata, as no single node can vouch for it."""
 
-from floodmark.config.topic import TopicConfig
+from floodmark.config.node import NodeConfig
 from floodmark.metadata.image import Changes, Image
 from floodmark.metadata.records import NO_LEADER, Partition
 from floodmark.metadata.view import MetadataView
@@ -10,8 +10,8 @@ from floodmark.sim.history import Committed, LogCopy, Violation
 
 
 class QuorumChecks:
-    def __init__(self, node_defaults: TopicConfig) -> None:
-        self.view = MetadataView(node_defaults)
+    def __init__(self, config: NodeConfig) -> None:
+        self.view = MetadataView(config)
         """Follows the furthest commit point of any node, one batch at a time."""
         self.leaders: dict[int, int] = {}
         self._committed = Committed()

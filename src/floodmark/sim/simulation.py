@@ -40,7 +40,7 @@ class Simulation(logging.Handler):
         for node_id in sorted({*brokers, *voters}):
             config = parse_node_config({**self._place(node_id), **settings})
             self.machines[node_id] = Machine(config, self.fabric, self._fail, self._check)
-        self.invariants = Invariants(self.machines, config.topic_defaults)
+        self.invariants = Invariants(self.machines, config)
         self.image = self.invariants.image
         """The committed metadata."""
         self.invariants.quorum.view.listeners.insert(0, self._note_changes)

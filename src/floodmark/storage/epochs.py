@@ -29,6 +29,15 @@ class EpochTable:
         while self.entries and self.entries[-1][1] >= end_offset:
             self.entries.pop()
 
+    def forget_before(self, offset: int) -> None:
+        """Keep the epoch of the record before an offset: a reader's log may end with that one."""
+        covering = bisect_right(self.entries, offset - 1, key=lambda entry: entry[1])
+        del self.entries[: max(covering - 1, 0)]
+
+    def predates(self, epoch: int) -> bool:
+        """Whether an epoch is older than all that this table still knows."""
+        return epoch != NO_EPOCH and (not self.entries or epoch < self.entries[0][0])
+
     def lookup(self, epoch: int, end_offset: int) -> tuple[int, int]:
         """F4: return the largest epoch not above this one, and the offset at which it ends."""
         above = bisect_right(self.entries, epoch, key=lambda entry: entry[0])

@@ -5,6 +5,8 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import islice
 
+from msgspec import json
+
 from floodmark.config.topic import TopicConfig
 from floodmark.protocol.batch import Header
 from floodmark.protocol.ids import id_text, new_id
@@ -17,7 +19,8 @@ from floodmark.storage.checkpoint import (
     write_checkpoint,
 )
 from floodmark.storage.epochs import EpochTable
-from floodmark.storage.files import parent_of
+from floodmark.storage.files import TEMPORARY_SUFFIX, parent_of, write_file
+from floodmark.storage.origin import ORIGIN_FILE, Origin, read_origin
 from floodmark.storage.producers import ProducerTable
 from floodmark.storage.segment import Segment
 
@@ -57,6 +60,8 @@ class Log:
         self._tasks = tasks
         self._urgent = urgent
         self._flushing = asyncio.Lock()
+        self._promised_start = 0
+        """The start that the disk may show, which `start_offset` takes once that is certain."""
         self.truncations = 0
         self._due_checkpoints: dict[Segment, Checkpoint] = {}
         # What an earlier run left behind may never have been synced either.
@@ -84,7 +89,7 @@ class Log:
         segment = self.segments[-1]
         self._unsynced[segment.path] = None
         track_producers = self.producers_offset == self.end_offset
-        now = self.world.clock.wall_milliseconds()
+        now = segment.written_at = self.world.clock.wall_milliseconds()
         for header in headers:
             segment.note(header, self.config.index_interval_bytes)
             self.epochs.note(header.leader_epoch, header.base_offset)
@@ -105,6 +110,7 @@ class Log:
 
     def add_segment(self, base_offset: int) -> Segment:
         segment = Segment(self.world.disk, self.directory, base_offset)
+        segment.written_at = self.world.clock.wall_milliseconds()
         self.segments.append(segment)
         self._unsynced[self.directory] = None
         return segment
@@ -136,7 +142,7 @@ class Log:
         """Remove the batch that holds an offset and all after it. `settle` completes this."""
         if offset >= self.end_offset:
             return
-        if offset < self.start_offset:
+        if offset < (start := max(self.start_offset, self._promised_start)):
             self.restart_at(offset)
             return
         self._cut(self.segment_number(offset) + 1, offset)
@@ -147,13 +153,48 @@ class Log:
         if self.producers.reaches(self.end_offset):
             self._rewind_producers()
         self.producers_offset = min(self.producers_offset, self.end_offset)
+        if self.end_offset < start:
+            self.restart_at(self.end_offset)
 
     def restart_at(self, offset: int) -> None:
         """Drop everything, and go on as an empty log that starts at an offset."""
+        self.world.disk.remove(f"{self.directory}/{ORIGIN_FILE}")
+        self._promised_start = 0
         self._cut(0, offset)
         self.add_segment(offset)
         self.epochs, self.producers = EpochTable(), ProducerTable()
         self.start_offset = self.end_offset = self.flushed_offset = self.producers_offset = offset
+
+    async def raise_start(self, offset: int) -> None:
+        """F11: durably give up the records below an offset. A truncation meanwhile voids this."""
+        truncations, disk = self.truncations, self.world.disk
+        if offset == self.end_offset and self.segments[-1].size:
+            self.roll()
+        # The log must not come back from a power loss with its start beyond its end.
+        await self.settle()
+        async with self._flushing:
+            if self.closed or truncations != self.truncations or offset <= self.start_offset:
+                return
+            base_offset = self.segments[self.segment_number(offset)].base_offset
+            epochs = [entry for entry in self.epochs.entries if entry[1] < base_offset][-1:]
+            origin = Origin(offset, base_offset, epochs, self.producers.below(base_offset))
+            path = f"{self.directory}/{ORIGIN_FILE}"
+            write_file(disk, path + TEMPORARY_SUFFIX, json.encode(origin))
+            await disk.sync([path + TEMPORARY_SUFFIX], urgent=self._urgent)
+            if self.closed or truncations != self.truncations:
+                return
+            disk.rename(path + TEMPORARY_SUFFIX, path)
+            self._promised_start = offset
+            await disk.sync([self.directory], urgent=self._urgent)
+            if not self.closed and self._promised_start == offset:
+                self.start_offset = offset
+                self.epochs.forget_before(base_offset)
+                while self.segments[0].base_offset < base_offset:
+                    self.remove_files(self.segments.pop(0))
+
+    @property
+    def size(self) -> int:
+        return sum(segment.size for segment in self.segments)
 
     async def settle(self) -> None:
         """Bring the producer table up to the end of the log, and flush."""
@@ -237,7 +278,10 @@ class Log:
                 self.producers = checkpoint.producer_table()
                 self.producers_offset = checkpoint.segment.end_offset
                 return
-        self.producers, self.producers_offset = ProducerTable(), self.segments[0].base_offset
+        self.producers = ProducerTable(read_origin(self.world.disk, self.directory).producers)
+        self.producers_offset = self.segments[0].base_offset
+        # An origin that is being replaced may already describe some of these segments.
+        self.producers.producers = self.producers.below(self.producers_offset)
 
     def _plan_checkpoint(self) -> None:
         segment = self.segments[-1]

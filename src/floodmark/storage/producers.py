@@ -67,6 +67,14 @@ class ProducerTable:
         if len(producer.batches) > WINDOW:
             del producer.batches[0]
 
+    def below(self, offset: int) -> dict[int, Producer]:
+        """Return what is left of the table without the batches from an offset on."""
+        return {
+            producer_id: Producer(producer.epoch, producer.last_seen, batches)
+            for producer_id, producer in self.producers.items()
+            if (batches := [each for each in producer.batches if each.base_offset < offset])
+        }
+
     def reaches(self, offset: int) -> bool:
         return any(each.batches[-1].base_offset >= offset for each in self.producers.values())
 

@@ -10,6 +10,8 @@ from floodmark.runtime.world import World
 from floodmark.storage.checkpoint import Checkpoint, read_checkpoint
 from floodmark.storage.epochs import EpochTable
 from floodmark.storage.log import DELETED_SUFFIX, Log
+from floodmark.storage.origin import read_origin
+from floodmark.storage.producers import ProducerTable
 from floodmark.storage.segment import Segment
 
 logger = logging.getLogger(__name__)
@@ -26,10 +28,16 @@ async def open_log(
     for name in names:
         if name.endswith(DELETED_SUFFIX):
             tasks.start(world.disk.discard(f"{directory}/{name}"))
-    base_offsets = [int(name[:20]) for name in names if SEGMENT_NAME.fullmatch(name)] or [0]
-
+    origin = read_origin(world.disk, directory)
     log = Log(world, tasks, directory, config, urgent=urgent)
+    base_offsets = [int(name[:20]) for name in names if SEGMENT_NAME.fullmatch(name)]
+    while base_offsets and base_offsets[0] < origin.base_offset:
+        log.remove_files(Segment(world.disk, directory, base_offsets.pop(0)))
+    base_offsets = base_offsets or [origin.base_offset]
+
     log.start_offset = log.end_offset = log.flushed_offset = log.producers_offset = base_offsets[0]
+    if base_offsets[0] == origin.base_offset:
+        log.epochs, log.producers = EpochTable(origin.epochs), ProducerTable(origin.producers)
     unloaded: Checkpoint | None = None
     for number, base_offset in enumerate(base_offsets):
         if base_offset != log.end_offset:
@@ -45,6 +53,9 @@ async def open_log(
             await _read_tail(log, segment)
         await yield_to_loop()
     _load_tables(log, unloaded)
+    log.start_offset = max(log.start_offset, origin.start_offset)
+    if log.end_offset < log.start_offset:
+        log.restart_at(log.start_offset)
     log.mark_unsynced(log.segments[-1])
     return log
 

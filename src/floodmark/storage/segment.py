@@ -18,6 +18,10 @@ CHECKPOINT_SUFFIX = ".checkpoint"
 class CorruptLog(FloodmarkError):
     """Bytes that were once stored whole are not what was written."""
 
+    def __init__(self, path: str, position: int, offset: int | None) -> None:
+        where = "" if offset is None else f"offset {offset}, "
+        super().__init__(f"{path} is corrupt at {where}byte {position}")
+
 
 class Segment:
     def __init__(self, disk: Disk, directory: str, base_offset: int) -> None:
@@ -34,6 +38,8 @@ class Segment:
         self.first_timestamp = -1
         self.max_timestamp = -1
         self.offset_of_max_timestamp = -1
+        self.written_at = 0
+        """When this run opened it or last added to it: its age, if its records give none."""
         self.checkpointed_size = 0
         self._indexed_position = 0
         self._indexed_timestamp = -1
@@ -67,12 +73,14 @@ class Segment:
 
     def headers(self, position: int) -> Iterator[tuple[int, Header]]:
         """Yield the position and header of each batch from a boundary on."""
+        offset = None if position else self.base_offset
         while position < self.size:
             data = self.file.read(position, HEADER_BYTES)
             header = read_header(data.ljust(HEADER_BYTES, b"\0"))
             if header.magic != MAGIC or not HEADER_BYTES <= header.size <= self.size - position:
-                raise CorruptLog(f"{self.path} is corrupt at byte {position}")
+                raise CorruptLog(self.path, position, offset)
             yield position, header
+            offset = header.end_offset
             position += header.size
 
     def position_of(self, offset: int) -> int:

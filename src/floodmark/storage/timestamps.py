@@ -1,5 +1,6 @@
 """Finds offsets by time."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from floodmark.protocol.batch import LOG_APPEND_TIME, Header, record_bytes
@@ -20,23 +21,40 @@ def first_at_or_after(log: Log, timestamp: int, decompressor: Decompressor) -> F
     for segment in log.segments:
         if segment.max_timestamp < timestamp:
             continue
-        for position, header in segment.headers(segment.position_before_time(timestamp)):
-            if header.max_timestamp >= timestamp:
-                return _in_batch(segment, position, header, timestamp, decompressor)
+        first = max(segment.position_before_time(timestamp), _first_position(log, segment))
+        for position, header in segment.headers(first):
+            if header.max_timestamp < timestamp:
+                continue
+            for found in _in_batch(segment, position, header, timestamp, decompressor):
+                if found.offset >= log.start_offset:
+                    return found
     return None
 
 
 def with_largest_timestamp(log: Log, decompressor: Decompressor) -> Found | None:
-    largest = max(segment.max_timestamp for segment in log.segments)
+    def largest_in(segment: Segment) -> int:
+        if segment.offset_of_max_timestamp >= log.start_offset:
+            return segment.max_timestamp
+        kept = segment.headers(_first_position(log, segment))
+        return max((header.max_timestamp for _, header in kept), default=-1)
+
+    largest = max(map(largest_in, log.segments))
     return first_at_or_after(log, largest, decompressor) if largest >= 0 else None
+
+
+def _first_position(log: Log, segment: Segment) -> int:
+    return segment.position_of(log.start_offset) if log.start_offset > segment.base_offset else 0
 
 
 def _in_batch(
     segment: Segment, position: int, header: Header, timestamp: int, decompressor: Decompressor
-) -> Found:
+) -> Iterator[Found]:
     if header.attributes & LOG_APPEND_TIME:
-        return Found(header.base_offset, header.max_timestamp)
+        for offset in range(header.base_offset, header.end_offset):
+            yield Found(offset, header.max_timestamp)
+        return
     batch = memoryview(segment.file.read(position, header.size))
     walk = RecordWalk(record_bytes(header, batch, decompressor))
-    index = walk.find(header.count, min(timestamp - header.base_timestamp, LARGEST_DELTA))
-    return Found(header.base_offset + index, header.base_timestamp + walk.timestamp_delta)
+    delta = min(timestamp - header.base_timestamp, LARGEST_DELTA)
+    while (index := walk.find(header.count, delta)) >= 0:
+        yield Found(header.base_offset + index, header.base_timestamp + walk.timestamp_delta)

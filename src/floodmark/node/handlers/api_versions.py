@@ -2,6 +2,7 @@
 
 import re
 
+from floodmark.metadata.features import finalized_features, supported_features
 from floodmark.network.server import Exchange, Route, Server, route
 from floodmark.protocol.errors import ErrorCode
 from floodmark.protocol.messages import produce
@@ -10,6 +11,8 @@ from floodmark.protocol.messages.api_versions import (
     ApiVersion,
     ApiVersionsRequest,
     ApiVersionsResponse,
+    FinalizedFeatureKey,
+    SupportedFeatureKey,
 )
 from floodmark.protocol.private import FIRST_PRIVATE_KEY
 from floodmark.raft.quorum import Quorum
@@ -22,7 +25,18 @@ def api_versions_route(server: Server, quorum: Quorum) -> Route:
     async def handle(request: ApiVersionsRequest, exchange: Exchange) -> ApiVersionsResponse:
         if error := _check(request, exchange.version, quorum):
             return ApiVersionsResponse(error_code=error)
+        image = quorum.view.image
         return ApiVersionsResponse(
+            supported_features=[
+                SupportedFeatureKey(name=name, min_version=oldest, max_version=newest)
+                for name, (oldest, newest) in supported_features().items()
+            ],
+            finalized_features_epoch=image.end_offset - 1,
+            finalized_features=[
+                FinalizedFeatureKey(name=name, min_version_level=level, max_version_level=level)
+                for name, level in finalized_features(image).items()
+                if image.cluster_id
+            ],
             api_keys=[
                 ApiVersion(
                     api_key=key,
@@ -32,7 +46,7 @@ def api_versions_route(server: Server, quorum: Quorum) -> Route:
                 )
                 for key, each in sorted(server.routes.items())
                 if key < FIRST_PRIVATE_KEY
-            ]
+            ],
         )
 
     return route(API, handle)

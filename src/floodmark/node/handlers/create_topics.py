@@ -2,6 +2,7 @@
 
 from floodmark.network.server import Exchange
 from floodmark.node.context import Context
+from floodmark.node.forwarding import NO_CONTROLLER
 from floodmark.protocol.errors import ErrorCode
 from floodmark.protocol.messages.create_topics import (
     API,
@@ -36,7 +37,7 @@ async def create(context: Context, request: CreateTopicsRequest) -> CreateTopics
                 CreatableTopicResult(
                     name=topic.name,
                     error_code=ErrorCode.REQUEST_TIMED_OUT,
-                    error_message="No controller answered: most voters must be running.",
+                    error_message=NO_CONTROLLER,
                 )
                 for topic in request.topics
             ]

@@ -4,7 +4,6 @@ from floodmark.network.server import Exchange
 from floodmark.node.context import Context
 from floodmark.protocol.errors import ErrorCode
 from floodmark.protocol.messages.describe_quorum import (
-    API,
     DescribeQuorumRequest,
     DescribeQuorumResponse,
 )
@@ -15,9 +14,5 @@ async def handle(
 ) -> DescribeQuorumResponse:
     if [len(topic.partitions) for topic in request.topics] != [1]:
         return DescribeQuorumResponse(error_code=ErrorCode.INVALID_REQUEST)
-    response = await context.forwarder.forward(API, request, misdirected=_not_the_leader)
+    response = await context.forwarder.describe_quorum(request)
     return response or DescribeQuorumResponse(error_code=ErrorCode.REQUEST_TIMED_OUT)
-
-
-def _not_the_leader(response: DescribeQuorumResponse) -> bool:
-    return response.topics[0].partitions[0].error_code == ErrorCode.NOT_LEADER_OR_FOLLOWER

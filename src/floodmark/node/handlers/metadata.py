@@ -80,7 +80,7 @@ def forwarding_broker(context: Context, reachable: dict[int, Broker]) -> int:
     return own if own in reachable else min(reachable, default=-1)
 
 
-def _name_error(name: str) -> ErrorCode:
+def name_error(name: str) -> ErrorCode:
     try:
         check_topic_name(name)
     except Refusal as refusal:
@@ -94,7 +94,7 @@ async def _create_missing(context: Context, names: list[str]) -> None:
         for name in names
         if name not in context.image.topics_by_name
         and name not in RESERVED_TOPICS
-        and not _name_error(name)
+        and not name_error(name)
     ]
     if missing:
         request = CreateTopicsRequest(topics=missing, timeout_ms=AUTO_CREATION_TIMEOUT_MS)
@@ -110,7 +110,7 @@ def _describe(
             error = ErrorCode.UNKNOWN_TOPIC_ID
             return MetadataResponseTopic(error_code=error, name=None, topic_id=reference)
     elif (topic := image.topics_by_name.get(reference)) is None:
-        error = _name_error(reference) or ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
+        error = name_error(reference) or ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
         return MetadataResponseTopic(error_code=error, name=reference)
     return MetadataResponseTopic(
         name=topic.name,

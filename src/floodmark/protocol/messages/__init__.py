@@ -2,43 +2,75 @@
 """One module for each request."""
 
 from floodmark.protocol.messages.allocate_producer_ids import API as ALLOCATE_PRODUCER_IDS
+from floodmark.protocol.messages.alter_configs import API as ALTER_CONFIGS
 from floodmark.protocol.messages.alter_partition import API as ALTER_PARTITION
+from floodmark.protocol.messages.alter_partition_reassignments import (
+    API as ALTER_PARTITION_REASSIGNMENTS,
+)
 from floodmark.protocol.messages.api_versions import API as API_VERSIONS
 from floodmark.protocol.messages.begin_quorum_epoch import API as BEGIN_QUORUM_EPOCH
 from floodmark.protocol.messages.broker_heartbeat import API as BROKER_HEARTBEAT
 from floodmark.protocol.messages.broker_registration import API as BROKER_REGISTRATION
+from floodmark.protocol.messages.create_partitions import API as CREATE_PARTITIONS
 from floodmark.protocol.messages.create_topics import API as CREATE_TOPICS
+from floodmark.protocol.messages.delete_records import API as DELETE_RECORDS
 from floodmark.protocol.messages.delete_topics import API as DELETE_TOPICS
 from floodmark.protocol.messages.describe_cluster import API as DESCRIBE_CLUSTER
+from floodmark.protocol.messages.describe_configs import API as DESCRIBE_CONFIGS
+from floodmark.protocol.messages.describe_log_dirs import API as DESCRIBE_LOG_DIRS
 from floodmark.protocol.messages.describe_quorum import API as DESCRIBE_QUORUM
+from floodmark.protocol.messages.describe_topic_partitions import API as DESCRIBE_TOPIC_PARTITIONS
+from floodmark.protocol.messages.elect_leaders import API as ELECT_LEADERS
 from floodmark.protocol.messages.end_quorum_epoch import API as END_QUORUM_EPOCH
 from floodmark.protocol.messages.fetch import API as FETCH
+from floodmark.protocol.messages.fetch_snapshot import API as FETCH_SNAPSHOT
 from floodmark.protocol.messages.find_coordinator import API as FIND_COORDINATOR
+from floodmark.protocol.messages.incremental_alter_configs import API as INCREMENTAL_ALTER_CONFIGS
 from floodmark.protocol.messages.init_producer_id import API as INIT_PRODUCER_ID
+from floodmark.protocol.messages.list_config_resources import API as LIST_CONFIG_RESOURCES
 from floodmark.protocol.messages.list_offsets import API as LIST_OFFSETS
+from floodmark.protocol.messages.list_partition_reassignments import (
+    API as LIST_PARTITION_REASSIGNMENTS,
+)
 from floodmark.protocol.messages.metadata import API as METADATA
 from floodmark.protocol.messages.offset_for_leader_epoch import API as OFFSET_FOR_LEADER_EPOCH
 from floodmark.protocol.messages.produce import API as PRODUCE
+from floodmark.protocol.messages.unregister_broker import API as UNREGISTER_BROKER
+from floodmark.protocol.messages.update_features import API as UPDATE_FEATURES
 from floodmark.protocol.messages.vote import API as VOTE
 
 __all__ = [
     "ALLOCATE_PRODUCER_IDS",
+    "ALTER_CONFIGS",
     "ALTER_PARTITION",
+    "ALTER_PARTITION_REASSIGNMENTS",
     "API_VERSIONS",
     "BEGIN_QUORUM_EPOCH",
     "BROKER_HEARTBEAT",
     "BROKER_REGISTRATION",
+    "CREATE_PARTITIONS",
     "CREATE_TOPICS",
+    "DELETE_RECORDS",
     "DELETE_TOPICS",
     "DESCRIBE_CLUSTER",
+    "DESCRIBE_CONFIGS",
+    "DESCRIBE_LOG_DIRS",
     "DESCRIBE_QUORUM",
+    "DESCRIBE_TOPIC_PARTITIONS",
+    "ELECT_LEADERS",
     "END_QUORUM_EPOCH",
     "FETCH",
+    "FETCH_SNAPSHOT",
     "FIND_COORDINATOR",
+    "INCREMENTAL_ALTER_CONFIGS",
     "INIT_PRODUCER_ID",
+    "LIST_CONFIG_RESOURCES",
     "LIST_OFFSETS",
+    "LIST_PARTITION_REASSIGNMENTS",
     "METADATA",
     "OFFSET_FOR_LEADER_EPOCH",
     "PRODUCE",
+    "UNREGISTER_BROKER",
+    "UPDATE_FEATURES",
     "VOTE",
 ]

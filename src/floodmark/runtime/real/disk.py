@@ -128,6 +128,11 @@ class RealDisk:
         threads = self._urgent_thread if urgent else self._sync_threads
         await asyncio.get_running_loop().run_in_executor(threads, _sync, paths)
 
+    def space(self, directory: str) -> tuple[int, int]:
+        with _reporting("measure", directory):
+            usage = shutil.disk_usage(directory)
+        return usage.total, usage.free
+
     def lock(self, path: str) -> bool:
         with _reporting("lock", path):
             descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)

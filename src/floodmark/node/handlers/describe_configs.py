@@ -1,0 +1,95 @@
+"""DescribeConfigs and ListConfigResources."""
+
+from floodmark.config.describe import Described, ResourceType
+from floodmark.metadata.image import Image
+from floodmark.metadata.names import check_topic_name
+from floodmark.network.server import Exchange
+from floodmark.node.context import Context
+from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.protocol.messages.describe_configs import (
+    DescribeConfigsRequest,
+    DescribeConfigsResource,
+    DescribeConfigsResourceResult,
+    DescribeConfigsResponse,
+    DescribeConfigsResult,
+    DescribeConfigsSynonym,
+)
+from floodmark.protocol.messages.list_config_resources import (
+    ConfigResource,
+    ListConfigResourcesRequest,
+    ListConfigResourcesResponse,
+)
+
+TYPES_WITHOUT_RESOURCES = (8, 16, 32)
+"""Broker loggers, client metrics and groups."""
+
+
+async def handle(
+    context: Context, request: DescribeConfigsRequest, _: Exchange
+) -> DescribeConfigsResponse:
+    results = []
+    for resource in request.resources:
+        result = DescribeConfigsResult(
+            resource_type=resource.resource_type,
+            resource_name=resource.resource_name,
+            error_message=None,
+        )
+        results.append(result)
+        try:
+            result.configs = [
+                _entry(each, request.include_synonyms)
+                for each in _describe(context.image, resource)
+                if not resource.configuration_keys or each.name in resource.configuration_keys
+            ]
+        except Refusal as refusal:
+            result.error_code, result.error_message = refusal.code, refusal.message
+    return DescribeConfigsResponse(results=results)
+
+
+def _describe(image: Image, resource: DescribeConfigsResource) -> list[Described]:
+    name, layers = resource.resource_name, image.setting_layers()
+    if resource.resource_type == ResourceType.TOPIC:
+        check_topic_name(name)
+        return layers.describe_topic(image.find_partition(name, 0)[0].settings)
+    if resource.resource_type != ResourceType.BROKER:
+        message = f"Resources of type {resource.resource_type} have no settings."
+        raise Refusal(ErrorCode.INVALID_REQUEST, message)
+    if name not in ("", str(image.node.node_id)):
+        message = f"This is broker {image.node.node_id}: ask broker {name!r} for its own settings."
+        raise Refusal(ErrorCode.INVALID_REQUEST, message)
+    return layers.describe_broker() if name else layers.describe_cluster()
+
+
+def _entry(described: Described, with_synonyms: bool) -> DescribeConfigsResourceResult:
+    return DescribeConfigsResourceResult(
+        name=described.name,
+        value=described.value,
+        read_only=described.read_only,
+        config_source=described.source,
+        config_type=described.kind,
+        documentation=None,
+        synonyms=[
+            DescribeConfigsSynonym(name=name, value=value, source=source)
+            for name, value, source in described.synonyms
+            if with_synonyms and value is not None
+        ],
+    )
+
+
+async def list_resources(
+    context: Context, request: ListConfigResourcesRequest, exchange: Exchange
+) -> ListConfigResourcesResponse:
+    names: dict[int, list[str]] = {each: [] for each in TYPES_WITHOUT_RESOURCES}
+    names[ResourceType.TOPIC] = list(context.image.topics_by_name)
+    names[ResourceType.BROKER] = [str(each) for each in sorted(context.image.active_brokers())]
+    # Version 0 asks for client metrics alone.
+    types = dict.fromkeys(request.resource_types or names) if exchange.version else {}
+    if not types.keys() <= names.keys():
+        return ListConfigResourcesResponse(error_code=ErrorCode.UNSUPPORTED_VERSION)
+    return ListConfigResourcesResponse(
+        config_resources=[
+            ConfigResource(resource_type=each, resource_name=name)
+            for each in types
+            for name in names[each]
+        ]
+    )

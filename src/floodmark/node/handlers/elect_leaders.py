@@ -1,0 +1,76 @@
+"""ElectLeaders (E10)."""
+
+from floodmark.controller.elections import UNCLEAN
+from floodmark.metadata.records import NO_LEADER
+from floodmark.network.server import Exchange
+from floodmark.node.context import Context
+from floodmark.node.forwarding import DEFAULT_TIMEOUT, NO_CONTROLLER
+from floodmark.protocol.errors import ErrorCode
+from floodmark.protocol.messages.elect_leaders import (
+    API,
+    ElectLeadersRequest,
+    ElectLeadersResponse,
+    PartitionResult,
+    ReplicaElectionResult,
+    TopicPartitions,
+)
+
+REMINDER_INTERVAL = 1.0
+
+
+async def handle(
+    context: Context, request: ElectLeadersRequest, _: Exchange
+) -> ElectLeadersResponse:
+    clock = context.world.clock
+    deadline = clock.now() + (max(request.timeout_ms, 0) / 1000 or DEFAULT_TIMEOUT)
+    response = await context.forwarder.change(API, request, request.timeout_ms)
+    if response is None:
+        return _unanswered(request)
+
+    def undecided() -> list[tuple[str, PartitionResult]]:
+        return [
+            (topic.topic, result)
+            for topic in response.replica_election_results
+            for result in topic.partition_result
+            if not result.error_code
+            and (known := context.image.topics_by_name.get(topic.topic))
+            and (partition := context.image.partition((known.topic_id, result.partition_id)))
+            and partition.leader == NO_LEADER
+        ]
+
+    while request.election_type == UNCLEAN and undecided():
+        await context.forwarder.until_visible(lambda: not undecided(), REMINDER_INTERVAL)
+        if clock.now() >= deadline:
+            for _name, result in undecided():
+                result.error_code = ErrorCode.REQUEST_TIMED_OUT
+                result.error_message = "The replicas have not all reported their logs yet."
+        elif left := undecided():
+            # The controller forgets the wish soon, and a new one has never heard of it.
+            reminder = ElectLeadersRequest(
+                election_type=UNCLEAN,
+                topic_partitions=[
+                    TopicPartitions(topic=name, partitions=[each.partition_id])
+                    for name, each in left
+                ],
+            )
+            await context.forwarder.forward(API, reminder, round(1000 * REMINDER_INTERVAL))
+    return response
+
+
+def _unanswered(request: ElectLeadersRequest) -> ElectLeadersResponse:
+    error = ErrorCode.REQUEST_TIMED_OUT
+    return ElectLeadersResponse(
+        error_code=error,
+        replica_election_results=[
+            ReplicaElectionResult(
+                topic=topic.topic,
+                partition_result=[
+                    PartitionResult(
+                        partition_id=index, error_code=error, error_message=NO_CONTROLLER
+                    )
+                    for index in topic.partitions
+                ],
+            )
+            for topic in request.topic_partitions or ()
+        ],
+    )
