@@ -1,12 +1,13 @@
 # Every target sets up what it needs in a local virtual environment.
 PYTHON ?= python3
 ENVIRONMENT ?= .venv
+MINUTES ?= 15
 BIN := $(ENVIRONMENT)/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 INPUTS := pyproject.toml setup.py constraints.txt $(wildcard src/floodmark/protocol/record_walk.*)
 INPUTS := $(filter-out %.so,$(INPUTS))
 
-.PHONY: demo test test-all lint bench java
+.PHONY: demo test test-all lint bench soak java
 
 demo: $(ENVIRONMENT)/installed-demo java
 	$(BIN)/python examples/flights.py
@@ -25,6 +26,9 @@ lint: $(ENVIRONMENT)/installed-dev
 
 bench: $(ENVIRONMENT)/installed-dev java
 	$(BIN)/python -m benchmarks
+
+soak: $(ENVIRONMENT)/installed-dev
+	$(BIN)/python -m tools.soak --minutes $(MINUTES)
 
 java: | $(BIN)/pip
 	@sh tools/ensure_java.sh $(ENVIRONMENT)

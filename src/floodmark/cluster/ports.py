@@ -15,17 +15,22 @@ def reserve_ports(count: int, held: ExitStack) -> list[int]:
     """Return free TCP ports, which no other caller gets until `held` is closed."""
     ports: list[int] = []
     for port in random.SystemRandom().sample(CANDIDATES, len(CANDIDATES)):
-        # The UDP port of the same number serves as a lock that ends with its process.
-        lock = socket.socket(type=socket.SOCK_DGRAM)
-        try:
-            lock.bind((LOOPBACK, port))
-            with socket.socket() as trial:
-                trial.bind((LOOPBACK, port))
-        except OSError:
-            lock.close()
-            continue
-        held.enter_context(lock)
-        ports.append(port)
+        if try_to_reserve(port, held):
+            ports.append(port)
         if len(ports) == count:
             return ports
     raise FloodmarkError(f"fewer than {count} loopback ports are free")
+
+
+def try_to_reserve(port: int, held: ExitStack) -> bool:
+    # The UDP port of the same number serves as a lock that ends with its process.
+    lock = socket.socket(type=socket.SOCK_DGRAM)
+    try:
+        lock.bind((LOOPBACK, port))
+        with socket.socket() as trial:
+            trial.bind((LOOPBACK, port))
+    except OSError:
+        lock.close()
+        return False
+    held.enter_context(lock)
+    return True

@@ -1,0 +1,41 @@
+"""Fixtures for the tests that run real processes. None starts anything until it is asked for."""
+
+from contextlib import ExitStack
+from itertools import count
+
+import pytest
+
+from tools.rig import Rig
+
+pytest.register_assert_rewrite("tests.support")
+
+TOPIC_NUMBERS = count()
+
+
+@pytest.fixture(scope="module")
+def rig():
+    """Three nodes for a whole module. A test that stops one must start it again."""
+    with Rig() as running:
+        yield running
+        logs = [node.log.read_text() for node in running.nodes.processes.values()]
+        assert [log for log in logs if "Traceback" in log] == []
+
+
+@pytest.fixture
+def topic(rig):
+    """A new topic of one partition."""
+    name = f"topic-{next(TOPIC_NUMBERS)}"
+    rig.create_topic(name)
+    return name
+
+
+@pytest.fixture
+def held():
+    with ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def in_repository(request, monkeypatch):
+    """For child processes that import `tools` or `benchmarks`."""
+    monkeypatch.chdir(request.config.rootpath)
