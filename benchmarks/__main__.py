@@ -1,0 +1,46 @@
+"""The benchmark's command line."""
+
+import argparse
+import signal
+import sys
+
+from benchmarks import report
+from benchmarks.apache_kafka import ApacheKafka
+from benchmarks.deployment import Floodmark
+from benchmarks.measures import FULL, QUICK
+from benchmarks.runner import measure
+from benchmarks.workloads import WORKLOADS
+from floodmark.errors import FloodmarkError
+
+
+def main() -> None:
+    names = [row.name for workload in WORKLOADS for row in workload.rows]
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks", description="Measure Floodmark beside Apache Kafka."
+    )
+    parser.add_argument(
+        "--quick", action="store_true", help="one small round, cold: its figures mean little"
+    )
+    parser.add_argument("--json", action="store_true", help="print every sample, as JSON")
+    parser.add_argument(
+        "--only", nargs="+", choices=names, default=names, metavar="ROW", help=", ".join(names)
+    )
+    arguments = parser.parse_args()
+    if not sys.platform.startswith("linux"):
+        sys.exit("benchmarks: processor time and memory are read from /proc, so this needs Linux")
+
+    # Unwinding is what ends the nodes and deletes their data.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    chosen = [each for each in WORKLOADS if any(row.name in arguments.only for row in each.rows)]
+    try:
+        results = measure([ApacheKafka(), Floodmark()], chosen, QUICK if arguments.quick else FULL)
+    except (FloodmarkError, TimeoutError) as error:
+        sys.exit(f"benchmarks: {error}")
+    except KeyboardInterrupt:
+        sys.exit("benchmarks: interrupted")
+    results = {row: results[row] for row in results if row.name in arguments.only}
+    print(report.as_json(results) if arguments.json else report.as_table(results))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,131 @@
+"""Three nodes of either system, started from the same settings."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import Protocol
+
+from floodmark.admin.client import Admin
+from floodmark.cluster.layout import node_settings
+from floodmark.cluster.ports import LOOPBACK, reserve_ports
+from floodmark.config.properties import format_properties
+from floodmark.errors import FloodmarkError
+from floodmark.network.client import Unreachable
+from floodmark.protocol.errors import error_name
+from floodmark.protocol.messages import delete_topics, metadata
+from floodmark.runtime.world import Address
+from tools.rig import wait_for, wait_until_in_sync
+
+NODES = (1, 2, 3)
+# Only Kafka has these. They keep its housekeeping small, and free the disk between rounds.
+HOUSEKEEPING = {
+    "offsets.topic.num.partitions": "3",
+    "log.segment.delete.delay.ms": "200",
+    "log.initial.task.delay.ms": "1000",
+}
+
+
+class System(Protocol):
+    name: str
+
+    def prepare(self, files: Sequence[Path]) -> None:
+        """Do what must be done once before the first start. It is not timed."""
+
+    def command(self, file: Path) -> list[str]: ...
+
+
+class Floodmark:
+    name = "Floodmark"
+
+    def prepare(self, files: Sequence[Path]) -> None:
+        """There is no format step."""
+
+    def command(self, file: Path) -> list[str]:
+        return [sys.executable, "-m", "floodmark", "node", str(file)]
+
+
+class Deployment:
+    def __init__(self, system: System, held: ExitStack) -> None:
+        """Write the settings, and start nothing. Closing `held` ends the nodes and their data."""
+        self.system = system
+        self._directory = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="benchmark-")))
+        self._processes: dict[int, subprocess.Popen[bytes]] = {}
+        self._topic_numbers = count()
+        ports = reserve_ports(2 * len(NODES), held)
+        brokers, voters = ports[: len(NODES)], ports[len(NODES) :]
+        self.addresses = [Address(LOOPBACK, port) for port in brokers]
+        self.bootstrap_servers = ",".join(map(str, self.addresses))
+        self.admin = held.enter_context(Admin(self.bootstrap_servers))
+        held.callback(lambda: self.kill(*self._processes))
+        for node_id, settings in node_settings(self._directory, brokers, voters, {}).items():
+            self._file(node_id).write_text(format_properties(settings | HOUSEKEEPING))
+        system.prepare([self._file(node_id) for node_id in NODES])
+
+    def start(self, *node_ids: int) -> None:
+        """Return once every node is a broker that the others know, with its replicas in sync."""
+        for node_id in node_ids:
+            file = self._file(node_id)
+            with file.with_suffix(".log").open("ab") as log:
+                self._processes[node_id] = subprocess.Popen(
+                    self.system.command(file), stdin=subprocess.DEVNULL, stdout=log, stderr=log
+                )
+        for address in self.addresses:
+            wait_for(partial(self._knows_all, address), f"{self.system.name} to start")
+        wait_until_in_sync(self.admin, self.addresses)
+
+    def kill(self, *node_ids: int) -> None:
+        for node_id in node_ids:
+            process = self._processes.pop(node_id)
+            process.kill()
+            process.wait()
+
+    def create_topic(self, partitions: int) -> str:
+        name = f"topic{next(self._topic_numbers)}"
+        self.admin.create_topic(name, partitions)
+        return name
+
+    @contextmanager
+    def topic(self, partitions: int) -> Iterator[str]:
+        """Its files are gone before the block ends, so their deletion slows no later round."""
+        name = self.create_topic(partitions)
+        yield name
+        request = delete_topics.DeleteTopicsRequest(
+            topics=[delete_topics.DeleteTopicState(name=name)], timeout_ms=30_000
+        )
+        if code := self.admin.request(delete_topics.API, request).responses[0].error_code:
+            raise FloodmarkError(f"{self.system.name} cannot delete {name}: {error_name(code)}")
+        wait_for(lambda: not any(self._directory.glob(f"*/{name}-*")), f"{name} to be deleted")
+
+    def processor_seconds(self) -> float:
+        """User and system time of all three nodes so far."""
+        ticks = 0
+        for process in self._processes.values():
+            fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
+            ticks += int(fields[11]) + int(fields[12])
+        return ticks / os.sysconf("SC_CLK_TCK")
+
+    def largest_resident_bytes(self) -> int:
+        return os.sysconf("SC_PAGE_SIZE") * max(
+            int(Path(f"/proc/{process.pid}/statm").read_text().split()[1])
+            for process in self._processes.values()
+        )
+
+    def _file(self, node_id: int) -> Path:
+        return self._directory / f"server-{node_id}.properties"
+
+    def _knows_all(self, address: Address) -> bool:
+        for node_id, process in self._processes.items():
+            if process.poll() is not None:
+                log = self._file(node_id).with_suffix(".log").read_text(errors="replace")
+                raise FloodmarkError(f"{self.system.name} node {node_id} ended: {log[-1000:]}")
+        request = metadata.MetadataRequest()
+        with suppress(Unreachable):
+            asking = self.admin.connections.request_at(address, metadata.API, request, 10.0)
+            return len(self.admin.run(asking).brokers) == len(NODES)
+        return False

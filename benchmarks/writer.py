@@ -1,0 +1,53 @@
+"""The one client that both systems are measured with."""
+
+import logging
+import os
+from typing import Any
+
+from confluent_kafka import KafkaError, Message, Producer
+
+from benchmarks.deployment import Deployment
+from floodmark.errors import FloodmarkError
+
+RECORD_BYTES = 1000
+VALUE = os.urandom(RECORD_BYTES)
+PARTITIONS = 6
+
+# librdkafka reports each lost connection, and some workloads lose them on purpose.
+client_log = logging.getLogger(__name__)
+client_log.addHandler(logging.NullHandler())
+
+
+class Writer:
+    """An idempotent producer with acks=all. A failed write ends the benchmark."""
+
+    def __init__(self, nodes: Deployment, topic: str, settings: dict[str, Any]) -> None:
+        self.topic = topic
+        self._errors: list[KafkaError] = []
+        self.producer = Producer(
+            {
+                "bootstrap.servers": nodes.bootstrap_servers,
+                "acks": "all",
+                "enable.idempotence": True,
+                "socket.nagle.disable": True,
+                "delivery.timeout.ms": 60_000,
+                "on_delivery": self.note_outcome,
+                "logger": client_log,
+                **settings,
+            }
+        )
+
+    def note_outcome(self, error: KafkaError | None, _: Message) -> None:
+        if error is not None:
+            self._errors.append(error)
+
+    def write_one_to_each(self, partitions: int) -> None:
+        """Also serves to connect and get a producer id before the clock starts."""
+        for partition in range(partitions):
+            self.producer.produce(self.topic, VALUE, partition=partition)
+        self.flush()
+
+    def flush(self) -> None:
+        self.producer.flush()
+        if self._errors:
+            raise FloodmarkError(f"a write failed: {self._errors[0].str()}")
