@@ -1,0 +1,47 @@
+"""Every version of every request that a broker advertises works."""
+
+from pathlib import Path
+
+import pytest
+
+from floodmark.protocol.messages import produce
+from tests.support.java import run_java
+from tests.support.samples import SAMPLES, Scene
+from tests.support.wire import to_leader
+
+REENCODE = Path(__file__).with_name("Reencode.java")
+CASES = [(api, version) for api in SAMPLES for version in range(api.oldest, api.newest + 1)]
+
+
+def play(rig, topic, api, version):
+    rig.create_topic(topic)
+    with to_leader(rig, topic) as leader:
+        scene = Scene(rig, topic, leader, api, version)
+        SAMPLES[api](scene)
+    return scene.bodies
+
+
+def test_the_samples_cover_exactly_what_is_advertised(leader):
+    # As in Kafka, Produce is advertised from version 0 although the oldest three are refused.
+    assert leader.offered_versions() == {
+        api.key: range(0 if api is produce.API else api.oldest, api.newest + 1) for api in SAMPLES
+    }
+
+
+@pytest.mark.parametrize(("api", "version"), CASES, ids=[f"{api.name}-{v}" for api, v in CASES])
+def test_each_version_gets_a_sensible_answer(rig, api, version):
+    assert play(rig, f"{api.name}.{version}", api, version)
+
+
+def test_kafkas_own_classes_read_and_write_each_exchange_byte_for_byte(rig):
+    lines = [
+        f"{api.key},{version},{request.hex()},{response.hex()}"
+        for api, version in CASES
+        for request, response in play(rig, f"java.{api.name}.{version}", api, version)
+    ]
+    assert run_java(REENCODE, standard_input="\n".join(lines)).splitlines() == lines
+
+
+def test_each_range_of_versions_is_that_of_one_kafka_release():
+    printed = run_java(REENCODE, standard_input="\n".join(str(api.key) for api in SAMPLES))
+    assert printed.splitlines() == [f"{api.key},{api.oldest},{api.newest}" for api in SAMPLES]
