@@ -23,7 +23,7 @@ class Scale:
     single_writes: int
 
 
-FULL = Scale({"Kafka": 120, "Floodmark": 10}, 5, 300_000, 60_000, 2000)
+FULL = Scale({"Kafka": 120, "Floodmark": 10}, 5, 300_000, 40_000, 2000)
 QUICK = Scale({"Kafka": 0, "Floodmark": 0}, 1, 20_000, 5000, 200)
 
 Samples = Iterator[tuple[Row, float]]

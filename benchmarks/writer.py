@@ -2,7 +2,7 @@
 
 import logging
 import os
-from typing import Any
+from typing import Any, Self
 
 from confluent_kafka import KafkaError, Message, Producer
 
@@ -19,7 +19,7 @@ client_log.addHandler(logging.NullHandler())
 
 
 class Writer:
-    """An idempotent producer with acks=all. A failed write ends the benchmark."""
+    """A producer with acks=all, idempotent by default. A failed write ends the benchmark."""
 
     def __init__(self, nodes: Deployment, topic: str, settings: dict[str, Any]) -> None:
         self.topic = topic
@@ -36,6 +36,14 @@ class Writer:
                 **settings,
             }
         )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        # A producer that lingered would create its deleted topic again.
+        self.producer.purge()
+        self.producer.close()
 
     def note_outcome(self, error: KafkaError | None, _: Message) -> None:
         if error is not None:

@@ -14,9 +14,13 @@ THROUGHPUT = Row("bulk", "Write, 1 MB batches", "MB/s", higher_is_better=True)
 PROCESSOR = Row("bulk-cpu", "Broker CPU, 1 MB batches", "s/GB")
 SMALL_THROUGHPUT = Row("small", "Write, 16 KB batches", "MB/s", higher_is_better=True)
 SMALL_PROCESSOR = Row("small-cpu", "Broker CPU, 16 KB batches", "s/GB")
+PIPELINED = Row(
+    "small-pipelined", "Write, 16 KB batches, not idempotent", "MB/s", higher_is_better=True
+)
 READING = Row("read", "Read back", "MB/s", higher_is_better=True)
 MEMORY = Row("memory", "Resident memory of the largest node", "MB")
 
+QUEUED_BATCHES = 64
 READ_TIMEOUT = 60
 
 
@@ -36,28 +40,37 @@ def small_batches(nodes: Deployment, scale: Scale) -> Samples:
         yield SMALL_PROCESSOR, cost
 
 
-def _write(nodes: Deployment, topic: str, records: int, batch_bytes: int) -> tuple[float, float]:
+def pipelined_batches(nodes: Deployment, scale: Scale) -> Samples:
+    with nodes.topic(PARTITIONS) as topic:
+        yield PIPELINED, _write(nodes, topic, scale.small_batch_records, 16_384, False)[0]
+
+
+def _write(
+    nodes: Deployment, topic: str, records: int, batch_bytes: int, idempotent: bool = True
+) -> tuple[float, float]:
     """Return megabytes a second, and the brokers' processor seconds a gigabyte."""
     settings = {
         "batch.size": batch_bytes,
         # Long enough for batches to fill; the final flush does not wait for it.
         "linger.ms": 100,
-        "queue.buffering.max.kbytes": 64 * 1024,
+        # With idempotence, the client's own work for each batch grows with its queue's length.
+        "queue.buffering.max.kbytes": QUEUED_BATCHES * batch_bytes // 1024,
+        "enable.idempotence": idempotent,
         "delivery.report.only.error": True,
     }
-    writer = Writer(nodes, topic, settings)
-    writer.write_one_to_each(PARTITIONS)
-    produce, poll = writer.producer.produce, writer.producer.poll
-    processor_before, start = nodes.processor_seconds(), perf_counter()
-    for number in range(records):
-        while True:
-            try:
-                produce(topic, VALUE, partition=number % PARTITIONS)
-                break
-            except BufferError:
-                poll(0.005)
-    writer.flush()
-    seconds, processor = perf_counter() - start, nodes.processor_seconds() - processor_before
+    with Writer(nodes, topic, settings) as writer:
+        writer.write_one_to_each(PARTITIONS)
+        produce, poll = writer.producer.produce, writer.producer.poll
+        processor_before, start = nodes.processor_seconds(), perf_counter()
+        for number in range(records):
+            while True:
+                try:
+                    produce(topic, VALUE, partition=number % PARTITIONS)
+                    break
+                except BufferError:
+                    poll(0.005)
+        writer.flush()
+        seconds, processor = perf_counter() - start, nodes.processor_seconds() - processor_before
 
     stored = sum(map(len, nodes.admin.offsets(topic))) - PARTITIONS
     if stored != records:
@@ -90,3 +103,4 @@ def _read(nodes: Deployment, topic: str, records: int) -> float:
 
 LARGE_BATCHES = Workload(large_batches, (THROUGHPUT, PROCESSOR, READING, MEMORY))
 SMALL_BATCHES = Workload(small_batches, (SMALL_THROUGHPUT, SMALL_PROCESSOR))
+PIPELINED_BATCHES = Workload(pipelined_batches, (PIPELINED,))

@@ -32,13 +32,13 @@ def run(nodes: Deployment, _: Scale) -> Samples:
         # A new topic has leaders on every node, whatever earlier kills have moved.
         with nodes.topic(PARTITIONS) as topic:
             row = CONTROLLER if victim == active_controller(nodes.admin) else BROKER
-            yield row, _longest_wait(nodes, topic, victim)
+            with Writer(nodes, topic, EAGER_CLIENT) as writer:
+                yield row, _longest_wait(nodes, writer, victim)
             nodes.start(victim)
 
 
-def _longest_wait(nodes: Deployment, topic: str, victim: int) -> float:
+def _longest_wait(nodes: Deployment, writer: Writer, victim: int) -> float:
     """Write steadily to every partition, until each has acknowledged a write since the kill."""
-    writer = Writer(nodes, topic, EAGER_CLIENT)
     writer.write_one_to_each(PARTITIONS)
     waits: dict[int, float] = {}
 
@@ -51,7 +51,7 @@ def _longest_wait(nodes: Deployment, topic: str, victim: int) -> float:
     while len(waits) < PARTITIONS:
         for partition in range(PARTITIONS):
             report = partial(delivered, partition)
-            writer.producer.produce(topic, VALUE, partition=partition, on_delivery=report)
+            writer.producer.produce(writer.topic, VALUE, partition=partition, on_delivery=report)
         sleep(WRITE_INTERVAL)
         writer.producer.poll(0)
     writer.flush()

@@ -12,8 +12,7 @@ TAIL = Row("latency-p99", "One write at a time, p99", "ms")
 
 
 def run(nodes: Deployment, scale: Scale) -> Samples:
-    with nodes.topic(1) as topic:
-        writer = Writer(nodes, topic, {"linger.ms": 0})
+    with nodes.topic(1) as topic, Writer(nodes, topic, {"linger.ms": 0}) as writer:
         writer.write_one_to_each(1)
         waits = []
         for _ in range(scale.single_writes):

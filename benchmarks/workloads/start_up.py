@@ -14,8 +14,9 @@ def run(nodes: Deployment, _: Scale) -> Samples:
     nodes.start(*NODES)
     # librdkafka asks for a producer id on a timer of half a second, which would be measured too.
     settings = {"enable.idempotence": False, "linger.ms": 0, "retry.backoff.ms": 10}
-    Writer(nodes, nodes.create_topic(1), settings).write_one_to_each(1)
-    yield START_UP, perf_counter() - start
+    with Writer(nodes, nodes.create_topic(1), settings) as writer:
+        writer.write_one_to_each(1)
+        yield START_UP, perf_counter() - start
 
 
 WORKLOAD = Workload(run, (START_UP,), most_rounds=3, cold=True)
