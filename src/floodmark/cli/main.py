@@ -7,6 +7,7 @@ import typer
 from floodmark.cli.export import export
 from floodmark.cli.ingest import ingest
 from floodmark.cli.node import node
+from floodmark.cli.sim import sim
 from floodmark.cli.up import up
 from floodmark.errors import FloodmarkError, UsageError
 
@@ -20,6 +21,7 @@ app.command()(up)
 app.command()(node)
 app.command()(ingest)
 app.command()(export)
+app.command()(sim)
 
 
 def main() -> None:

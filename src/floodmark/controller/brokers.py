@@ -29,6 +29,7 @@ from floodmark.protocol.messages.unregister_broker import (
     UnregisterBrokerRequest,
     UnregisterBrokerResponse,
 )
+from floodmark.runtime.marks import Mark
 from floodmark.runtime.world import Address
 
 
@@ -59,6 +60,7 @@ def register(
     elif known is not None and known.incarnation == request.incarnation_id:
         return Outcome(BrokerRegistrationResponse(broker_epoch=known.epoch))
     elif known is not None and not known.fenced:
+        Mark.B1_DUPLICATE_REGISTRATION.reach()
         error = ErrorCode.DUPLICATE_BROKER_REGISTRATION
     if error:
         return Outcome(BrokerRegistrationResponse(error_code=error))
@@ -95,6 +97,7 @@ def revoke_eligibility(image: Image, broker_id: int) -> list[MetadataRecord]:
     records: list[MetadataRecord] = []
     for topic, index, old in image.all_partitions():
         if broker_id in old.elr:
+            Mark.B8_ELIGIBILITY_REVOKED.reach()
             last_known = (*old.last_known_elr, broker_id)
             wanted = replace(old, elr=without(old.elr, broker_id), last_known_elr=last_known)
             records.append(change(image, topic, index, wanted, active))

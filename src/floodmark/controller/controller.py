@@ -18,6 +18,7 @@ from floodmark.metadata.records import (
 from floodmark.protocol.ids import PartitionKey, id_text, new_id
 from floodmark.raft.quorum import Quorum
 from floodmark.raft.state import Term
+from floodmark.runtime.marks import Mark
 
 logger = logging.getLogger(__name__)
 
@@ -59,7 +60,10 @@ class Controller:
         self._write(reign, outcome.records)
         # Even a refusal waits: the state that it rests on might never commit.
         committed = await quorum.committed(reign.term, reign.image.end_offset)
-        return outcome.reply if committed else None
+        if not committed:
+            Mark.Q8_DEPOSED_BEFORE_COMMIT.reach()
+            return None
+        return outcome.reply
 
     def _write(self, reign: Reign, records: Sequence[MetadataRecord]) -> None:
         if records:
@@ -100,6 +104,7 @@ class Controller:
         interval = quorum.config.leader_imbalance_check_interval_seconds
         while not await quorum.changed.until(lambda: self.reign is not reign, interval):
             while self.reign is reign and (records := elections.rebalance(reign.image)):
+                Mark.E9_REBALANCED.reach()
                 self._write(reign, records)
                 await quorum.committed(reign.term, reign.image.end_offset)
 
@@ -120,8 +125,10 @@ class Controller:
                 continue
             silence = self.clock.now() - reign.sessions[broker.broker_id].heard_at
             if self.probes.dead.get(broker.broker_id) == broker.epoch:
+                Mark.B9_FENCED_BY_PROBE.reach()
                 logger.warning("fencing broker %d: its process is gone", broker.broker_id)
             elif silence > self._session_timeout:
+                Mark.B5_FENCED_FOR_SILENCE.reach()
                 logger.warning("fencing broker %d: silent for %.1f s", broker.broker_id, silence)
             else:
                 continue

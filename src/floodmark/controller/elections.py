@@ -17,6 +17,7 @@ from floodmark.protocol.messages.elect_leaders import (
     PartitionResult,
     ReplicaElectionResult,
 )
+from floodmark.runtime.marks import Mark
 
 PREFERRED, UNCLEAN = 0, 1
 MOST_PER_BATCH = 1000
@@ -55,6 +56,7 @@ def elect_leaders(
                 records.append(_elect_preferred(image, topic, index, active))
             else:
                 _check_recoverable(old, active)
+                Mark.E10_UNCLEAN_ASKED.reach()
                 insist(inquiries, (topic.topic_id, index), old.leader_epoch, now)
         except Refusal as refusal:
             result.error_code, result.error_message = refusal.code, refusal.message
@@ -76,6 +78,7 @@ def _elect_preferred(
     if preferred not in old.isr:
         message = f"The preferred leader, broker {preferred}, is not in sync."
         raise Refusal(ErrorCode.PREFERRED_LEADER_NOT_AVAILABLE, message)
+    Mark.E10_PREFERRED_ELECTED.reach()
     return change(image, topic, index, replace(old, leader=preferred), active)
 
 

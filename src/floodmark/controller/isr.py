@@ -17,6 +17,7 @@ from floodmark.protocol.messages.alter_partition import (
     ResponsePartitionData,
     ResponseTopicData,
 )
+from floodmark.runtime.marks import Mark
 
 UNCHECKED_EPOCH = -1
 
@@ -75,6 +76,7 @@ def _alter(
     record = change(image, topic, index, replace(old, isr=isr, recovering=recovering), active)
     new = record.partition
     if new.leader != sender:
+        Mark.I7_NEW_LEADER_ELECTED.reach()
         return refuse(ErrorCode.NEW_LEADER_ELECTED, record)
     reply = ResponsePartitionData(
         partition_index=index,

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from floodmark.metadata.image import Image, Topic
 from floodmark.metadata.records import NO_LEADER, Partition, PartitionChanged
+from floodmark.runtime.marks import Mark
 
 
 def next_state(
@@ -35,6 +36,7 @@ def finish_move(partition: Partition, min_insync_replicas: int) -> Partition:
     awaited = without(partition.adding, *partition.removing, *isr)
     if awaited or not enough_would_remain(isr, target, min_insync_replicas):
         return partition
+    Mark.R3_MOVE_COMPLETED.reach()
     return replace(partition, replicas=target, isr=isr, adding=(), removing=())
 
 
@@ -70,6 +72,7 @@ def elect(partition: Partition, active: Collection[int]) -> Partition:
             return replace(partition, leader=replica)
     for replica in partition.replicas:
         if replica in partition.elr and replica in active:
+            Mark.E3_ELECTED_FROM_ELR.reach()
             return replace(partition, leader=replica, isr=(replica,))
     return replace(partition, leader=NO_LEADER)
 

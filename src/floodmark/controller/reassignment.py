@@ -13,6 +13,7 @@ from floodmark.metadata.records import Partition
 from floodmark.protocol.errors import ErrorCode, Refusal
 from floodmark.protocol.messages import alter_partition_reassignments as alter
 from floodmark.protocol.messages import list_partition_reassignments as listing
+from floodmark.runtime.marks import Mark
 
 
 def reassign(
@@ -59,6 +60,8 @@ def _check_factor(old: Partition, target: Sequence[int]) -> None:
 
 def _started(old: Partition, target: tuple[int, ...]) -> Partition:
     """R2, R4. An abandoned newcomer stays in `adding`, so that cancelling still removes it."""
+    if old.is_moving:
+        Mark.R4_TARGET_REPLACED.reach()
     removing = tuple(sorted(without(old.replicas, *target)))
     adding = tuple(sorted((*old.adding, *without(target, *old.replicas))))
     return replace(old, replicas=target + removing, adding=adding, removing=removing)
@@ -72,11 +75,13 @@ def _cancelled(image: Image, topic: Topic, old: Partition) -> Partition:
     replicas, isr = without(old.replicas, *old.adding), without(old.isr, *old.adding)
     enough = partitions.enough_would_remain(isr, replicas, config.min_insync_replicas)
     if not enough and config.recovery_strategy != "Aggressive":
+        Mark.R5_CANCEL_REFUSED.reach()
         raise Refusal(
             ErrorCode.INVALID_REPLICA_ASSIGNMENT,
             f"Of the original replicas {list(replicas)}, only {list(isr)} are in sync: cancelling "
             "now could lose records. Bring the others back first.",
         )
+    Mark.R5_CANCELLED.reach()
     return replace(old, replicas=replicas, isr=isr, adding=(), removing=())
 
 

@@ -10,6 +10,7 @@ from floodmark.metadata.image import Image
 from floodmark.metadata.records import NO_LEADER, MetadataRecord, Partition
 from floodmark.protocol.ids import PartitionKey
 from floodmark.protocol.private import LogReport, ReportLogsRequest
+from floodmark.runtime.marks import Mark
 from floodmark.storage.epochs import NO_EPOCH, EpochTable
 
 logger = logging.getLogger(__name__)
@@ -89,6 +90,7 @@ def recover(
             inquiry.decidable_since = now
         if len(reports) < len(old.replicas) and now < inquiry.decidable_since + PATIENCE:
             continue
+        Mark.E7_RECOVERED.reach()
         winner = choose(old, considered, reports)
         logger.warning(
             "%s-%d had no replica known to be complete: broker %d leads with the best log, which "
@@ -130,6 +132,8 @@ def choose(partition: Partition, considered: list[int], reports: dict[int, LogRe
 
     best = max(considered, key=rank)
     longer = [replica for replica in reports if _extends(reports[replica], reports[best])]
+    if longer:
+        Mark.E7_LONGER_OUTSIDER_WON.reach()
     return max(longer, key=rank, default=best)
 
 

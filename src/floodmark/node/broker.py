@@ -15,6 +15,7 @@ from floodmark.protocol.compression import Decompressor
 from floodmark.protocol.ids import new_id
 from floodmark.raft.quorum import Quorum
 from floodmark.replication.manager import ReplicaManager
+from floodmark.runtime.marks import Mark
 from floodmark.runtime.tasks import Tasks
 from floodmark.storage.store import LogStore
 
@@ -58,6 +59,7 @@ class BrokerRole:
             membership.leave()
             timeout = self._quorum.config.broker_session_timeout_ms / 1000
             if not await membership.changed.until(lambda: membership.released, timeout):
+                Mark.B6_STOPPED_UNANSWERED.reach()
                 logger.warning("stopping without the controller's answer")
         if self.halted:
             return
@@ -93,6 +95,7 @@ class BrokerRole:
         replicas = self.replicas = ReplicaManager(quorum, self._tasks, self.store, epoch)
         self._tasks.start(self._open_when_unfenced(replicas))
         await self._membership.keep(replicas)
+        Mark.B4_STALE_BROKER_EPOCH.reach()
         logger.warning("the controller no longer knows broker epoch %d: starting again", epoch)
         self.abort()
         self._on_superseded()

@@ -10,6 +10,7 @@ from floodmark.protocol.messages import begin_quorum_epoch, end_quorum_epoch, vo
 from floodmark.protocol.schema import Api, Request, Response
 from floodmark.raft.quorum import Quorum
 from floodmark.raft.state import NOBODY, Term
+from floodmark.runtime.marks import Mark
 from floodmark.runtime.tasks import Backoff
 
 logger = logging.getLogger(__name__)
@@ -30,6 +31,7 @@ class Elections:
         state = self._state
         if state.term is None:
             return
+        Mark.Q7_HANDED_OVER.reach()
         state.resign(self._clock.now())
         self._quorum.changed.notify()
         ended = end_quorum_epoch.RequestPartitionData(
@@ -60,6 +62,8 @@ class Elections:
                 state.stand()
                 if await self._poll(pre_vote=False):
                     await self._lead()
+            else:
+                Mark.Q3_PRE_VOTE_LOST.reach()
             state.retry_later(self._clock.now())
 
     async def _poll(self, *, pre_vote: bool) -> bool:
@@ -109,6 +113,7 @@ class Elections:
             lambda: state.term is not term, state.fetch_timeout / 4
         ):
             if not state.has_quorum(term, self._clock.now()):
+                Mark.Q7_RESIGNED_WITHOUT_QUORUM.reach()
                 logger.warning("resigning: most voters have stopped fetching")
                 state.resign(self._clock.now())
                 quorum.changed.notify()

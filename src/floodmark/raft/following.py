@@ -11,6 +11,7 @@ from floodmark.raft.quorum import METADATA_TOPIC_ID, Quorum
 from floodmark.raft.snapshot_transfer import download
 from floodmark.raft.snapshots import SnapshotId
 from floodmark.raft.state import NOBODY, Durable
+from floodmark.runtime.marks import Mark
 from floodmark.runtime.tasks import Backoff
 from floodmark.storage.recovery import sound_batches
 
@@ -70,8 +71,7 @@ class Following:
         quorum, state, log = self._quorum, self._state, self._quorum.log
         epoch, position = state.epoch, quorum.position
         request = self._request()
-        # Q6: the request claims that everything before its offset is on disk.
-        await log.flush()
+        await self._sync_log()
         await quorum.stored()
         if (epoch, position) != (state.epoch, quorum.position):
             return False
@@ -107,10 +107,15 @@ class Following:
             logger.error("voter %d sent corrupt metadata at offset %d", voter, log.end_offset)
             return False
         elif state.durable.joining and self._may_join_at(epoch):
+            Mark.Q12_JOINED_BY_COPYING.reach()
             state.finish_joining()
         state.commit_offset = max(state.commit_offset, min(answer.high_watermark, log.end_offset))
         quorum.changed.notify()
         return True
+
+    async def _sync_log(self) -> None:
+        """Q6: a fetch claims that everything before its offset is on disk."""
+        await self._quorum.log.flush()
 
     def _request(self) -> fetch.FetchRequest:
         quorum, state = self._quorum, self._state
@@ -139,6 +144,7 @@ class Following:
             raise FloodmarkError(
                 f"the voters have lost committed metadata from offset {offset}: restart this node"
             )
+        Mark.Q1_METADATA_TRUNCATED.reach()
         log.truncate(offset)
 
     def _is_foreign(self, voter: int, error_code: int) -> bool:
@@ -147,6 +153,8 @@ class Following:
             self._foreign_voters.discard(voter)
             return False
         self._foreign_voters.add(voter)
+        if voter == self._state.leader:
+            self._quorum.lose_leader()
         if len(self._foreign_voters) >= self._state.majority:
             raise self._quorum.directory.of_another_cluster()
         return True

@@ -13,6 +13,7 @@ from floodmark.metadata.image import Changes, Image
 from floodmark.metadata.records import decode_record, encode_record
 from floodmark.metadata.view import MetadataView
 from floodmark.protocol import batch as batches
+from floodmark.runtime.marks import Mark
 from floodmark.runtime.tasks import Signal, yield_to_loop
 from floodmark.runtime.world import World
 from floodmark.storage.files import TEMPORARY_SUFFIX, read_file, replace_file
@@ -54,6 +55,7 @@ class Snapshots:
                 raise FloodmarkError(f"{self.path_of(snapshot)} is corrupt")
             # The name may not have been synced before the last run ended.
             await self._world.disk.sync([self._log.directory], urgent=True)
+            Mark.Q9_SNAPSHOT_LOADED.reach()
             self._adopt(snapshot, image)
         if self._log.start_offset > self._view.image.end_offset:
             raise FloodmarkError(f"{self._log.directory} lacks the snapshot that its log follows")
@@ -62,6 +64,7 @@ class Snapshots:
         """Take the leader's snapshot, unless it came damaged or is of no use by now."""
         image = await self._decode(content, snapshot)
         if image is not None and await self._store(snapshot, content):
+            Mark.Q9_SNAPSHOT_FETCHED.reach()
             self._adopt(snapshot, image)
 
     def note_applied(self, size: int) -> None:

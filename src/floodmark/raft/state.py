@@ -10,6 +10,7 @@ from typing import TypeAlias
 from msgspec import Struct, structs
 
 from floodmark.config.node import NodeConfig
+from floodmark.runtime.marks import Mark
 from floodmark.runtime.world import Random
 
 NOBODY = -1
@@ -118,6 +119,7 @@ class QuorumState:
         """Q4."""
         free = self.durable.leader == NOBODY and self.durable.voted_for in (NOBODY, candidate_id)
         if not (self._may_vote and free and candidate >= own):
+            Mark.Q4_VOTE_REFUSED.reach()
             return False
         self.durable = structs.replace(self.durable, voted_for=candidate_id)
         self.deadline = now + self.election_timeout * self._random.uniform(1, 2)

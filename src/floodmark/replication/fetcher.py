@@ -12,6 +12,7 @@ from floodmark.protocol.errors import ErrorCode
 from floodmark.protocol.ids import PartitionKey
 from floodmark.protocol.messages import fetch
 from floodmark.replication.replica import Host, Replica
+from floodmark.runtime.marks import Mark
 from floodmark.runtime.tasks import Backoff, Signal, Tasks
 from floodmark.runtime.world import Network
 from floodmark.storage.recovery import sound_batches
@@ -121,6 +122,7 @@ class Fetcher:
         finally:
             self._may_be_parked = False
         if response.error_code:
+            Mark.F14_SESSION_LOST.reach()
             return False
         self._session_id = response.session_id
         self._session_epoch = self._session_epoch % LARGEST_SESSION_EPOCH + 1
@@ -182,11 +184,13 @@ class Fetcher:
     def _take(self, followed: Followed, answer: fetch.PartitionData) -> None:
         replica, log = followed.replica, followed.replica.log
         if answer.error_code == ErrorCode.FENCED_LEADER_EPOCH:
+            Mark.F10_FENCED_LEADER_EPOCH.reach()
             self._pause(followed)
         elif answer.error_code == ErrorCode.OFFSET_OUT_OF_RANGE:
             # Either the leader has deleted all that this log could share with it, or this log is
             # empty and lies beyond the leader's: else it would have been told where it diverges.
             logger.warning("%s: restarting empty at %d", replica.name, answer.log_start_offset)
+            Mark.F10_RESTARTED_EMPTY.reach()
             log.restart_at(answer.log_start_offset)
             self._settle(followed)
         elif answer.error_code:
@@ -195,6 +199,7 @@ class Fetcher:
             own_end = log.epochs.lookup(diverging.epoch, log.end_offset)[1]
             offset = min(diverging.end_offset, own_end)
             logger.info("%s: truncating from %d to %d", replica.name, log.end_offset, offset)
+            Mark.F6_TRUNCATED.reach()
             log.truncate(offset)
             self._settle(followed)
         else:
@@ -233,12 +238,14 @@ class Fetcher:
             self._host.follower_throttle.spend(len(records or b""))
             if self._fetching.get(replica.key) is followed and self._host.follower_throttle.wait():
                 self._pause(followed)
+                Mark.R7_FOLLOWER_THROTTLED.reach()
                 self._resume_within_rate(followed)
 
     def _step_back_to(self, replica: Replica, first: Header) -> None:
         """DeleteRecords can leave the leader's log start inside a batch, which is copied whole."""
         log = replica.log
         if not log.size and first.base_offset < log.end_offset < first.end_offset:
+            Mark.F11_START_INSIDE_A_BATCH.reach()
             log.restart_at(first.base_offset)
             replica.follow_high_watermark(first.base_offset)
 

@@ -11,6 +11,7 @@ from floodmark.raft.channel import ControllerChannel
 from floodmark.raft.quorum import Quorum
 from floodmark.replication.leadership import Proposal
 from floodmark.replication.replica import Replica
+from floodmark.runtime.marks import Mark
 from floodmark.runtime.tasks import Signal, Tasks
 
 RETRY_DELAY = 0.05
@@ -103,10 +104,12 @@ def conclude(replica: Replica, answer: alter_partition.ResponsePartitionData | N
     if answer is None:
         return False
     if answer.error_code == ErrorCode.INELIGIBLE_REPLICA:
+        Mark.I9_ROLLED_BACK.reach()
         replica.leadership.roll_back()
         replica.advance_high_watermark()
     elif answer.error_code:
         # An earlier copy may have got through, so both ISRs count until the metadata says which.
+        Mark.I10_OUTCOME_UNKNOWN.reach()
         return answer.error_code in MAY_HAVE_BEEN_APPLIED
     elif (
         answer.leader_epoch == replica.partition.leader_epoch

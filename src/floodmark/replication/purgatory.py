@@ -5,6 +5,7 @@ from collections import deque
 
 from floodmark.protocol.errors import ErrorCode
 from floodmark.protocol.messages.produce import PartitionProduceResponse
+from floodmark.runtime.marks import Mark
 from floodmark.runtime.tasks import Signal
 
 
@@ -26,6 +27,9 @@ class Purgatory:
     def __init__(self) -> None:
         self._writes: deque[tuple[int, ParkedRequest, PartitionProduceResponse]] = deque()
 
+    def __len__(self) -> int:
+        return len(self._writes)
+
     def park(
         self, end_offset: int, request: ParkedRequest, reply: PartitionProduceResponse
     ) -> None:
@@ -45,6 +49,7 @@ class Purgatory:
 
     def fail(self) -> None:
         while self._writes:
+            Mark.P5_PARKED_WRITE_FAILED.reach()
             self._answer_first(ErrorCode.NOT_LEADER_OR_FOLLOWER)
 
     def _answer_first(self, error: ErrorCode) -> None:

@@ -13,6 +13,7 @@ from floodmark.replication.leadership import Follower
 from floodmark.replication.manager import ReplicaManager
 from floodmark.replication.replica import Replica
 from floodmark.replication.sessions import Entry, Session, TopicReference
+from floodmark.runtime.marks import Mark
 from floodmark.runtime.world import FileRange
 from floodmark.storage.segment import CorruptLog
 from floodmark.storage.verification import read_verified
@@ -120,6 +121,7 @@ class Reading:
             if sender not in replica.leadership.followers:
                 return ErrorCode.UNKNOWN_LEADER_EPOCH
             if broker is None or self._broker_epoch < broker.epoch:
+                Mark.F3_OLDER_BROKER_EPOCH.reach()
                 return ErrorCode.NOT_LEADER_OR_FOLLOWER
         return ErrorCode.NONE
 
@@ -165,6 +167,7 @@ class Reading:
                 offset, lambda member: member in brokers and brokers[member].rack == rack
             )
             if answer.preferred_read_replica >= 0:
+                Mark.F16_SENT_TO_A_FOLLOWER.reach()
                 self._urgent = True
                 return False
         if offset < replica.high_watermark:
@@ -184,6 +187,7 @@ class Reading:
         if throttled := replica.throttled_as_leader and not in_sync:
             room = min(room, replica.host.leader_throttle.allowance() - self._throttled_bytes)
             if room <= 0:
+                Mark.R7_LEADER_THROTTLED.reach()
                 return False
         if found := self._take(replica, offset, log.end_offset, room):
             # What an in-sync follower asks for was checked a moment ago, unless it asks again.

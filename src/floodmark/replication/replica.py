@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from floodmark.config.node import NodeConfig
 from floodmark.config.topic import TopicConfig
+from floodmark.controller.partitions import update_eligible
 from floodmark.metadata.image import Image
 from floodmark.metadata.records import NO_LEADER, Partition
 from floodmark.protocol.batch import Header, stamp
@@ -17,6 +18,7 @@ from floodmark.protocol.ids import PartitionKey
 from floodmark.replication.leadership import Follower, Leadership
 from floodmark.replication.purgatory import Purgatory
 from floodmark.replication.throttle import Throttle, is_listed
+from floodmark.runtime.marks import Mark
 from floodmark.runtime.tasks import Tasks
 from floodmark.runtime.world import Clock
 from floodmark.storage.log import Log
@@ -91,6 +93,8 @@ class Replica:
         if partition.leader != broker_id:
             self.resign()
         elif self.leadership is None or partition.leader_epoch != previous.leader_epoch:
+            if self.leadership is not None:
+                Mark.T3_LEADS_A_NEW_EPOCH.reach()
             now = self.host.clock.now()
             self.leadership = Leadership(broker_id, partition, minimum, self.log.end_offset, now)
         else:
@@ -143,6 +147,7 @@ class Replica:
             and leadership.may_join(follower, self.high_watermark)
             and self.host.image.is_active(follower.broker_id, follower.broker_epoch)
         ):
+            Mark.I3_EXPANSION_PROPOSED.reach()
             self._propose(leadership, [*self.partition.isr, follower.broker_id])
         self.advance_high_watermark()
 
@@ -153,15 +158,17 @@ class Replica:
             isr = leadership.in_sync(self.log.end_offset, self.host.clock.now() - self._lag_limit)
             if len(isr) < len(self.partition.isr):
                 logger.warning("%s: shrinking the ISR %s to %s", self.name, self.partition.isr, isr)
+                Mark.I2_SHRINK_PROPOSED.reach()
                 self._propose(leadership, isr)
         self.advance_high_watermark()
 
     def install_isr(self, isr: tuple[int, ...], partition_epoch: int) -> None:
         """I8: the controller accepted the pending proposal."""
         assert self.leadership is not None
-        self.partition = replace(
+        accepted = replace(
             self.partition, isr=isr, partition_epoch=partition_epoch, recovering=False
         )
+        self.partition = update_eligible(accepted, self.partition.isr, self.leadership.minimum)
         self.leadership.adopt(self.partition, self.leadership.minimum)
         for watcher in self.follower_watchers:
             watcher.stir(wake=False)
@@ -208,6 +215,7 @@ class Replica:
             if truncations != log.truncations or offset <= log.start_offset:
                 break
             await log.raise_start(offset)
+            Mark.F11_START_RAISED.reach()
             # A follower's high watermark may have fallen meanwhile.
             self.follow_high_watermark(self.high_watermark)
             self.stir_all()

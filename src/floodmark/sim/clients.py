@@ -121,7 +121,7 @@ class WireClient:
         return Written(answer.error_code, answer.base_offset)
 
     async def fetch(
-        self, broker: int, key: PartitionKey, offset: int, wait: float = 0
+        self, broker: int, key: PartitionKey, offset: int, wait: float = 0, rack: str = ""
     ) -> tuple[fetch.PartitionData | None, list[tuple[int, bytes | None]]]:
         """Read once as a consumer. Return the answer, and the offsets and values in it."""
         wanted = fetch.FetchPartition(
@@ -130,6 +130,7 @@ class WireClient:
         request = fetch.FetchRequest(
             max_wait_ms=round(wait * 1000),
             min_bytes=1,
+            rack_id=rack,
             topics=[fetch.FetchTopic(topic_id=key[0], partitions=[wanted])],
         )
         response = await self.request(broker, fetch.API, request, wait + 0.5)

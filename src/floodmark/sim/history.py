@@ -70,7 +70,7 @@ class Committed:
     def __init__(self) -> None:
         self.batches: list[Batch] = []
         self.end_offset = 0
-        self.sequences: set[tuple[int, int, int]] = set()
+        self.sequences: dict[tuple[int, int, int], Batch] = {}
 
     def add(self, batch: Batch) -> None:
         self.batches.append(batch)

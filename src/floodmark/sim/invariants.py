@@ -19,6 +19,8 @@ class PartitionHistory:
     written: dict[tuple[int, int], Batch] = field(default_factory=dict)
     """By offset and leader epoch."""
     acknowledged_offset: int = 0
+    deleted_offset: int = 0
+    """The furthest start of any replica's log."""
     smallest_minimum: int | None = None
     """None until the ISR has first been large enough."""
 
@@ -33,6 +35,7 @@ class Invariants:
         self._histories: dict[PartitionKey, PartitionHistory] = {}
         self._machines = machines
         self._losses_before: dict[bytes, int] = {}
+        self._incarnations: dict[int, bytes] = {}
         self._seen: dict[tuple[int, PartitionKey], object] = {}
         self._outdated: dict[PartitionKey, None] = {}
         self.quorum.view.listeners.append(self._note_changes)
@@ -41,9 +44,8 @@ class Invariants:
         return self._histories.get(key) or self._histories.setdefault(key, PartitionHistory())
 
     def registered_since_last_loss(self, broker_id: int) -> bool:
-        broker = self.image.brokers.get(broker_id)
-        losses = self._machines[broker_id].losses
-        return broker is not None and self._losses_before.get(broker.incarnation) == losses
+        incarnation = self._incarnations.get(broker_id, b"")
+        return self._losses_before.get(incarnation) == self._machines[broker_id].losses
 
     def check(self, machine: Machine) -> None:
         node = machine.node
@@ -72,6 +74,10 @@ class Invariants:
         else:
             history.acknowledged_offset = max(history.acknowledged_offset, batch.end_offset)
 
+    def told_latest(self, key: PartitionKey, offset: int, floor: int) -> None:
+        if offset < floor:
+            self._break("S8", key, f"gave {offset} as latest after acknowledging up to {floor}")
+
     def consumed(self, key: PartitionKey, batch: Batch) -> None:
         if self.history(key).committed.holding(batch.base_offset) != batch:
             self._break("S8", key, f"gave a consumer {batch}, which is not committed")
@@ -85,6 +91,8 @@ class Invariants:
 
     def _note_changes(self, changes: Changes) -> None:
         self._outdated.update(changes.partitions)
+        for broker in self.image.brokers.values():
+            self._incarnations[broker.broker_id] = broker.incarnation
         if changes.brokers:
             self._outdated.update(dict.fromkeys(self._histories))
 
@@ -134,12 +142,19 @@ class Invariants:
         for batch in copy.between(copy.verified_offset, high_watermark):
             if replica.leadership is not None and batch.base_offset == committed.end_offset:
                 committed.add(batch)
-                if batch.sequence[0] >= 0 and batch.sequence in committed.sequences:
+                original = (
+                    committed.sequences.get(batch.sequence) if batch.sequence[0] >= 0 else None
+                )
+                # A replica that was copied after the original was deleted cannot know of it.
+                if original is not None and original.end_offset > history.deleted_offset:
                     self._break("S8", key, f"committed {batch} twice")
-                committed.sequences.add(batch.sequence)
+                committed.sequences[batch.sequence] = batch
             elif committed.holding(batch.base_offset) != batch:
                 self._break("S6", key, f"on {node_id} counts {batch} as committed, which it is not")
         copy.verified_offset = high_watermark
+        history.deleted_offset = max(history.deleted_offset, copy.start_offset)
+        if copy.start_offset > committed.end_offset:
+            self._break("S6", key, f"on {node_id} starts at {copy.start_offset}, past all commits")
 
     def _check_leader(self, key: PartitionKey, partition: Partition) -> None:
         machine = self._machines.get(partition.leader)

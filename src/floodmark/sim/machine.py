@@ -33,6 +33,7 @@ class Machine:
         self.drive = Drive(fabric.scheduler.random, fabric.note)
         self.clock_rate = 1.0
         self.node: Node | None = None
+        self.stopping = False
         self.losses = 0
         """How often it may have lost data."""
         self.failure: FloodmarkError | None = None
@@ -67,6 +68,7 @@ class Machine:
     def stop(self) -> None:
         """Begin a clean stop. `node` is None once it is over."""
         assert self.node is not None
+        self.stopping = True
         self.loop.call_soon(self.node.stop)
 
     def kill(self) -> None:
@@ -86,7 +88,7 @@ class Machine:
 
     def _end(self, *, silently: bool) -> None:
         if self.node is not None:
-            self.node = None
+            self.node, self.stopping = None, False
             self._disk.revoke()
             self._network.revoke(silently=silently)
             self.loop.end()

@@ -14,8 +14,10 @@ class QuorumChecks:
         self.view = MetadataView(config)
         """Follows the furthest commit point of any node, one batch at a time."""
         self.leaders: dict[int, int] = {}
+        self.elections = 0
         self._committed = Committed()
         self._copies: dict[int, LogCopy] = {}
+        self._compared: dict[int, int] = {}
         self._previous: dict[PartitionKey, Partition] = {}
         self.view.listeners.append(self._check_partitions)
 
@@ -36,6 +38,9 @@ class QuorumChecks:
                 raise Violation(
                     "S1", f"{node_id} leads epoch {state.epoch} without all committed metadata"
                 )
+        if self._compared.get(node_id) != quorum.view.image.end_offset:
+            self._compared[node_id] = quorum.view.image.end_offset
+            self._check_image(node_id, quorum.view.image)
         if state.commit_offset <= copy.verified_offset:
             return
         copy.refresh()
@@ -48,14 +53,10 @@ class QuorumChecks:
             elif committed.holding(batch.base_offset) != batch:
                 raise Violation("S1", f"{node_id} committed other metadata at {batch.base_offset}")
         copy.verified_offset = state.commit_offset
-        self._check_image(node_id, quorum.view.image)
 
     def _check_image(self, node_id: int, image: Image) -> None:
         truth = self.view.image
-        if image.end_offset == truth.end_offset and (
-            (image.brokers, image.topics, image.settings)
-            != (truth.brokers, truth.topics, truth.settings)
-        ):
+        if image.end_offset == truth.end_offset and _content(image) != _content(truth):
             raise Violation("S1", f"{node_id} has another image at offset {image.end_offset}")
 
     def _check_partitions(self, _: Changes) -> None:
@@ -65,8 +66,14 @@ class QuorumChecks:
             minimum = partition.required_in_sync(image.config_of(topic).min_insync_replicas)
             previous = self._previous.get((topic.topic_id, index), partition)
             self._previous[topic.topic_id, index] = partition
+            self.elections += partition.leader not in (previous.leader, NO_LEADER)
             if problem := _flaw(partition, previous, minimum, active):
                 raise Violation("S2", f"{topic.name}-{index} {problem}: {partition}")
+
+
+def _content(image: Image) -> tuple[object, ...]:
+    identity = (image.cluster_id, image.metadata_version, image.next_producer_id)
+    return identity, image.brokers, image.topics, image.settings, image.broker_settings
 
 
 def _flaw(partition: Partition, previous: Partition, minimum: int, active: frozenset[int]) -> str:

@@ -3,18 +3,21 @@
 import asyncio
 import hashlib
 import logging
+from collections import Counter
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from random import Random
 from typing import Any, Self, TypeVar
 
 from floodmark.config.node import parse_node_config
 from floodmark.metadata.image import Changes
+from floodmark.protocol.ids import PartitionKey
+from floodmark.runtime.marks import Mark
 from floodmark.sim.clients import BROKER_PORT, CONTROLLER_PORT, WireClient
 from floodmark.sim.history import Violation
 from floodmark.sim.invariants import Invariants
 from floodmark.sim.loop import ProcessLoop, Scheduler
 from floodmark.sim.machine import Machine, host_of
-from floodmark.sim.network import Fabric, SimulatedNetwork
+from floodmark.sim.network import End, Fabric, SimulatedNetwork
 
 Result = TypeVar("Result")
 
@@ -26,7 +29,12 @@ class Simulation(logging.Handler):
     """Use it in a `with` block: for that long, it takes over what nodes log."""
 
     def __init__(
-        self, seed: int, brokers: Sequence[int], voters: Sequence[int], settings: Mapping[str, str]
+        self,
+        seed: int,
+        brokers: Sequence[int],
+        voters: Sequence[int],
+        settings: Mapping[str, str],
+        racks: Mapping[int, str] | None = None,
     ) -> None:
         super().__init__()
         self.seed = seed
@@ -36,9 +44,12 @@ class Simulation(logging.Handler):
         self.digest = hashlib.blake2b(digest_size=16)
         self.fabric = Fabric(self.scheduler, self.digest.update)
         self.timeline: list[tuple[float, str]] = []
+        self.marks: Counter[Mark] = Counter()
+        self.reused_names: set[str] = set()
         self.machines: dict[int, Machine] = {}
         for node_id in sorted({*brokers, *voters}):
-            config = parse_node_config({**self._place(node_id), **settings})
+            rack = {"broker.rack": racks[node_id]} if racks and node_id in racks else {}
+            config = parse_node_config({**self._place(node_id), **rack, **settings})
             self.machines[node_id] = Machine(config, self.fabric, self._fail, self._check)
         self.invariants = Invariants(self.machines, config)
         self.image = self.invariants.image
@@ -52,7 +63,7 @@ class Simulation(logging.Handler):
         logger = logging.getLogger("floodmark")
         self._logger_settings = (logger.level, logger.propagate)
         logger.addHandler(self)
-        logger.setLevel(logging.INFO)
+        logger.setLevel(logging.DEBUG)
         logger.propagate = False
         return self
 
@@ -79,6 +90,9 @@ class Simulation(logging.Handler):
         self.timeline.append((self.now, event))
 
     def emit(self, record: logging.LogRecord) -> None:
+        if record.args and isinstance(record.args, tuple) and isinstance(record.args[0], Mark):
+            self.marks[record.args[0]] += 1
+            return
         loop = asyncio._get_running_loop()
         for machine in self.machines.values():
             if machine.node is not None and machine.loop is loop:
@@ -97,6 +111,18 @@ class Simulation(logging.Handler):
             if machine.node and machine.node.quorum and machine.node.quorum.state.term
         ]
         return max(leading)[1] if leading else None
+
+    def partition_keys(self) -> list[PartitionKey]:
+        return [(topic.topic_id, index) for topic, index, _ in self.image.all_partitions()]
+
+    def reset_connections(self, matches: Callable[[End], bool]) -> None:
+        """Lose what is in flight on some connections, and tell both of their ends."""
+        for end in [end for end in self.fabric.ends if matches(end)]:
+            for side in (end, end.peer):
+                side.in_flight.clear()
+                side.drop()
+                if side.outcome is not None and not side.outcome.done():
+                    side.outcome.set_result(True)
 
     def new_client(self) -> WireClient:
         random = Random(self.random.getrandbits(64))

@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from floodmark.protocol.batch import Header
 from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.runtime.marks import Mark
 
 WINDOW = 5
 """A client has at most this many batches in flight to a partition."""
@@ -44,6 +45,7 @@ class ProducerTable:
                     stored.base_sequence == header.base_sequence
                     and stored.last_offset_delta == header.last_offset_delta
                 ):
+                    Mark.P6_RETRY_RECOGNISED.reach()
                     return stored
             last = producer.batches[-1]
             expected = (last.base_sequence + last.last_offset_delta + 1) & SEQUENCE_MASK

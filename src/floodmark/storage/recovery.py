@@ -5,6 +5,7 @@ import re
 
 from floodmark.config.topic import TopicConfig
 from floodmark.protocol.batch import HEADER_BYTES, Header, is_intact, read_header, split_batches
+from floodmark.runtime.marks import Mark
 from floodmark.runtime.tasks import Tasks, yield_to_loop
 from floodmark.runtime.world import World
 from floodmark.storage.checkpoint import Checkpoint, read_checkpoint
@@ -103,6 +104,7 @@ async def _read_tail(log: Log, segment: Segment) -> None:
         log.note(headers)
         await yield_to_loop()
     if segment.size < file_size:
+        Mark.B3_TORN_TAIL_DROPPED.reach()
         logger.warning(
             "%s: dropping %d bytes that are not whole batches, from offset %d at byte %d",
             *(segment.path, file_size - segment.size, log.end_offset, segment.size),

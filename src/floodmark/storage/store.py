@@ -9,6 +9,7 @@ from msgspec import DecodeError, json
 from floodmark.config.topic import TopicConfig
 from floodmark.errors import FloodmarkError
 from floodmark.protocol.ids import PartitionKey, id_text
+from floodmark.runtime.marks import Mark
 from floodmark.runtime.tasks import Tasks
 from floodmark.runtime.world import World
 from floodmark.storage.directory import METADATA_DIRECTORY, PARTITION_DIRECTORY
@@ -67,6 +68,7 @@ class LogStore:
 
     def delete(self, keys: list[PartitionKey]) -> None:
         for key in keys:
+            Mark.R6_LOG_DELETED.reach()
             log = self.logs.pop(key)
             log.close()
             discard(self._world, self._tasks, log.directory)

@@ -13,6 +13,7 @@ from floodmark.protocol.messages.list_offsets import (
     ListOffsetsTopicResponse,
 )
 from floodmark.replication.replica import Replica
+from floodmark.runtime.marks import Mark
 from floodmark.storage.epochs import NO_EPOCH
 from floodmark.storage.timestamps import Found, first_at_or_after, with_largest_timestamp
 
@@ -78,6 +79,7 @@ def _look_up(
         found is None or wanted.timestamp == LATEST
     ):
         # The previous leader may have given a higher answer, and offsets must never go back.
+        Mark.F17_OFFSET_NOT_AVAILABLE.reach()
         modern = version >= FIRST_VERSION_WITH_OFFSET_NOT_AVAILABLE
         raise Refusal(ErrorCode.OFFSET_NOT_AVAILABLE if modern else ErrorCode.LEADER_NOT_AVAILABLE)
     if found is not None:

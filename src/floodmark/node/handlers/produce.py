@@ -17,6 +17,7 @@ from floodmark.protocol.messages.produce import (
 from floodmark.protocol.validation import check_content, check_framing
 from floodmark.replication.purgatory import ParkedRequest
 from floodmark.replication.replica import Replica
+from floodmark.runtime.marks import Mark
 
 ALL_REPLICAS = -1
 FIRST_VERSION_WITH_ZSTD = 7
@@ -99,6 +100,7 @@ class ProduceHandler:
         if header.attributes & CODEC_MASK == Codec.ZSTD and version < FIRST_VERSION_WITH_ZSTD:
             raise Refusal(ErrorCode.UNSUPPORTED_COMPRESSION_TYPE)
         if acks == ALL_REPLICAS and leadership.under_minimum:
+            Mark.P3_NOT_ENOUGH_REPLICAS.reach()
             message = f"Only {list(replica.partition.isr)} are in sync, and min.insync.replicas "
             raise Refusal(ErrorCode.NOT_ENOUGH_REPLICAS, f"{message}is {leadership.minimum}.")
         now = self._context.world.clock.wall_milliseconds()

@@ -1,0 +1,54 @@
+"""How much damage a run may do while S5-S8 must still hold."""
+
+from floodmark.metadata.image import Changes
+from floodmark.protocol.ids import PartitionKey
+from floodmark.sim.plan import Plan
+from floodmark.sim.simulation import Simulation
+
+
+class Budget:
+    def __init__(self, sim: Simulation, plan: Plan) -> None:
+        self._sim = sim
+        self._plan = plan
+        self._damaged: dict[int, list[PartitionKey]] = {}
+        """By broker, the replicas that may have lost records and are not yet back in the ISR."""
+        self._wiped_voter: int | None = None
+        sim.invariants.quorum.view.listeners.append(self._note_repairs)
+
+    def spend(self, node_id: int, *, wipe: bool) -> bool:
+        """Return whether a node may lose data now. If so, it is taken to have."""
+        sim, plan = self._sim, self._plan
+        loses_metadata = wipe and node_id in sim.voters
+        if loses_metadata and not self._may_wipe_voter(node_id):
+            return False
+        if node_id in sim.brokers and not plan.reckless:
+            if len(self._damaged.keys() | {node_id}) >= plan.smallest_minimum:
+                return False
+            self._damaged[node_id] = [
+                (topic.topic_id, index)
+                for topic, index, partition in sim.image.all_partitions()
+                if node_id in partition.replicas
+            ]
+        if loses_metadata:
+            self._wiped_voter = node_id
+        return True
+
+    def _may_wipe_voter(self, node_id: int) -> bool:
+        """Q12: the quorum survives the loss of one voter's disk at a time."""
+        previous = self._wiped_voter
+        others_count = previous in (None, node_id) or self._sim.machines[previous or 0].ready
+        return len(self._sim.voters) > 1 and others_count
+
+    def _note_repairs(self, _: Changes) -> None:
+        for broker, keys in list(self._damaged.items()):
+            if not self._sim.invariants.registered_since_last_loss(broker):
+                continue
+            keys[:] = [
+                key
+                for key in keys
+                if (partition := self._sim.image.partition(key))
+                and broker in partition.replicas
+                and broker not in partition.isr
+            ]
+            if not keys:
+                del self._damaged[broker]

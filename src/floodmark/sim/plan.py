@@ -1,0 +1,79 @@
+"""What a seed decides before its run begins."""
+
+from dataclasses import dataclass
+from random import Random
+
+from floodmark.config.node import RACK_AWARE_SELECTOR
+
+LAG_LIMIT = 0.8
+SESSION_TIMEOUT = 1.2
+REQUEST_TIMEOUT = 0.6
+"""Timeouts are short beside the intervals at which idle nodes poll, so a run costs little."""
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    brokers: list[int]
+    voters: list[int]
+    racks: dict[int, str]
+    settings: dict[str, str]
+    partitions: int
+    smallest_minimum: int
+    """No min.insync.replicas, and no set of replicas, is ever smaller in this run."""
+    reckless: bool
+    """The run may exceed the budget of damage. Then S5-S8 are not checked."""
+    duration: float
+
+    def __str__(self) -> str:
+        budget = "beyond the budget" if self.reckless else "within the budget"
+        return f"brokers {self.brokers}, voters {self.voters}, {budget}, {self.settings}"
+
+
+def make_plan(seed: int) -> Plan:
+    random = Random(f"plan {seed}")
+    brokers = list(range(1, random.choices((3, 4, 5), (6, 3, 1))[0] + 1))
+    first_voter = random.choice((1, 11))
+    voters = list(range(first_voter, first_voter + random.choices((1, 3, 5), (9, 10, 1))[0]))
+    minimum = random.choices((1, 2, 3), (2, 16, 2))[0]
+    reckless = random.random() < 0.1
+    settings: dict[str, object] = {
+        "min.insync.replicas": minimum,
+        "default.replication.factor": random.choice((3, 3, 3, len(brokers), max(minimum, 2))),
+        "broker.heartbeat.interval.ms": 500,
+        "broker.session.timeout.ms": round(1000 * SESSION_TIMEOUT * random.choice((1, 1, 2))),
+        "controller.quorum.election.timeout.ms": 300,
+        "controller.quorum.fetch.timeout.ms": 1600,
+        "controller.quorum.request.timeout.ms": round(1000 * REQUEST_TIMEOUT),
+        "replica.lag.time.max.ms": round(1000 * LAG_LIMIT),
+        "replica.socket.timeout.ms": random.choice((400, 2000)),
+        "replica.high.watermark.checkpoint.interval.ms": 2000,
+        "log.retention.check.interval.ms": 1000,
+        "leader.imbalance.check.interval.seconds": random.choice((1, 2, 4)),
+    }
+    strategies = ("Aggressive", "Balanced") if reckless else ("Balanced",)
+    for name, values in {
+        "auto.leader.rebalance.enable": ("false",),
+        "log.flush.interval.messages": (1, 10),
+        "log.index.interval.bytes": (0, 200),
+        "log.segment.bytes": (1024,),
+        "max.incremental.fetch.session.cache.slots": (0, 1),
+        "metadata.log.max.record.bytes.between.snapshots": (1000, 3000),
+        "metadata.log.segment.bytes": (1024,),
+        "num.replica.fetchers": (2,),
+        "replica.fetch.max.bytes": (1, 400),
+        "replica.selector.class": (RACK_AWARE_SELECTOR,),
+        "unclean.recovery.strategy": strategies,
+    }.items():
+        if random.random() < 0.3:
+            settings[name] = random.choice(values)
+    rack_count = random.choice((1, 2, 3))
+    return Plan(
+        brokers,
+        voters,
+        racks={each: f"rack{each % rack_count}" for each in brokers},
+        settings={name: str(value) for name, value in settings.items()},
+        partitions=random.choice((1, 1, 2, 3)),
+        smallest_minimum=minimum,
+        reckless=reckless,
+        duration=random.uniform(5, 11),
+    )

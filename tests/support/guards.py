@@ -1,0 +1,178 @@
+"""Removes one guard at a time from the production code, which has no switch for that."""
+
+from unittest.mock import patch
+
+from msgspec import json
+from msgspec.structs import replace
+
+from floodmark.controller import brokers, isr, partitions, recovery
+from floodmark.node.broker import BrokerRole
+from floodmark.protocol.errors import ErrorCode
+from floodmark.raft import quorum
+from floodmark.raft.following import Following
+from floodmark.raft.state import NOBODY, Durable
+from floodmark.replication import proposals
+from floodmark.replication.leadership import Leadership
+from floodmark.replication.manager import ReplicaManager
+from floodmark.replication.reading import Reading
+from floodmark.replication.replica import Replica
+from floodmark.storage.files import write_file
+
+GUARDS = {}
+"""By name, a function that returns a context in which the guard is gone."""
+
+
+def removes(guard, owner, name):
+    """Register a replacement. It is handed the original first."""
+
+    def register(replacement):
+        original = getattr(owner, name)
+        GUARDS[guard] = lambda: patch.object(
+            owner, name, lambda *args, **options: replacement(original, *args, **options)
+        )
+
+    return register
+
+
+@removes("G1", quorum, "replace_file")
+async def votes_are_not_synced(original, disk, path, content, **options):
+    state = json.decode(content, type=Durable)
+    if state.voted_for == NOBODY or state.leader != NOBODY:
+        await original(disk, path, content, **options)
+    else:
+        write_file(disk, f"{path}.tmp", content)
+        await disk.sync([f"{path}.tmp"])
+        disk.rename(f"{path}.tmp", path)
+
+
+@removes("G2", Following, "_sync_log")
+async def voters_fetch_on_before_they_have_synced(original, following):
+    # Only the wait is gone: the log still reaches the disk, a little later.
+    node = following._quorum
+
+    async def later():
+        await node.changed.until(lambda: False, 0.5)
+        await original(following)
+
+    if node.log.flushed_offset < node.log.end_offset:
+        node.tasks.start(later())
+
+
+@removes("G3", BrokerRole, "_run")
+async def brokers_serve_before_their_registration(_, broker):
+    node, image = broker._quorum, broker._quorum.view.image
+    await node.changed.until(lambda: image.cluster_id and node.directory.cluster_id)
+    broker._epoch = await broker.store.recover(node.config.topic_defaults)
+    replicas = broker.replicas = ReplicaManager(node, broker._tasks, broker.store, -1)
+    if node.config.node_id in image.brokers:
+        broker.open(replicas)
+    broker._epoch = await broker._membership.register(broker.incarnation, broker._epoch)
+    object.__setattr__(replicas.host, "broker_epoch", broker._epoch)
+    replicas.host.submit_proposal.__self__._broker_epoch = broker._epoch
+    broker._tasks.start(broker._open_when_unfenced(replicas))
+    await broker._membership.keep(replicas)
+    broker.abort()
+    broker._on_superseded()
+
+
+@removes("G4", brokers, "revoke_eligibility")
+def unclean_brokers_stay_eligible(*_):
+    return []
+
+
+@removes("G5", Replica, "resign")
+def parked_writes_outlast_the_leadership(_, replica):
+    replica.leadership = None
+
+
+@removes("G6", Replica, "check_epoch")
+def fetches_of_any_leader_epoch_count(*_):
+    return ErrorCode.NONE
+
+
+@removes("G7", Reading, "_examine")
+def diverging_fetches_count(original, reading, entry, arriving):
+    found = original(reading, entry, arriving)
+    if found[1].diverging_epoch is not None and arriving and entry.session.replica_id >= 0:
+        replica = reading._manager.replicas[entry.topic, entry.wanted.partition]
+        follower = replica.leadership.followers[entry.session.replica_id]
+        replica.note_fetch(follower, entry.wanted.fetch_offset, entry.session.used_at)
+    return found
+
+
+@removes("G8", Leadership, "commit_point")
+def the_high_watermark_moves_under_the_minimum(original, leadership, *arguments):
+    minimum, leadership.minimum = leadership.minimum, 1
+    point = original(leadership, *arguments)
+    leadership.minimum = minimum
+    return point
+
+
+@removes("G9", Leadership, "propose")
+def additions_count_only_once_confirmed(original, leadership, *arguments):
+    original(leadership, *arguments)
+    leadership.maximal_isr = leadership.partition.isr
+
+
+@removes("G10", Leadership, "propose")
+def removals_count_at_once(original, leadership, members, own_epoch):
+    original(leadership, members, own_epoch)
+    leadership.maximal_isr = tuple(members)
+
+
+@removes("G11", Leadership, "may_join")
+def reaching_the_high_watermark_is_enough(_, __, follower, high_watermark):
+    return follower.position >= high_watermark
+
+
+@removes("G12", isr, "check_epochs")
+def proposals_of_older_partition_epochs_pass(original, *arguments):
+    error = original(*arguments)
+    return ErrorCode.NONE if error == ErrorCode.INVALID_UPDATE_VERSION else error
+
+
+@removes("G13", isr, "members_are_eligible")
+def members_of_any_broker_epoch_pass(original, image, members):
+    return original(image, [replace(each, broker_epoch=isr.UNCHECKED_EPOCH) for each in members])
+
+
+@removes("G14", proposals, "conclude")
+def any_refusal_rolls_back(original, replica, answer):
+    if answer is not None and answer.error_code in proposals.MAY_HAVE_BEEN_APPLIED:
+        answer = replace(answer, error_code=ErrorCode.INELIGIBLE_REPLICA)
+    return original(replica, answer)
+
+
+@removes("G15", partitions, "update_eligible")
+def eligible_replicas_stay_beside_a_sufficient_isr(original, partition, *arguments):
+    kept = partitions.without(partition.elr, *partition.isr)
+    updated = original(partition, *arguments)
+    return updated if updated.elr else replace(updated, elr=kept)
+
+
+@removes("G16", recovery, "recover")
+def the_first_report_wins(original, *arguments):
+    def whoever_reported(partition, strategy, reports):
+        awaited = () if partition.elr else partition.last_known_elr or partition.replicas
+        return [each for each in awaited if each in reports] or strict(partition, strategy, reports)
+
+    strict = recovery.candidates
+    with patch.multiple(recovery, candidates=whoever_reported, PATIENCE=0):
+        return original(*arguments)
+
+
+@removes("G17", Replica, "apply")
+def a_leader_elected_again_keeps_its_followers_positions(original, replica, partition):
+    before = replica.leadership
+    original(replica, partition)
+    if before is not None and replica.leadership not in (None, before):
+        for member in (
+            replica.leadership.followers.keys() & before.followers.keys() & {*partition.isr}
+        ):
+            replica.leadership.followers[member].position = before.followers[member].position
+        replica.advance_high_watermark()
+
+
+@removes("G18", partitions, "finish_move")
+def moves_complete_with_any_isr(original, partition, _):
+    return original(partition, 1)
