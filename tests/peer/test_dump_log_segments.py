@@ -30,21 +30,26 @@ def partition(tmp_path_factory):
                 if value.startswith(codec):
                     producer.produce("orders", value)
             producer.flush()
+            producer.close()
         return rig.segments(1, "orders")[0].parent
 
 
-def dump(files, *options):
+def dump(files, *options, expected_complaints=()):
     assert len(files) > 1
     names = ",".join(map(str, sorted(files)))
     done = run_tool("org.apache.kafka.tools.DumpLogSegments", "--files", names, *options)
     # The tool reports a mismatch on stderr, and still exits with 0.
     complaints = [line for line in done.stderr.splitlines() if not line.startswith("SLF4J")]
-    assert (done.returncode, complaints) == (0, [])
+    assert (done.returncode, sorted(complaints)) == (0, sorted(expected_complaints))
     return done.stdout
 
 
 def test_it_finds_every_record_in_valid_batches(partition):
-    printed = dump(list(partition.glob("*.log")), "--print-data-log")
+    files = sorted(partition.glob("*.log"))
+    # Kafka 4.4's tool counts from -1 in each file, so it says this of any segment but the first.
+    expected = [f"Non-consecutive offsets in {each}" for each in files[1:]]
+    expected += [f"  -1 is followed by {int(each.stem)}" for each in files[1:]]
+    printed = dump(files, "--print-data-log", expected_complaints=expected)
     records = re.findall(r"^\| offset: (\d+) .* payload: (.*)$", printed, re.MULTILINE)
     assert records == [(str(offset), value) for offset, value in enumerate(VALUES)]
     assert set(re.findall(r"isvalid: (\w+)", printed)) == {"true"}
