@@ -96,8 +96,11 @@ def a_voter_loses_power_between_two_candidates(sim, _):
     # Fetches would tell 9 of the new epoch before both have had its pre-vote.
     sim.hold(api=messages.FETCH)
     first, second = hold_candidacy(7), hold_candidacy(8)
+    pre_votes = sim.hold(8, api=messages.VOTE, requests=True)
     for voter in sim.voters:
         sim.machines[voter].start()
+    sim.run_until(lambda: standing(7))
+    sim.release(pre_votes)
     sim.run_until(lambda: standing(7) and standing(8))
     sim.release(first)
     sim.run_until(lambda: sim.controller() == 7)

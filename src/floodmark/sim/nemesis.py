@@ -13,6 +13,7 @@ from floodmark.sim.faults import Faults
 from floodmark.sim.machine import host_of
 from floodmark.sim.network import Packet
 from floodmark.sim.operator import Operator
+from floodmark.sim.plan import REQUEST_TIMEOUT
 from floodmark.sim.simulation import Simulation
 from floodmark.sim.workload import Workload
 
@@ -148,16 +149,22 @@ class Nemesis:
             partial(fault.delay, leader, faults.PROPOSALS),
             partial(fault.delay, leader, faults.VERDICTS),
         )
-        meanwhile = (
-            partial(fault.delay, leader, faults.METADATA),
-            partial(fault.delay, subject, faults.FETCHED),
-            partial(fault.wipe, subject, AT_ONCE),
-            partial(fault.kill, self._sim.controller() or leader),
-            partial(fault.kill, leader),
-            self._strike,
+        starve = partial(fault.delay, subject, faults.FETCHES, self._random.uniform(1, 4))
+        meanwhile: tuple[list[Callable[[], None]], ...] = (
+            [partial(fault.delay, leader, faults.METADATA)],
+            [partial(fault.delay, leader, faults.METADATA), starve],
+            [partial(fault.wipe, subject, AT_ONCE), starve],
+            # Once the retry has got through, so that the first copy is the one out of date.
+            [
+                partial(
+                    self._sim.scheduler.after, 1.2 * REQUEST_TIMEOUT, partial(self._soon, starve)
+                )
+            ],
+            [partial(fault.kill, self._random.choice((leader, self._sim.controller() or leader)))],
+            [self._strike],
         )
-        self._soon(self._random.choice(on_the_wire))
-        self._soon(self._random.choice(meanwhile), 0.05)
+        for action in (self._random.choice(on_the_wire), *self._random.choice(meanwhile)):
+            self._soon(action)
 
     def _disturb_vote(self, voter: int, candidate: int) -> None:
         fault = self._faults
