@@ -31,3 +31,9 @@ def sim(simulate):
 def orders(sim):
     """Replicas [1, 2, 3], led by 1, with min.insync.replicas=2."""
     return sim.create_partition()
+
+
+@pytest.fixture
+def pair(sim):
+    """Replicas [1, 2], led by 1. Neither commits alone, so both always stay eligible."""
+    return sim.create_partition(replicas=(1, 2))

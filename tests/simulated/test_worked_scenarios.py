@@ -1,41 +1,11 @@
 """Whole stories, with every state on the way. A summary is leader, ISR and the two epochs."""
 
 from floodmark.metadata.records import NO_LEADER
-from floodmark.network.headers import REQUEST_HEADER
 from floodmark.protocol import messages
-from floodmark.protocol.codec import decoder
 from floodmark.protocol.errors import ErrorCode
-from floodmark.protocol.messages.fetch import FetchRequest, ReplicaState
 from floodmark.sim.clients import BROKER_PORT
-
-LATEST = -1
-
-
-def record_fetches(sim, follower, leader):
-    """Return lists that fill with one follower's requests to one leader, and the replies."""
-    requests, replies = [], []
-
-    def observe(packet):
-        if packet.api_key != messages.FETCH.key or packet.port != BROKER_PORT:
-            return
-        route = (packet.source, packet.destination)
-        frame, version = memoryview(packet.data)[4:], messages.FETCH.newest
-        if packet.is_request and route == (f"node{follower}", f"node{leader}"):
-            body = REQUEST_HEADER.size + REQUEST_HEADER.unpack_from(frame)[3] + 1
-            requests.append(decoder(messages.FETCH, version, True)(frame, body))
-        elif not packet.is_request and route == (f"node{leader}", f"node{follower}"):
-            replies.append(decoder(messages.FETCH, version, False)(frame, 5))
-
-    sim.fabric.observers.append(observe)
-    return requests, replies
-
-
-def asked(request):
-    return [each for topic in request.topics for each in topic.partitions]
-
-
-def told(reply):
-    return [each for topic in reply.responses for each in topic.partitions]
+from tests.support.scenario import LATEST
+from tests.support.wire_requests import fetching
 
 
 def test_w1_a_delayed_proposal_cannot_admit_a_broker_that_came_back_empty(simulate):
@@ -68,12 +38,12 @@ def test_w1_a_delayed_proposal_cannot_admit_a_broker_that_came_back_empty(simula
 
 
 def test_w4_fetch_sessions_carry_only_what_changed(sim):
-    requests, replies = record_fetches(sim, follower=3, leader=2)
+    calls = sim.watch_fetches(follower=3, leader=2)
     # Broker 3 hears of the topic last, so that broker 2 already leads when it first fetches.
     late = sim.hold_metadata(3)
     sim.scheduler.after(0.2, lambda: sim.release(late))
     _, first, _ = sim.create_topic("orders", (1, 2, 3), (2, 1, 3), (2, 3, 1))
-    sim.run_until(lambda: len(requests) == 2)
+    sim.run_until(lambda: len(calls) == 2)
 
     sessions = {
         (end.host, end.peer.host)
@@ -86,25 +56,28 @@ def test_w4_fetch_sessions_carry_only_what_changed(sim):
         ("node1", "node2"),
         ("node3", "node2"),
     }
-    assert (requests[0].session_epoch, [each.partition for each in asked(requests[0])]) == (
+    assert (calls[0].request.session_epoch, [each.partition for each in calls[0].asked]) == (
         0,
         [1, 2],
     )
-    assert [each.partition_index for each in told(replies[0])] == [1, 2]
-    assert replies[0].session_id > 0
-    assert (requests[1].session_id, requests[1].session_epoch) == (replies[0].session_id, 1)
-    assert asked(requests[1]) == []
+    assert [each.partition_index for each in calls[0].told] == [1, 2]
+    assert calls[0].reply.session_id > 0
+    assert (calls[1].request.session_id, calls[1].request.session_epoch) == (
+        calls[0].reply.session_id,
+        1,
+    )
+    assert calls[1].asked == []
 
     first.send(b"one")
-    sim.run_until(lambda: len(requests) == 3)
-    assert [(each.partition_index, bool(each.records)) for each in told(replies[1])] == [(1, True)]
-    assert requests[2].session_epoch == 2
-    assert [(each.partition, each.fetch_offset) for each in asked(requests[2])] == [(1, 1)]
+    sim.run_until(lambda: len(calls) == 3)
+    assert [(each.partition_index, bool(each.records)) for each in calls[1].told] == [(1, True)]
+    assert calls[2].request.session_epoch == 2
+    assert [(each.partition, each.fetch_offset) for each in calls[2].asked] == [(1, 1)]
 
     sim.run_until(lambda: first.replica(2).high_watermark == 1)
-    repeated = FetchRequest(
-        replica_state=ReplicaState(replica_id=3, replica_epoch=sim.image.brokers[3].epoch),
-        session_id=replies[0].session_id,
+    repeated = fetching(
+        sender=sim.identity(3),
+        session_id=calls[0].reply.session_id,
         session_epoch=2,
     )
     assert sim.ask(messages.FETCH, repeated, 2).error_code == ErrorCode.INVALID_FETCH_SESSION_EPOCH
@@ -136,11 +109,11 @@ def test_w5_followers_reconcile_with_a_new_leader_by_epoch(simulate):
     assert orders.list_offset(LATEST, version=4).error_code == ErrorCode.LEADER_NOT_AVAILABLE
     orders.write(b"3", b"4", acks=1)
 
-    def steps(requests, replies):
+    def steps(calls):
         positions = [
-            (each.fetch_offset, each.last_fetched_epoch) for one in requests for each in asked(one)
+            (each.fetch_offset, each.last_fetched_epoch) for call in calls for each in call.asked
         ]
-        answers = [each for one in replies for each in told(one) if not each.error_code]
+        answers = [each for call in calls for each in call.told if not each.error_code]
         divergence = answers[0].diverging_epoch
         return (
             positions,
@@ -148,21 +121,21 @@ def test_w5_followers_reconcile_with_a_new_leader_by_epoch(simulate):
             [each.high_watermark for each in answers],
         )
 
-    seen = record_fetches(sim, follower=102, leader=103)
+    seen = sim.watch_fetches(follower=102, leader=103)
     sim.lose(stalled_102)
     sim.run_until(lambda: orders.replica(102).high_watermark == 5)
-    assert steps(*seen) == ([(5, 0), (3, 0), (5, 1)], (0, 3), [2, 3, 5])
+    assert steps(seen) == ([(5, 0), (3, 0), (5, 1)], (0, 3), [2, 3, 5])
 
     admissions = []
-    seen = record_fetches(sim, follower=101, leader=103)
+    seen = sim.watch_fetches(follower=101, leader=103)
     sim.fabric.observers.append(
         lambda packet: (
-            packet.api_key == messages.ALTER_PARTITION.key and admissions.append(len(seen[0]))
+            packet.api_key == messages.ALTER_PARTITION.key and admissions.append(len(seen))
         )
     )
     sim.release(silenced, stalled_103)
     assert orders.await_agreement() == [b"0", b"1", b"2", b"3", b"4"]
-    assert steps(*seen)[:2] == ([(5, 0), (3, 0), (5, 1)], (0, 3))
+    assert steps(seen)[:2] == ([(5, 0), (3, 0), (5, 1)], (0, 3))
     assert admissions[0] >= 3
     assert orders.summary == (103, {101, 102, 103}, 1, 2)
 

@@ -1,24 +1,26 @@
 """The vocabulary of scripted scenarios on the simulator."""
 
+from floodmark.metadata.records import decode_record
+from floodmark.network.client import Client, Unreachable
 from floodmark.protocol import messages
 from floodmark.protocol.batch import read_records, split_batches
-from floodmark.protocol.messages.create_topics import (
-    CreatableReplicaAssignment,
-    CreatableTopic,
-    CreatableTopicConfig,
-    CreateTopicsRequest,
-)
 from floodmark.protocol.messages.list_offsets import (
     ListOffsetsPartition,
     ListOffsetsRequest,
     ListOffsetsTopic,
 )
+from floodmark.runtime.world import Address
 from floodmark.sim.clients import BROKER_PORT, CONTROLLER_PORT
 from floodmark.sim.machine import host_of
 from floodmark.sim.network import Kind
 from floodmark.sim.simulation import CLIENT_HOST, Simulation
+from tests.support.simulated_files import files_under, log_bytes
+from tests.support.traffic import Calls, partitions_in
+from tests.support.wire_requests import creating, fetching, wanting
 
 ALL = -1
+LATEST, EARLIEST = -1, -2
+METADATA_LOG = "/data/__cluster_metadata-0"
 
 
 def stored_values(log):
@@ -34,20 +36,9 @@ def stored_values(log):
 class Scenario(Simulation):
     def create_topic(self, name, *assignment, **settings):
         """Return the topic's partitions. Settings are spelt with underscores."""
-        topic = CreatableTopic(
-            name=name,
-            num_partitions=-1,
-            replication_factor=-1,
-            assignments=[
-                CreatableReplicaAssignment(partition_index=index, broker_ids=replicas)
-                for index, replicas in enumerate(assignment)
-            ],
-            configs=[
-                CreatableTopicConfig(name=key.replace("_", "."), value=str(value))
-                for key, value in settings.items()
-            ],
-        )
-        [result] = self.ask(messages.CREATE_TOPICS, CreateTopicsRequest(topics=[topic])).topics
+        named = {key.replace("_", "."): str(value) for key, value in settings.items()}
+        request = creating(name, assignment=assignment, settings=named)
+        [result] = self.ask(messages.CREATE_TOPICS, request).topics
         assert not result.error_code, result.error_message
         partitions = [Handle(self, name, (result.topic_id, n)) for n in range(len(assignment))]
         self.run_until(
@@ -72,6 +63,44 @@ class Scenario(Simulation):
         broker = broker or next(each for each in self.brokers if self.machines[each].ready)
         return self.finish(self.send(broker, api, request, version))
 
+    def connect(self, node_id, port=BROKER_PORT):
+        """Return a client for `call`, which keeps its connection between requests."""
+        return Client(self._client_network, Address(host_of(node_id), port))
+
+    def call(self, client, api, request, timeout=100):
+        """Return a task that gives the reply, or None without one."""
+
+        async def once():
+            try:
+                return await client.request(api, request, timeout)
+            except Unreachable:
+                return None
+
+        return self.spawn(once())
+
+    def send_to_voter(self, api, request, voter=None):
+        return self.call(self.connect(voter or self.controller(), CONTROLLER_PORT), api, request)
+
+    def ask_voter(self, api, request, voter=None):
+        return self.finish(self.send_to_voter(api, request, voter))
+
+    def watch(self, api, source=None, destination=None, port=None, rewrite=None):
+        """Return a list that fills with matching calls. `rewrite` may change each one's reply."""
+
+        def wanted(dialler):
+            return (
+                (source is None or dialler.host == host_of(source))
+                and (destination is None or dialler.peer.host == host_of(destination))
+                and (port is None or dialler.address.port == port)
+            )
+
+        calls = Calls(api, wanted, rewrite)
+        self.fabric.observers.append(calls.observe)
+        return calls
+
+    def watch_fetches(self, follower, leader=None, rewrite=None):
+        return self.watch(messages.FETCH, follower, leader, BROKER_PORT, rewrite)
+
     def hold(self, source=None, destination=None, api=None, port=None, *, requests=None):
         """Hold back matching packets until `release`."""
         return self.fabric.hold(
@@ -86,6 +115,12 @@ class Scenario(Simulation):
 
     def hold_fetches(self, follower):
         return self.hold(follower, api=messages.FETCH, port=BROKER_PORT, requests=True)
+
+    def stall(self, *followers):
+        """Hold followers' fetches, and wait until none is parked that could carry a write."""
+        rules = [self.hold_fetches(follower) for follower in followers]
+        self.run_until(lambda: all(self.fabric.held(rule) for rule in rules))
+        return rules
 
     def hold_fetch_replies(self, follower):
         return self.hold(None, follower, messages.FETCH, BROKER_PORT, requests=False)
@@ -147,6 +182,17 @@ class Scenario(Simulation):
     def quorum(self, node_id):
         return self.machines[node_id].node.quorum
 
+    def identity(self, broker):
+        return broker, self.image.brokers[broker].epoch
+
+    def files(self, node_id, path="/data"):
+        return files_under(self.machines[node_id].drive, path)
+
+    def metadata_batches(self, node_id):
+        """Return the records of each batch in a node's copy of the metadata log."""
+        batches = split_batches(log_bytes(self.machines[node_id].drive, METADATA_LOG))
+        return [[decode_record(each.value) for each in read_records(*batch)] for batch in batches]
+
     def said(self, text):
         return any(text in event for _, event in self.timeline)
 
@@ -167,12 +213,20 @@ class Handle:
         state = self.state
         return state.leader, set(state.isr), state.leader_epoch, state.partition_epoch
 
+    @property
+    def directory(self):
+        return f"/data/{self.name}-{self.key[1]}"
+
     def replica(self, broker):
         return self.sim.machines[broker].replicas.get(self.key)
 
     def leads(self, broker):
         replica = self.replica(broker)
-        return bool(replica and replica.leadership and replica.partition == self.state)
+        return bool(replica and replica.leadership and self._is_current(replica))
+
+    def _is_current(self, replica):
+        # A leader that learns a state from the controller's reply is not told the eligible sets.
+        return replica.partition.partition_epoch == self.state.partition_epoch
 
     def values_on(self, broker):
         return stored_values(self.replica(broker).log)
@@ -203,6 +257,12 @@ class Handle:
         client = self.sim.new_client()
         return self.sim.spawn(client.fetch(broker or self.state.leader, self.key, offset, wait))
 
+    def read(self, offset=0, broker=None, sender=None, version=None, **position):
+        """Fetch without waiting, and return the answer for this partition."""
+        request = fetching(wanting(self, offset, **position), sender=sender)
+        reply = self.sim.ask(messages.FETCH, request, broker or self.state.leader, version)
+        return partitions_in(reply)[0]
+
     def consume_all(self, offset=0):
         values = []
         while found := self.sim.finish(self.fetch(offset + len(values)))[1]:
@@ -221,6 +281,27 @@ class Handle:
     def await_isr(self, *members):
         self.sim.run_until(lambda: set(self.state.isr) == set(members))
 
+    def await_high_watermark(self, offset, *brokers):
+        self.sim.run_until(
+            lambda: all(self.replica(broker).high_watermark == offset for broker in brokers)
+        )
+
+    def strand(self, *values, followers=(2,), **options):
+        """Have broker 1 stop as the leader, with a batch that those followers lack."""
+        stalled = self.sim.stall(*followers)
+        assert self.write(*values, acks=1, **options).acknowledged
+        # While it stops, it would follow its successor and truncate.
+        own = self.sim.hold_fetches(1)
+        self.sim.stop(1)
+        for rule in (own, *stalled):
+            self.sim.lose(rule)
+
+    def take_turns(self, leaving, returning):
+        """With two replicas and min_isr=2: have one lead without its having heard the other."""
+        self.sim.stop(leaving)
+        self.sim.restart(returning)
+        self.sim.run_until(lambda: self.leads(returning))
+
     def push_out(self, follower):
         """Hold a follower's fetches until the leader has dropped it for lagging."""
         rule = self.sim.hold_fetches(follower)
@@ -237,7 +318,7 @@ class Handle:
             if set(self.state.isr) != set(self.state.replicas) or not all(replicas):
                 return False
             ends = {end for each in replicas for end in (each.high_watermark, each.log.end_offset)}
-            return len(ends) == 1 and all(each.partition == self.state for each in replicas)
+            return len(ends) == 1 and all(map(self._is_current, replicas))
 
         self.sim.run_until(agreed)
         [values] = {tuple(self.values_on(broker)) for broker in self.state.replicas}
