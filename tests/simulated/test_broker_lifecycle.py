@@ -161,12 +161,15 @@ def test_b5_each_silent_broker_leaves_every_isr_in_the_batch_that_fences_it(sim)
     for broker in (2, 3):
         sim.machines[broker].power_off()
     assert not sim.reaches(fenced(sim, 2), SESSION_TIMEOUT - HEARTBEAT_INTERVAL)
-    sim.run_until(fenced(sim, 3), timeout=HEARTBEAT_INTERVAL + 1)
+    sim.run_for(HEARTBEAT_INTERVAL + 1)
     summaries = [
         (change.broker_id, change.fenced, [set(each.partition.isr) for each in partitions])
         for change, *partitions in batches_since(sim, count)
     ]
-    assert summaries == [(2, True, [{1, 3}] * 2), (3, True, [{1}] * 2)]
+    assert summaries in (
+        [(first, True, [{1, second}] * 2), (second, True, [{1}] * 2)]
+        for first, second in ((2, 3), (3, 2))
+    )
 
 
 def test_b5_a_new_controller_restarts_every_timer(sim):

@@ -160,7 +160,7 @@ def test_f9_a_reply_that_was_asked_for_in_an_earlier_leader_epoch_is_discarded(s
     orders.write(b"stale", acks=1)
     sim.run_until(lambda: all(sim.fabric.held(rule) for rule in delayed))
     sim.crash(1)
-    sim.run_until(lambda: orders.replica(3).partition.leader == 2)
+    sim.run_until(lambda: orders.leads(2) and orders.replica(3).partition.leader == 2)
     sim.release(*delayed)
     assert not sim.reaches(lambda: orders.replica(3).log.end_offset > 1, 1)
 

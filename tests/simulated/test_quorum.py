@@ -20,6 +20,8 @@ from floodmark.protocol.messages import (
 )
 from floodmark.raft.quorum import METADATA_TOPIC_ID
 from floodmark.sim.clients import CONTROLLER_PORT
+from floodmark.sim.disk import SimulatedDisk
+from floodmark.storage.files import write_file
 from tests.support.scenario import METADATA_LOG
 from tests.support.simulated_files import end_offset_on_disk, log_bytes
 from tests.support.traffic import partitions_in
@@ -497,3 +499,17 @@ def test_q14_a_broker_stamps_its_directory_before_it_registers(simulate):
     stamp = json.loads(sim.files(1)["floodmark.json"])
     assert (stamp["cluster_id"], stamp["node_id"]) == (sim.image.cluster_id, 1)
     assert stamp["voters"] == list(VOTERS)
+
+
+def test_q14_a_broker_of_another_cluster_stops_with_nothing_touched(sim):
+    sim.create_partition(replicas=(1,)).commit(b"precious")
+    sim.stop(1)
+    machine = sim.machines[1]
+    stamp = json.loads(sim.files(1)["floodmark.json"]) | {"cluster_id": "another"}
+    write_file(SimulatedDisk(machine.drive), "/data/floodmark.json", json.dumps(stamp).encode())
+    before = sim.files(1)
+
+    machine.start()
+    sim.run_until(lambda: machine.failure)
+    assert "belongs to cluster another" in str(machine.failure)
+    assert sim.files(1) == before
