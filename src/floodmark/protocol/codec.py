@@ -199,6 +199,8 @@ class _DecoderCompiler(_Compiler):
                 with self.block(f"if {tag} == {field.wire.tag}:"):
                     value = self.value(field, field.wire.kind, self.nullable(field))
                     self.emit(f"{values[field.name]} = {value}")
+                    # Going back would let each of many tags have the whole message read again.
+                    self.emit(f"if position > {size}: raise ValueError('a tag is too short')")
             self.emit(f"position = {size}")
         return values
 

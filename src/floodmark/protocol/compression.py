@@ -11,6 +11,8 @@ MOST_DECOMPRESSED_BYTES = 256 * 1024 * 1024
 USUAL_DECOMPRESSED_BYTES = 4 * 1024 * 1024
 XERIAL_MAGIC = b"\x82SNAPPY\x00"
 XERIAL_HEADER_BYTES = 16
+MOST_SNAPPY_EXPANSION = 22
+"""Its densest element is a copy of 64 bytes, written in three."""
 
 
 class Codec(IntEnum):
@@ -26,7 +28,10 @@ class _NoRoom(Exception):
 
 
 def _snappy_block(block: memoryview, out: memoryview) -> int:
-    if cramjam.snappy.decompress_raw_len(block) > len(out):
+    claimed = cramjam.snappy.decompress_raw_len(block)
+    if claimed > MOST_SNAPPY_EXPANSION * len(block):
+        raise cramjam.DecompressionError(f"{len(block)} bytes cannot hold {claimed}")
+    if claimed > len(out):
         raise _NoRoom
     return cramjam.snappy.decompress_raw_into(block, out)
 
@@ -39,6 +44,8 @@ def _snappy(data: memoryview, out: memoryview) -> int:
     while position < len(data):
         start = position + 4
         position = start + int.from_bytes(data[position:start])
+        if position > len(data):
+            raise cramjam.DecompressionError("a block is cut short")
         written += _snappy_block(data[start:position], out[written:])
     return written
 

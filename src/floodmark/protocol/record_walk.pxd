@@ -19,4 +19,4 @@ cdef class RecordWalk:
     cdef long long _skip(self, Py_ssize_t end) except *
 
     @cython.locals(bits=cython.ulonglong, byte=cython.ulonglong, shift=int, magnitude=cython.longlong)
-    cdef long long _varint(self) except *
+    cdef long long _varint(self, int width) except *

@@ -38,18 +38,18 @@ class RecordWalk:
         return -1
 
     def _record(self) -> int:
-        length = self._varint()
+        length = self._varint(32)
         if length < 1 or length > self.limit - self.position:
             raise ValueError("a record's length runs past the batch")
         end = self.position + length
         self.position += 1  # attributes, unused
-        self.timestamp_delta = self._varint()
-        if self._varint() != self.index:
+        self.timestamp_delta = self._varint(64)
+        if self._varint(32) != self.index:
             raise ValueError("record offsets are not consecutive")
         if self._skip(end) < 0 and self.first_without_key < 0:
             self.first_without_key = self.index
         self._skip(end)
-        headers = self._varint()
+        headers = self._varint(32)
         if headers < 0:
             raise ValueError("a record has a negative header count")
         while headers > 0:
@@ -64,14 +64,15 @@ class RecordWalk:
 
     def _skip(self, end: int) -> int:
         """Step over a key or a value, and return its length: -1 for null."""
-        length = self._varint()
+        length = self._varint(32)
         if length < -1 or self.position > end or length > end - self.position:
             raise ValueError("a key or value runs past its record")
         if length > 0:
             self.position += length
         return length
 
-    def _varint(self) -> int:
+    def _varint(self, width: int) -> int:
+        """Read a number of at most `width` bits. Clients cannot read past a longer one."""
         bits = 0
         shift = 0
         while True:
@@ -79,8 +80,8 @@ class RecordWalk:
                 raise ValueError("the batch ends inside a record")
             byte = self.data[self.position]
             self.position += 1
-            if shift == 63 and byte > 1:
-                raise ValueError("a number is longer than 64 bits")
+            if shift + 7 > width and byte >> (width - shift):
+                raise ValueError("a number is too long for its field")
             bits |= (byte & 0x7F) << shift
             if byte < 0x80:
                 break
