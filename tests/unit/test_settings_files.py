@@ -1,0 +1,114 @@
+"""Properties files, and the node settings in them."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as some
+
+from floodmark.config.node import parse_node_config
+from floodmark.config.properties import format_properties, parse_properties
+from floodmark.config.topic import HOUR, TopicConfig
+from floodmark.errors import UsageError
+from tests.support.generated import repeatably
+
+SINGLE_NODE = {
+    "process.roles": "broker,controller",
+    "node.id": "1",
+    "controller.quorum.bootstrap.servers": "localhost:9093",
+    "listeners": "PLAINTEXT://:9092,CONTROLLER://:9093",
+    "advertised.listeners": "PLAINTEXT://localhost:9092,CONTROLLER://localhost:9093",
+    "controller.listener.names": "CONTROLLER",
+    "listener.security.protocol.map": "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL",
+    "num.network.threads": "3",
+}
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("a=1\nb : 2\n  c 3\nd", {"a": "1", "b": "2", "c": "3", "d": ""}),
+        ("# a=1\n ! b=2\n\nc=3 # kept", {"c": "3 # kept"}),
+        ("a=1\r\nb=2\rc=3", {"a": "1", "b": "2", "c": "3"}),
+        ("a=1,\\\n    2,\\\r\n\t3", {"a": "1,2,3"}),
+        ("a=dir\\\\\nb=2", {"a": "dir\\", "b": "2"}),
+        ("# comment\\\na=1", {"a": "1"}),
+        ("a\\=b\\ c=\\u00e9\\t\\x", {"a=b c": "é\tx"}),
+        ("a==b:c", {"a": "=b:c"}),
+        ("a=1\na=2", {"a": "2"}),
+        ("a=1\\", {"a": "1"}),
+    ],
+)
+def test_properties_are_read_as_java_reads_them(text, values):
+    assert parse_properties(text) == values
+
+
+TRICKY_TEXT = some.text("ab \t\n\r\f\\=:#!u0é\x85\u2028")
+
+
+@repeatably
+@given(some.dictionaries(TRICKY_TEXT, TRICKY_TEXT))
+def test_any_properties_survive_being_written_and_read(values):
+    assert parse_properties(format_properties(values)) == values
+
+
+def test_a_single_node_file_in_kafkas_form_is_enough():
+    config = parse_node_config(SINGLE_NODE)
+    assert [str(voter) for voter in config.controller_quorum_voters] == ["1@localhost:9093"]
+    assert [str(each) for each in config.advertised] == ["PLAINTEXT://localhost:9092"]
+    assert config.ignored == ["num.network.threads"]
+    assert (config.replica_lag_time_max_ms, config.broker_session_timeout_ms) == (30_000, 9000)
+
+
+def test_older_names_count_only_where_the_newer_is_missing():
+    config = parse_node_config({**SINGLE_NODE, "log.dir": "/old", "broker.id": "5"})
+    assert (config.log_dirs, config.node_id) == ("/old", 1)
+
+
+def test_voters_may_have_ipv6_addresses_and_come_in_any_order():
+    config = parse_node_config({**SINGLE_NODE, "controller.quorum.voters": "2@b:1, 1@[::1]:9093"})
+    assert config.controller_quorum_voters == ((1, ("::1", 9093)), (2, ("b", 1)))
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "cause"),
+    [
+        ("node.id", "", "node.id is not set"),
+        ("node.id", "-1", "node.id cannot be '-1'"),
+        ("node.id", "1_0", "whole number"),
+        ("node.id", str(2**31), "whole number"),
+        ("process.roles", "zookeeper", "process.roles cannot be"),
+        ("process.roles", "controller", "process.roles lacks broker"),
+        ("log.dirs", "/a,/b", "exactly one directory"),
+        ("auto.create.topics.enable", "yes", "true or false"),
+        ("log.segment.bytes", "1", "log.segment.bytes cannot be"),
+        ("listeners", "localhost:9092", "NAME://HOST:PORT"),
+        ("listeners", "PLAINTEXT://:65536", "port from 1 to 65535"),
+        ("listeners", "PLAINTEXT://:1,plaintext://:2", "two listeners"),
+        ("listeners", "CONTROLLER://:9093", "none for the broker role"),
+        ("listeners", "SSL://:9092,CONTROLLER://:9093", "only PLAINTEXT"),
+        ("listeners", "OTHER://:9092,CONTROLLER://:9093", "missing from listener.security"),
+        ("advertised.listeners", "PLAINTEXT://0.0.0.0:9092", "clients cannot connect"),
+        ("advertised.listeners", "OTHER://a:1", "which listeners lacks"),
+        ("inter.broker.listener.name", "CONTROLLER", "must be one of PLAINTEXT"),
+        ("controller.quorum.bootstrap.servers", "a:1,b:1", "voters is not set"),
+        ("controller.quorum.voters", "2@a:1", "must be in controller.quorum.voters"),
+        ("controller.quorum.voters", "1@a:1,1@b:1", "two voters"),
+        ("controller.quorum.voters", "a:1", "ID@HOST:PORT"),
+        ("authorizer.class.name", "Any", "security setting"),
+        ("listener.name.plaintext.sasl.jaas.config", "any", "security setting"),
+        ("security.inter.broker.protocol", "SSL", "must be PLAINTEXT"),
+        ("broker.heartbeat.interval.ms", "9000", "below broker.session.timeout.ms"),
+        ("replica.fetch.wait.max.ms", "30001", "must not exceed"),
+    ],
+)
+def test_a_wrong_setting_gives_its_cause_in_one_line(name, value, cause):
+    with pytest.raises(UsageError) as raised:
+        parse_node_config({**SINGLE_NODE, name: value})
+    [line] = str(raised.value).splitlines()
+    assert cause in line
+
+
+def test_a_topics_own_setting_beats_the_brokers_and_a_finer_unit_a_coarser():
+    coarse = TopicConfig().with_broker_settings({"log.roll.hours": "2"})
+    fine = TopicConfig().with_broker_settings({"log.roll.ms": "5", "log.roll.hours": "2"})
+    own = fine.with_topic_settings({"segment.ms": "7"})
+    assert (coarse.segment_ms, fine.segment_ms, own.segment_ms) == (2 * HOUR, 5, 7)
