@@ -163,7 +163,8 @@ class Nemesis:
             [partial(fault.kill, self._random.choice((leader, self._sim.controller() or leader)))],
             [self._strike],
         )
-        for action in (self._random.choice(on_the_wire), *self._random.choice(meanwhile)):
+        self._soon(self._random.choice(on_the_wire))
+        for action in self._random.choice(meanwhile):
             self._soon(action)
 
     def _disturb_vote(self, voter: int, candidate: int) -> None:

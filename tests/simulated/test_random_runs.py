@@ -1,0 +1,71 @@
+"""`floodmark sim`."""
+
+import json
+import os
+import subprocess
+import sys
+from itertools import count, islice
+
+import pytest
+from typer.testing import CliRunner
+
+from floodmark.cli.main import app
+from floodmark.sim.run import run_seed
+from tests.support.guards import GUARDS
+
+MOST_SEEDS_PER_GUARD = 500
+BEYOND_RANDOM_SEEDS = {"G1", "G6", "G17"}
+
+
+def simulate(*arguments, hash_seed="random"):
+    command = [sys.executable, "-m", "floodmark", "sim", "--json", *arguments]
+    environment = os.environ | {"PYTHONHASHSEED": hash_seed}
+    finished = subprocess.run(command, capture_output=True, text=True, env=environment)
+    report = json.loads(finished.stdout)
+    assert [(each["replay"], each["message"]) for each in report["failed_runs"]] == []
+    assert (finished.returncode, finished.stderr, report["failures"]) == (0, "", 0)
+    return report
+
+
+@pytest.mark.timeout(900)
+def test_s1_s2_s3_s4_s5_s6_s7_s8_l1_l2_l3_l4_hold_under_random_faults():
+    report = simulate("--runs", "300")
+    assert report["faults"] > 5 * report["runs"] == 1500
+    assert min(report["acknowledged_writes"], report["elections"], report["truncations"]) > 50
+    assert [name for name, runs in report["reached"].items() if not runs] == []
+
+
+def test_a_seed_gives_the_same_bytes_in_any_process_and_another_seed_others():
+    digests = {
+        simulate("--seed", "5", "--runs", "4", hash_seed=each)["digest"] for each in ("1", "2")
+    }
+    assert len(digests) == 1
+    assert run_seed(5).digest == run_seed(5).digest != run_seed(6).digest
+    in_process = json.loads(CliRunner().invoke(app, ["sim", "--seed", "5", "--json"]).stdout)
+    assert in_process == simulate("--seed", "5")
+
+
+def test_a_failure_shows_the_invariant_the_timeline_and_how_to_replay_it():
+    with GUARDS["G10"]():
+        seed = next(each for each in count() if run_seed(each).failure)
+        result = CliRunner().invoke(app, ["sim", "--seed", str(seed)])
+    assert result.exit_code == 1
+    for expected in (
+        f"Seed {seed} broke S4",
+        "FAULT: ",
+        f"floodmark sim --seed {seed}",
+        "Not reached",
+    ):
+        assert expected in result.stdout
+
+
+@pytest.mark.full
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("guard", [each for each in GUARDS if each not in BEYOND_RANDOM_SEEDS])
+def test_random_seeds_alone_catch_a_removed_guard(guard):
+    with GUARDS[guard]():
+        runs = islice(map(run_seed, count()), MOST_SEEDS_PER_GUARD)
+        caught = next((run for run in runs if run.failure), None)
+    assert caught is not None and caught.failure.invariant != "crash"
+    assert run_seed(caught.seed).failure is None
+    print(f"{guard}: {caught.seed + 1} seeds, {caught.failure.invariant}")
