@@ -52,7 +52,7 @@ def test_every_flight_comes_back_also_with_a_leader_killed_during_ingest(floodma
     assert run("export", "flights", "--to", "out", *common, program=floodmark)[0] == 0
 
     # In a column of text, NA stays text.
-    expected = pandas.read_csv("flights.csv", converters={"tailnum": str})
+    expected = pandas.read_csv("flights.csv").fillna({"tailnum": "NA"})
     order = list(expected.columns)
     pandas.testing.assert_frame_equal(
         pandas.read_parquet("out").sort_values(order, ignore_index=True),
