@@ -240,14 +240,26 @@ def test_p6_a_batch_that_was_truncated_away_is_appended_again(sim, pair):
     assert pair.write(batch=retried, acks=1).offset == 2
 
 
-def test_p6_a_second_batch_cannot_overtake_a_first_that_was_refused(sim, pair):
-    first, second = batch_of(sim, b"a", sequence=0), batch_of(sim, b"b", sequence=1)
+@pytest.mark.parametrize("stored", [0, 1])
+def test_p6_batches_behind_one_that_came_too_early_fail_as_it_did(sim, pair, stored):
+    """OUT_OF_ORDER_SEQUENCE_NUMBER would have librdkafka resend stored batches as new ones."""
+    batches = [batch_of(sim, b"value", sequence=each) for each in range(stored + 3)]
+    assert all(pair.write(batch=each).acknowledged for each in batches[:stored])
     sim.crash(2)
-    assert pair.write(batch=first).error == ErrorCode.NOT_ENOUGH_REPLICAS
+    assert pair.write(batch=batches[stored]).error == ErrorCode.NOT_ENOUGH_REPLICAS
     sim.restart(2)
     pair.await_agreement()
-    assert pair.write(batch=second).error == ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER
-    assert [pair.write(batch=batch).offset for batch in (first, second)] == [0, 1]
+    for behind in batches[stored + 1 :]:
+        assert pair.write(batch=behind).error == ErrorCode.NOT_ENOUGH_REPLICAS
+    assert [pair.write(batch=each).offset for each in batches] == list(range(stored + 3))
+
+
+def test_p6_a_batch_is_taken_once_the_one_refused_here_has_come_through_another_leader(sim, orders):
+    first, second = (batch_of(sim, b"value", sequence=each) for each in range(2))
+    assert orders.write(batch=first, to=2).error == ErrorCode.NOT_LEADER_OR_FOLLOWER
+    assert orders.write(batch=first).offset == 0
+    sim.crash(1)
+    assert orders.write(batch=second).offset == 1
 
 
 def test_producer_ids_are_never_given_twice(sim):

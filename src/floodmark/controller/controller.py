@@ -33,6 +33,7 @@ class Reign:
     image: Image
     """Runs ahead of the committed image: it includes every record appended."""
     sessions: dict[int, brokers.Session]
+    checked_at: float
     inquiries: dict[PartitionKey, recovery.Inquiry] = field(default_factory=dict)
 
 
@@ -84,7 +85,7 @@ class Controller:
     async def _rule(self, term: Term) -> None:
         quorum, now = self.quorum, self.clock.now()
         image = quorum.view.image.copy()
-        reign = Reign(term, image, {each: brokers.Session(now) for each in image.brokers})
+        reign = Reign(term, image, {each: brokers.Session(now) for each in image.brokers}, now)
         self._reign = reign
         if image.cluster_id is None:
             self._write(reign, self._founding_records())
@@ -120,6 +121,11 @@ class Controller:
         """B5, B9: one batch for each, so that the last to leave an ISR is known."""
         if (reign := self.reign) is None:
             return
+        checked_at, reign.checked_at = reign.checked_at, self.clock.now()
+        if reign.checked_at - checked_at > self._session_timeout / 2:
+            # This process was paused, and has yet to read the heartbeats that came meanwhile.
+            for session in reign.sessions.values():
+                session.heard_at = reign.checked_at
         for broker in list(reign.image.brokers.values()):
             if broker.fenced:
                 continue

@@ -24,6 +24,11 @@ class Producer(Struct, array_like=True, gc=False):
     """By the broker's clock: a backfill's old timestamps must not expire a live producer."""
     batches: list[StoredBatch]
 
+    @property
+    def next_sequence(self) -> int:
+        last = self.batches[-1]
+        return (last.base_sequence + last.last_offset_delta + 1) & SEQUENCE_MASK
+
 
 class ProducerTable:
     def __init__(self, producers: dict[int, Producer] | None = None) -> None:
@@ -47,12 +52,16 @@ class ProducerTable:
                 ):
                     Mark.P6_RETRY_RECOGNISED.reach()
                     return stored
-            last = producer.batches[-1]
-            expected = (last.base_sequence + last.last_offset_delta + 1) & SEQUENCE_MASK
+            expected = producer.next_sequence
         if header.base_sequence != expected:
             message = f"Sequence {header.base_sequence} came where {expected} was due."
             raise Refusal(ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER, message)
         return None
+
+    def next_due(self, producer_id: int) -> tuple[int, int] | None:
+        """Return the epoch and the sequence with which a known producer would go on."""
+        producer = self.producers.get(producer_id)
+        return None if producer is None else (producer.epoch, producer.next_sequence)
 
     def note(self, header: Header, now: int) -> None:
         if header.producer_id < 0:

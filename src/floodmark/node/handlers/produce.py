@@ -3,7 +3,7 @@
 from floodmark.network.server import CloseConnection, Exchange
 from floodmark.node.context import Context
 from floodmark.node.handlers.hints import REDIRECTING_ERRORS, LeaderHints
-from floodmark.protocol.batch import CODEC_MASK, HEADER_BYTES, LOG_APPEND_TIME, Header, read_header
+from floodmark.protocol.batch import CODEC_MASK, LOG_APPEND_TIME
 from floodmark.protocol.compression import Codec
 from floodmark.protocol.errors import ErrorCode, Refusal
 from floodmark.protocol.messages.produce import (
@@ -15,6 +15,7 @@ from floodmark.protocol.messages.produce import (
     TopicProduceResponse,
 )
 from floodmark.protocol.validation import check_content, check_framing
+from floodmark.replication.overtaking import EarlyBatches, Place
 from floodmark.replication.purgatory import ParkedRequest
 from floodmark.replication.replica import Replica
 from floodmark.runtime.marks import Mark
@@ -22,22 +23,13 @@ from floodmark.runtime.marks import Mark
 ALL_REPLICAS = -1
 FIRST_VERSION_WITH_ZSTD = 7
 FIRST_VERSION_BY_ID = 13
-MOST_REMEMBERED_REFUSALS = 10_000
-PASSING_ERRORS = (
-    ErrorCode.NOT_LEADER_OR_FOLLOWER,
-    ErrorCode.UNKNOWN_TOPIC_OR_PARTITION,
-    ErrorCode.UNKNOWN_TOPIC_ID,
-    ErrorCode.NOT_ENOUGH_REPLICAS,
-)
 NO_RECORDS = memoryview(b"")
 
 
 class ProduceHandler:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._refused_first_batches: dict[tuple[str | bytes, int, int], None] = {}
-        """A log takes any sequence from a producer that it does not know. So a second batch could
-        overtake a first that came just too early, whose retry would then fail for ever."""
+        self._early = EarlyBatches()
 
     async def __call__(self, request: ProduceRequest, exchange: Exchange) -> ProduceResponse | None:
         by_id = exchange.version >= FIRST_VERSION_BY_ID
@@ -56,7 +48,7 @@ class ProduceHandler:
                     end = self._write(replica, place, batch, request.acks, exchange.version, reply)
                 except Refusal as refusal:
                     reply.error_code, reply.error_message = refusal.code, refusal.message
-                    self._remember(refusal.code, place, batch)
+                    self._early.remember(refusal.code, place, batch)
                     continue
                 if request.acks == ALL_REPLICAS and replica.high_watermark < end:
                     replica.purgatory.park(end, parked, reply)
@@ -82,7 +74,7 @@ class ProduceHandler:
     def _write(
         self,
         replica: Replica,
-        place: tuple[str | bytes, int],
+        place: Place,
         batch: memoryview,
         acks: int,
         version: int,
@@ -106,8 +98,8 @@ class ProduceHandler:
         now = self._context.world.clock.wall_milliseconds()
         check_content(header, batch, log.config, now, self._context.decompressor)
 
-        if self._refused_first_batches:
-            self._check_not_overtaking(replica, place, header)
+        if self._early.refused:
+            self._early.check(place, header, log.producers)
         original = log.producers.check(header) if header.producer_id >= 0 else None
         if original is None:
             replica.append_as_leader(header, batch)
@@ -116,26 +108,6 @@ class ProduceHandler:
         if header.attributes & LOG_APPEND_TIME:
             reply.log_append_time_ms = stored.max_timestamp
         return stored.base_offset + header.count
-
-    def _remember(
-        self, error: ErrorCode, place: tuple[str | bytes, int], batch: memoryview
-    ) -> None:
-        if error in PASSING_ERRORS and len(batch) >= HEADER_BYTES:
-            header, refused = read_header(batch), self._refused_first_batches
-            if header.producer_id >= 0 and header.base_sequence == 0:
-                refused[*place, header.producer_id] = None
-                if len(refused) > MOST_REMEMBERED_REFUSALS:
-                    del refused[next(iter(refused))]
-
-    def _check_not_overtaking(
-        self, replica: Replica, place: tuple[str | bytes, int], header: Header
-    ) -> None:
-        key = (*place, header.producer_id)
-        if key in self._refused_first_batches:
-            if header.base_sequence and header.producer_id not in replica.log.producers.producers:
-                message = f"Sequence {header.base_sequence} came where 0 was due."
-                raise Refusal(ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER, message)
-            del self._refused_first_batches[key]
 
     def _with_failures(
         self, request: ProduceRequest, response: ProduceResponse, exchange: Exchange
