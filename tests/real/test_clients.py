@@ -15,9 +15,6 @@ from floodmark.protocol.batch import CODEC_MASK, split_batches
 from tests.support.java import run_java
 from tools.soak.clients import read_log
 
-# kafka-python loads its schemas with calls that Python has deprecated.
-pytestmark = pytest.mark.filterwarnings("ignore:.*_text is deprecated:DeprecationWarning")
-
 CODECS = ["none", "gzip", "snappy", "lz4", "zstd"]
 """In the order of their numbers in a batch."""
 # Long and repetitive, since clients send a batch uncompressed if that is smaller.
