@@ -16,13 +16,16 @@ from pathlib import Path
 from typing import Any
 
 REQUESTS = """
-    AllocateProducerIds AlterConfigs AlterPartition AlterPartitionReassignments ApiVersions
-    BeginQuorumEpoch BrokerHeartbeat BrokerRegistration CreatePartitions CreateTopics
-    DeleteRecords DeleteTopics DescribeCluster DescribeConfigs DescribeLogDirs DescribeQuorum
-    DescribeTopicPartitions ElectLeaders EndQuorumEpoch Fetch FetchSnapshot FindCoordinator
-    IncrementalAlterConfigs InitProducerId ListConfigResources ListOffsets
-    ListPartitionReassignments Metadata OffsetForLeaderEpoch Produce UnregisterBroker
-    UpdateFeatures Vote
+    AddOffsetsToTxn AddPartitionsToTxn AllocateProducerIds AlterConfigs AlterPartition
+    AlterPartitionReassignments ApiVersions BeginQuorumEpoch BrokerHeartbeat BrokerRegistration
+    ConsumerGroupDescribe ConsumerGroupHeartbeat CreatePartitions CreateTopics DeleteGroups
+    DeleteRecords DeleteTopics DescribeCluster DescribeConfigs DescribeGroups DescribeLogDirs
+    DescribeProducers DescribeQuorum DescribeTopicPartitions DescribeTransactions ElectLeaders
+    EndQuorumEpoch EndTxn Fetch FetchSnapshot FindCoordinator Heartbeat IncrementalAlterConfigs
+    InitProducerId JoinGroup LeaveGroup ListConfigResources ListGroups ListOffsets
+    ListPartitionReassignments ListTransactions Metadata OffsetCommit OffsetDelete OffsetFetch
+    OffsetForLeaderEpoch Produce SyncGroup TxnOffsetCommit UnregisterBroker UpdateFeatures Vote
+    WriteTxnMarkers
 """
 TARGET = Path(__file__).parent.parent / "src/floodmark/protocol/messages"
 LATEST = 0x7FFF
