@@ -203,6 +203,7 @@ def a_replica_reaches_only_a_new_leaders_stale_high_watermark(sim, orders):
     sim.hold_fetch_replies(2)
     sim.run_until(lambda: orders.replica(1).high_watermark == 2)
     sim.crash(1)
+    sim.run_until(lambda: orders.leads(2))
     sim.hold_fetch_replies(3)
     sim.release(lagging)
     sim.run_for(2)

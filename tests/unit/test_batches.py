@@ -82,7 +82,7 @@ def test_every_truncation_is_refused():
         ({"count": 2, "last_offset_delta": 1}, ErrorCode.INVALID_RECORD),
         ({"count": 2**31 - 1, "last_offset_delta": 2**31 - 2}, ErrorCode.INVALID_RECORD),
         ({"attributes": batches.CONTROL}, ErrorCode.INVALID_RECORD),
-        ({"attributes": batches.TRANSACTIONAL}, ErrorCode.INVALID_TXN_STATE),
+        ({"attributes": batches.TRANSACTIONAL}, ErrorCode.INVALID_RECORD),
         ({"attributes": 1}, ErrorCode.INVALID_RECORD),
         ({"attributes": 5}, ErrorCode.INVALID_RECORD),
         ({"producer_id": 7}, ErrorCode.INVALID_RECORD),

@@ -40,6 +40,8 @@ def node_settings(
             f"{each}@{LOOPBACK}:{voters[each]}" for each in voters
         ),
         "default.replication.factor": str(min(3, len(brokers))),
+        "offsets.topic.replication.factor": str(min(3, len(brokers))),
+        "transaction.state.log.replication.factor": str(min(3, len(brokers))),
         "min.insync.replicas": str(min(2, len(brokers))),
         **overrides,
     }

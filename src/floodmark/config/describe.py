@@ -28,6 +28,7 @@ class Kind(IntEnum):
     STRING = 2
     INT = 3
     LONG = 5
+    DOUBLE = 6
     LIST = 7
 
 
@@ -109,6 +110,8 @@ class Layers:
 def _kind(field: Field[Any]) -> Kind:
     if isinstance(field.default, bool):
         return Kind.BOOLEAN
+    if isinstance(field.default, float):
+        return Kind.DOUBLE
     if not isinstance(field.default, int):
         return Kind.LIST if isinstance(field.default, tuple) else Kind.STRING
     try:

@@ -12,11 +12,14 @@ from floodmark.config.endpoints import (
     parse_voters,
 )
 from floodmark.config.settings import (
+    INT_MAX,
     LONG_MAX,
     boolean,
     declared,
     integer,
+    list_of,
     long,
+    one_of,
     optional_text,
     parse_declared,
     setting,
@@ -91,10 +94,39 @@ class NodeConfig:
     auto_create_topics_enable: bool = setting(True, boolean)
     delete_topic_enable: bool = setting(True, boolean)
     default_replication_factor: int = setting(1, integer(1, 32767))
+    log_cleaner_backoff_ms: int = setting(15_000, long(1))
+    log_cleaner_dedupe_buffer_size: int = setting(128 * MEBIBYTE, long(1))
     log_retention_check_interval_ms: int = setting(300_000, long(1))
     num_partitions: int = setting(1, integer(1))
     producer_id_expiration_ms: int = setting(86_400_000, integer(1))
     producer_id_expiration_check_interval_ms: int = setting(600_000, integer(1))
+
+    group_initial_rebalance_delay_ms: int = setting(3000, integer(0))
+    group_min_session_timeout_ms: int = setting(6000, integer(0))
+    group_max_session_timeout_ms: int = setting(1_800_000, integer(1))
+    group_max_size: int = setting(INT_MAX, integer(1))
+    group_consumer_assignors: tuple[str, ...] = setting(
+        ("uniform", "range"), list_of(one_of("uniform", "range"))
+    )
+    group_consumer_heartbeat_interval_ms: int = setting(5000, integer(1))
+    group_consumer_session_timeout_ms: int = setting(45_000, integer(1))
+    group_consumer_max_size: int = setting(INT_MAX, integer(1))
+    offset_metadata_max_bytes: int = setting(4096, integer(0, 32767))
+    offsets_commit_timeout_ms: int = setting(5000, integer(1))
+    offsets_retention_minutes: int = setting(10_080, integer(1))
+    offsets_retention_check_interval_ms: int = setting(600_000, long(1))
+    offsets_topic_num_partitions: int = setting(50, integer(1))
+    offsets_topic_replication_factor: int = setting(3, integer(1, 32767))
+    offsets_topic_segment_bytes: int = setting(100 * MEBIBYTE, integer(1024))
+
+    transaction_max_timeout_ms: int = setting(900_000, integer(1))
+    transaction_abort_timed_out_transaction_cleanup_interval_ms: int = setting(10_000, integer(1))
+    transaction_remove_expired_transaction_cleanup_interval_ms: int = setting(3_600_000, integer(1))
+    transactional_id_expiration_ms: int = setting(604_800_000, integer(1))
+    transaction_state_log_min_isr: int = setting(2, integer(1))
+    transaction_state_log_num_partitions: int = setting(50, integer(1))
+    transaction_state_log_replication_factor: int = setting(3, integer(1, 32767))
+    transaction_state_log_segment_bytes: int = setting(100 * MEBIBYTE, integer(1024))
 
     fetch_max_bytes: int = setting(55 * MEBIBYTE, integer(1024))
     max_incremental_fetch_session_cache_slots: int = setting(1000, integer(0))
@@ -175,6 +207,12 @@ def parse_node_config(given: Mapping[str, str]) -> NodeConfig:
         raise UsageError("replica.fetch.wait.max.ms must not exceed replica.lag.time.max.ms")
     if config.broker_heartbeat_interval_ms >= config.broker_session_timeout_ms:
         raise UsageError("broker.heartbeat.interval.ms must be below broker.session.timeout.ms")
+    if config.group_consumer_heartbeat_interval_ms >= config.group_consumer_session_timeout_ms:
+        raise UsageError(
+            "group.consumer.heartbeat.interval.ms must be below group.consumer.session.timeout.ms"
+        )
+    if not config.group_consumer_assignors:
+        raise UsageError("group.consumer.assignors cannot be empty")
     return config
 
 

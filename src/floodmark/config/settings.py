@@ -57,6 +57,12 @@ def long(least: int) -> Parser:
     return integer(least, LONG_MAX)
 
 
+def fraction(text: str) -> float:
+    if not re.fullmatch(r"[0-9.eE+-]+", text) or not 0 <= float(text) <= 1:
+        raise ValueError("it must be a number from 0 to 1")
+    return float(text)
+
+
 def boolean(text: str) -> bool:
     if text.lower() not in ("true", "false"):
         raise ValueError("it must be true or false")

@@ -8,6 +8,7 @@ from floodmark.config.settings import (
     LONG_MAX,
     boolean,
     declared,
+    fraction,
     integer,
     list_of,
     long,
@@ -36,16 +37,23 @@ class TopicConfig:
     """`broker` names a setting's broker-wide form where that differs, and is None without one."""
 
     cleanup_policy: tuple[str, ...] = setting(
-        ("delete",), list_of(one_of("delete")), broker="log.cleanup.policy"
+        ("delete",), list_of(one_of("delete", "compact")), broker="log.cleanup.policy"
     )
-    compression_type: str = setting("producer", one_of("producer"))
+    compression_type: str = setting(
+        "producer", one_of("producer", "uncompressed", "gzip", "snappy", "lz4", "zstd")
+    )
+    delete_retention_ms: int = setting(24 * HOUR, long(0), broker="log.cleaner.delete.retention.ms")
     flush_messages: int = setting(LONG_MAX, long(1), broker="log.flush.interval.messages")
+    flush_ms: int = setting(LONG_MAX, long(0), broker="log.flush.interval.ms")
     follower_replication_throttled_replicas: tuple[str, ...] = setting(
         (), _throttled_replicas, broker=None
     )
     index_interval_bytes: int = setting(4096, integer(0), broker="log.index.interval.bytes")
     leader_replication_throttled_replicas: tuple[str, ...] = setting(
         (), _throttled_replicas, broker=None
+    )
+    max_compaction_lag_ms: int = setting(
+        LONG_MAX, long(1), broker="log.cleaner.max.compaction.lag.ms"
     )
     max_message_bytes: int = setting(1_048_588, integer(0), broker="message.max.bytes")
     message_timestamp_after_max_ms: int = setting(
@@ -57,10 +65,16 @@ class TopicConfig:
     message_timestamp_type: str = setting(
         "CreateTime", one_of("CreateTime", "LogAppendTime"), broker="log.message.timestamp.type"
     )
+    min_cleanable_dirty_ratio: float = setting(
+        0.5, fraction, broker="log.cleaner.min.cleanable.ratio"
+    )
+    min_compaction_lag_ms: int = setting(0, long(0), broker="log.cleaner.min.compaction.lag.ms")
     min_insync_replicas: int = setting(1, integer(1))
     retention_bytes: int = setting(UNLIMITED, long(UNLIMITED), broker="log.retention.bytes")
     retention_ms: int = setting(168 * HOUR, long(UNLIMITED), broker="log.retention.ms")
     segment_bytes: int = setting(1024**3, integer(1024), broker="log.segment.bytes")
+    segment_index_bytes: int = setting(10 * 1024**2, integer(4), broker="log.index.size.max.bytes")
+    segment_jitter_ms: int = setting(0, long(0), broker="log.roll.jitter.ms")
     segment_ms: int = setting(168 * HOUR, long(1), broker="log.roll.ms")
     unclean_leader_election_enable: bool = setting(False, boolean)
     unclean_recovery_strategy: str | None = setting(None, one_of("Balanced", "Aggressive", "None"))
@@ -77,6 +91,10 @@ class TopicConfig:
                 raise UsageError(f"{name} is not a topic setting that Floodmark has")
         return replace(self, **parse_declared(TopicConfig, values)) if values else self
 
+    def check_together(self) -> None:
+        if self.min_compaction_lag_ms > self.max_compaction_lag_ms:
+            raise UsageError("min.compaction.lag.ms must not exceed max.compaction.lag.ms")
+
     def with_broker_settings(self, values: Mapping[str, str]) -> "TopicConfig":
         """Apply the broker-wide forms among `values`, ignoring all other settings."""
         changes = {}
@@ -91,6 +109,8 @@ class TopicConfig:
 BROKER_FORMS: dict[str, tuple[str, int]] = {
     # Coarser units come first, so that a finer one wins.
     "log.roll.hours": ("segment.ms", HOUR),
+    "log.roll.jitter.hours": ("segment.jitter.ms", HOUR),
+    "log.flush.scheduler.interval.ms": ("flush.ms", 1),
     "log.retention.hours": ("retention.ms", HOUR),
     "log.retention.minutes": ("retention.ms", MINUTE),
     **{

@@ -11,6 +11,7 @@ from floodmark.controller.topics import (
     new_partitions,
 )
 from floodmark.metadata.image import Image
+from floodmark.metadata.names import INTERNAL_TOPICS
 from floodmark.metadata.records import MetadataRecord
 from floodmark.protocol.errors import ErrorCode, Refusal
 from floodmark.protocol.messages.create_partitions import (
@@ -44,6 +45,9 @@ def _grow(
     image: Image, placer: Placer, wanted: CreatePartitionsTopic, room: int
 ) -> list[MetadataRecord]:
     topic, first = image.find_partition(wanted.name, 0)
+    if topic.name in INTERNAL_TOPICS:
+        message = f"More partitions would part the keys of {topic.name} from their state."
+        raise Refusal(ErrorCode.INVALID_REQUEST, message)
     present, factor = len(topic.partitions), len(first.replicas) - len(first.adding)
     if (more := wanted.count - present) < 1:
         message = f"Topic {topic.name} has {present} partitions, and can only get more."

@@ -115,7 +115,7 @@ def _alter(
     if resource.resource_type == ResourceType.TOPIC:
         topic, _ = image.find_partition(name, 0)
         settings = edited(topic.settings, layers.describe_topic(topic.settings))
-        image.default_config.with_topic_settings(settings)
+        image.default_config.with_topic_settings(settings).check_together()
         return TopicSettingsChanged(topic.topic_id, settings)
     if resource.resource_type != ResourceType.BROKER:
         message = f"Resources of type {resource.resource_type} have no settings."

@@ -9,7 +9,7 @@ from floodmark.controller.placement import Placer
 from floodmark.controller.settings import check_length
 from floodmark.errors import UsageError
 from floodmark.metadata.image import Image
-from floodmark.metadata.names import RESERVED_TOPICS, check_topic_name
+from floodmark.metadata.names import METADATA_TOPIC, check_topic_name
 from floodmark.metadata.records import (
     MetadataRecord,
     Partition,
@@ -96,7 +96,7 @@ class _Creation:
 
     def _check_name(self, name: str) -> None:
         check_topic_name(name)
-        if name in RESERVED_TOPICS:
+        if name == METADATA_TOPIC:
             raise Refusal(ErrorCode.INVALID_REQUEST, f"The name {name} is reserved.")
         if name in self._image.topics_by_name:
             raise Refusal(ErrorCode.TOPIC_ALREADY_EXISTS, f"Topic '{name}' already exists.")
@@ -113,7 +113,7 @@ class _Creation:
         try:
             for name, value in settings.items():
                 check_length(name, value)
-            self._image.default_config.with_topic_settings(settings)
+            self._image.default_config.with_topic_settings(settings).check_together()
         except UsageError as error:
             raise Refusal(ErrorCode.INVALID_CONFIG, str(error)) from None
         return settings

@@ -3,7 +3,12 @@
 from floodmark.metadata import records
 from floodmark.metadata.image import Image
 
-KAFKA_FEATURES = {"metadata.version": 33, "eligible.leader.replicas.version": 1}
+KAFKA_FEATURES = {
+    "metadata.version": 33,
+    "eligible.leader.replicas.version": 1,
+    "group.version": 1,
+    "transaction.version": 2,
+}
 """What a cluster of Apache Kafka 4.4 with the same behaviour would report."""
 
 

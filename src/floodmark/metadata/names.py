@@ -5,7 +5,9 @@ import re
 from floodmark.protocol.errors import ErrorCode, Refusal
 
 METADATA_TOPIC = "__cluster_metadata"
-RESERVED_TOPICS = (METADATA_TOPIC, "__consumer_offsets", "__transaction_state")
+OFFSETS_TOPIC = "__consumer_offsets"
+TRANSACTIONS_TOPIC = "__transaction_state"
+INTERNAL_TOPICS = (OFFSETS_TOPIC, TRANSACTIONS_TOPIC)
 LONGEST_NAME = 249
 _LEGAL = re.compile(r"[A-Za-z0-9._-]+")
 

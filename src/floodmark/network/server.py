@@ -49,6 +49,8 @@ class Exchange:
         "_correlation_id",
         "_work",
         "api",
+        "client_id",
+        "exclusive",
         "listener_name",
         "on_followed",
         "reply",
@@ -60,6 +62,10 @@ class Exchange:
     ) -> None:
         self.api = api
         self.version = version
+        self.client_id = ""
+        """Not read for Produce and Fetch, which have no use for it."""
+        self.exclusive = False
+        """Set by a write that has to wait before it appends, so that no later one overtakes it."""
         self.listener_name = connection.server.listener_name
         self.on_followed: Callable[[], None] | None = None
         """Called when a later request on the connection has to wait for this one."""
@@ -67,6 +73,10 @@ class Exchange:
         self._connection = connection
         self._correlation_id = correlation_id
         self._awaited: asyncio.Future[Any] | None = None
+
+    @property
+    def client_host(self) -> str:
+        return self._connection.peer_host()
 
     def run(self, work: Coroutine[Any, Any, Message | None]) -> None:
         self._work = work
@@ -165,6 +175,9 @@ class Connection:
         self._link = link
         self.server.connections[self] = None
 
+    def peer_host(self) -> str:
+        return self._link.peer_host()
+
     def receive_buffer(self) -> memoryview:
         return self._frames.space()
 
@@ -250,7 +263,7 @@ class Connection:
         # Writes overlap, which doubles the rate of small ones. Anything else sees the effects
         # of all earlier requests, as in Kafka, and so a connection holds one fetch's data at most.
         if api is produce.API and (last.api is produce.API or last.api is fetch.API):
-            return len(self._unanswered) < MOST_UNANSWERED_REQUESTS
+            return not last.exclusive and len(self._unanswered) < MOST_UNANSWERED_REQUESTS
         if last.on_followed is not None:
             last.on_followed()
         return False
@@ -275,6 +288,8 @@ class Connection:
         except MALFORMED as error:
             raise BadFrame(f"malformed {api.name} v{version} request: {error}") from error
         exchange = Exchange(self, api, version, correlation_id)
+        if api is not produce.API and api is not fetch.API:
+            exchange.client_id = str(frame[REQUEST_HEADER.size :][:skipped], "utf-8", "ignore")
         self._unanswered.append(exchange)
         exchange.run(found.handler(request, exchange))
 

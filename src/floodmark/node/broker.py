@@ -6,12 +6,10 @@ from collections.abc import Callable
 
 from floodmark.network.server import Exchange, route
 from floodmark.node.context import Context
-from floodmark.node.forwarding import Forwarder
 from floodmark.node.listeners import Listeners
 from floodmark.node.membership import Membership
 from floodmark.node.routes import broker_routes
 from floodmark.protocol import private
-from floodmark.protocol.compression import Decompressor
 from floodmark.protocol.ids import new_id
 from floodmark.raft.quorum import Quorum
 from floodmark.replication.manager import ReplicaManager
@@ -28,6 +26,7 @@ HOLDING_TIME = 2.0
 class BrokerRole:
     def __init__(self, quorum: Quorum, on_superseded: Callable[[], None]) -> None:
         self.replicas: ReplicaManager | None = None
+        self.context: Context | None = None
         self.serving = False
         self._quorum = quorum
         self._on_superseded = on_superseded
@@ -114,11 +113,8 @@ class BrokerRole:
 
     def open(self, replicas: ReplicaManager) -> None:
         quorum = self._quorum
-        forwarder = Forwarder(quorum, self._tasks, replicas)
-        context = Context(
-            quorum.world, quorum.config, replicas.image, replicas, forwarder, Decompressor()
-        )
-        self._listeners.open(broker_routes(context))
+        self.context = Context(quorum, replicas)
+        self._listeners.open(broker_routes(self.context))
         self.serving = True
         logger.info("serving on %s", ", ".join(map(str, quorum.config.broker_listeners)))
         quorum.changed.notify()

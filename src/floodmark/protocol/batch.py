@@ -7,7 +7,7 @@ from typing import NamedTuple
 from fastcrc import crc32
 from msgspec import Struct
 
-from floodmark.protocol.compression import Decompressor
+from floodmark.protocol.compression import Codec, Decompressor, compress
 from floodmark.protocol.varint import read_signed, write_signed
 from floodmark.runtime.world import Bytes
 
@@ -49,6 +49,10 @@ class Header(Struct, gc=False):
     @property
     def end_offset(self) -> int:
         return self.base_offset + self.last_offset_delta + 1
+
+    @property
+    def is_filler(self) -> bool:
+        return not self.count and self.producer_id < 0
 
 
 class Record(NamedTuple):
@@ -102,10 +106,16 @@ def record_bytes(header: Header, batch: memoryview, decompressor: Decompressor) 
 
 
 def read_records(header: Header, batch: memoryview) -> Iterator[Record]:
-    """Parse a valid batch. For metadata and tools: the data path never does this."""
-    data = record_bytes(header, batch, Decompressor())
+    """Parse a valid batch. For metadata, coordinators and tools: the data path never does this."""
+    for record, _ in locate_records(header, record_bytes(header, batch, Decompressor())):
+        yield record
+
+
+def locate_records(header: Header, data: memoryview) -> Iterator[tuple[Record, memoryview]]:
+    """Yield each of a batch's uncompressed records, with the bytes that it takes up."""
     position = 0
     for _ in range(header.count):
+        first = position
         length, start = read_signed(data, position)
         timestamp_delta, position = read_signed(data, start + 1)
         offset_delta, position = read_signed(data, position)
@@ -117,35 +127,50 @@ def read_records(header: Header, batch: memoryview) -> Iterator[Record]:
         timestamp = header.base_timestamp + timestamp_delta
         if header.attributes & LOG_APPEND_TIME:
             timestamp = header.max_timestamp
-        yield Record(header.base_offset + offset_delta, timestamp, *key_and_value)
         position = start + length
+        yield (
+            Record(header.base_offset + offset_delta, timestamp, *key_and_value),
+            data[first:position],
+        )
+
+
+def with_records(header: Header, records: Bytes, codec: int) -> memoryview:
+    """Return a batch of these uncompressed records, and fit the header to it."""
+    batch = memoryview(bytearray(HEADER_BYTES) + compress(codec, records))
+    header.length = len(batch) - LENGTH_END
+    header.attributes = header.attributes & ~CODEC_MASK | codec
+    seal(header, batch)
+    return batch
 
 
 def build_batch(
-    values: Sequence[bytes],
+    values: Sequence[bytes | None],
     timestamp: int,
     *,
+    keys: Sequence[bytes] | None = None,
+    attributes: int = 0,
     producer_id: int = -1,
     producer_epoch: int = -1,
     base_sequence: int = -1,
 ) -> memoryview:
-    """Return an uncompressed batch of records without keys, ready to be stamped."""
-    out = bytearray(HEADER_BYTES)
+    """Return an uncompressed batch, ready to be stamped."""
+    out = bytearray()
     for index, value in enumerate(values):
-        record = bytearray(1)
-        for number in (0, index, -1, len(value)):
-            write_signed(record, number)
-        record += value
+        record = bytearray(2)
+        write_signed(record, index)
+        for field in (None if keys is None else keys[index], value):
+            write_signed(record, -1 if field is None else len(field))
+            record += field or b""
         record.append(0)
         write_signed(out, len(record))
         out += record
     header = Header(
         base_offset=0,
-        length=len(out) - LENGTH_END,
+        length=0,
         leader_epoch=-1,
         magic=MAGIC,
         checksum=0,
-        attributes=0,
+        attributes=attributes,
         last_offset_delta=len(values) - 1,
         base_timestamp=timestamp,
         max_timestamp=timestamp,
@@ -154,6 +179,15 @@ def build_batch(
         base_sequence=base_sequence,
         count=len(values),
     )
-    batch = memoryview(out)
-    seal(header, batch)
-    return batch
+    return with_records(header, out, Codec.NONE)
+
+
+def build_filler(base_offset: int, end_offset: int, leader_epoch: int) -> tuple[Header, memoryview]:
+    """Return an empty batch that stands for offsets whose records were compacted away.
+
+    So a log never has a gap, and one that does is damaged.
+    """
+    header = read_header(build_batch([], -1))
+    header.base_offset, header.leader_epoch = base_offset, leader_epoch
+    header.last_offset_delta = end_offset - base_offset - 1
+    return header, with_records(header, b"", Codec.NONE)

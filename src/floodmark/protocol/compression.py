@@ -1,4 +1,4 @@
-"""Decompression of record batches, into a buffer of bounded size."""
+"""The codecs of record batches. Decompression goes into a buffer of bounded size."""
 
 from collections.abc import Callable
 from enum import IntEnum
@@ -6,11 +6,14 @@ from enum import IntEnum
 import cramjam
 
 from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.runtime.world import Bytes
 
 MOST_DECOMPRESSED_BYTES = 256 * 1024 * 1024
 USUAL_DECOMPRESSED_BYTES = 4 * 1024 * 1024
 XERIAL_MAGIC = b"\x82SNAPPY\x00"
 XERIAL_HEADER_BYTES = 16
+XERIAL_VERSIONS = 2 * (1).to_bytes(4)
+XERIAL_BLOCK_BYTES = 32 * 1024
 MOST_SNAPPY_EXPANSION = 22
 """Its densest element is a copy of 64 bytes, written in three."""
 
@@ -84,3 +87,22 @@ class Decompressor:
             out = memoryview(bytearray(max(4 * len(out), 64 * 1024)))
             if len(out) <= USUAL_DECOMPRESSED_BYTES:
                 self._buffer = out
+
+
+def compress(codec: int, data: Bytes) -> Bytes:
+    """Write the form that Java's client does, which all others can read."""
+    if codec == Codec.GZIP:
+        return bytes(cramjam.gzip.compress(data))
+    if codec == Codec.ZSTD:
+        return bytes(cramjam.zstd.compress(data, level=3))
+    if codec == Codec.LZ4:
+        frame = cramjam.lz4.Compressor(level=1, content_checksum=False, block_linked=False)
+        frame.compress(bytes(data))
+        return bytes(frame.finish())
+    if codec == Codec.SNAPPY:
+        out = bytearray(XERIAL_MAGIC + XERIAL_VERSIONS)
+        for start in range(0, len(data), XERIAL_BLOCK_BYTES):
+            block = bytes(cramjam.snappy.compress_raw(data[start : start + XERIAL_BLOCK_BYTES]))
+            out += len(block).to_bytes(4) + block
+        return out
+    return data

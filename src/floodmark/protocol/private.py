@@ -52,6 +52,39 @@ class ReportLogsResponse(Message, kw_only=True):
     error_code: Annotated[int, Wire("int16")] = 0
 
 
+class EnlistRequest(Message, kw_only=True):
+    transactional_id: Annotated[str, Wire("string")] = ""
+    producer_id: Annotated[int, Wire("int64")] = 0
+    producer_epoch: Annotated[int, Wire("int16")] = 0
+    verify_only: Annotated[bool, Wire("bool")] = False
+    topics: Annotated[Sequence[str], Wire("[]string")] = ()
+    partitions: Annotated[Sequence[int], Wire("[]int32")] = ()
+
+
+class EnlistResponse(Message, kw_only=True):
+    coordinator_epoch: Annotated[int, Wire("int32")] = 0
+    error_codes: Annotated[Sequence[int], Wire("[]int16")] = ()
+
+
+class MarkerTarget(Message, kw_only=True):
+    topic_id: Annotated[bytes, Wire("uuid")] = ZERO_ID
+    partition_index: Annotated[int, Wire("int32")] = 0
+    leader_epoch: Annotated[int, Wire("int32")] = 0
+
+
+class WriteMarkersRequest(Message, kw_only=True):
+    producer_id: Annotated[int, Wire("int64")] = 0
+    producer_epoch: Annotated[int, Wire("int16")] = 0
+    committed: Annotated[bool, Wire("bool")] = False
+    coordinator_epoch: Annotated[int, Wire("int32")] = 0
+    serial: Annotated[int, Wire("int64")] = 0
+    targets: Annotated[Sequence[MarkerTarget], Wire("[]struct")] = ()
+
+
+class WriteMarkersResponse(Message, kw_only=True):
+    error_codes: Annotated[Sequence[int], Wire("[]int16")] = ()
+
+
 VOTER_EPOCH = Api("VoterEpoch", FIRST_PRIVATE_KEY, 0, 0, 0, VoterEpochRequest, VoterEpochResponse)
 """Q12: a voter that starts empty asks the others how far the quorum has come.
 Q15: the controller asks them which metadata versions they read."""
@@ -63,3 +96,12 @@ REPORT_LOGS = Api(
     "ReportLogs", FIRST_PRIVATE_KEY + 2, 0, 0, 0, ReportLogsRequest, ReportLogsResponse
 )
 """E6: a broker tells the controller what it holds of partitions that have no leader."""
+
+ENLIST = Api("Enlist", FIRST_PRIVATE_KEY + 3, 0, 0, 0, EnlistRequest, EnlistResponse)
+"""A leader has a transaction's coordinator add its partitions, or confirm that it has them."""
+
+WRITE_MARKERS = Api(
+    "WriteMarkers", FIRST_PRIVATE_KEY + 4, 0, 0, 0, WriteMarkersRequest, WriteMarkersResponse
+)
+"""A coordinator ends a transaction. With the leader epoch and the serial number, which Kafka's
+request lacks, a late copy cannot end the producer's next one."""

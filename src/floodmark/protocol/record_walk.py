@@ -30,7 +30,7 @@ class RecordWalk:
             raise ValueError("bytes follow the last record")
 
     def find(self, count: int, timestamp_delta: int) -> int:
-        """Return the index of the first record at or after that time, or -1."""
+        """Return the index of the next record at or after that time, or -1."""
         while self.index < count:
             self._record()
             if self.timestamp_delta >= timestamp_delta:

@@ -3,11 +3,12 @@
 from floodmark.config.topic import TopicConfig
 from floodmark.protocol import batch as batches
 from floodmark.protocol.batch import Header
-from floodmark.protocol.compression import Decompressor
+from floodmark.protocol.compression import Codec, Decompressor
 from floodmark.protocol.errors import ErrorCode, Refusal
 from floodmark.protocol.record_walk import RecordWalk
 
 NO_TIMESTAMP = -1
+CODECS = {"uncompressed": Codec.NONE} | {each.name.lower(): each for each in Codec if each}
 MAGIC_POSITION = 16
 LARGEST_TIMESTAMP = 2**63 - 1
 
@@ -28,23 +29,23 @@ def check_framing(batch: memoryview) -> Header:
 
 def check_content(
     header: Header, batch: memoryview, config: TopicConfig, now: int, decompressor: Decompressor
-) -> None:
-    """Refuse a bad batch, and put the timestamps of a good one in their stored form."""
-    if len(batch) > config.max_message_bytes:
-        message = f"The batch has {len(batch)} bytes, over max.message.bytes of "
-        raise Refusal(ErrorCode.MESSAGE_TOO_LARGE, f"{message}{config.max_message_bytes}.")
+) -> memoryview:
+    """Refuse a bad batch. Return a good one with its timestamps and codec in their stored form."""
+    _check_size(batch, config)
     if batches.checksum(batch) != header.checksum:
         raise Refusal(ErrorCode.CORRUPT_MESSAGE, "The batch does not match its CRC.")
-    if len(batch) > config.segment_bytes:
-        raise Refusal(ErrorCode.RECORD_LIST_TOO_LARGE, "The batch is larger than segment.bytes.")
     _check_header(header)
 
-    walk = RecordWalk(batches.record_bytes(header, batch, decompressor))
+    records = batches.record_bytes(header, batch, decompressor)
+    walk = RecordWalk(records)
     try:
         walk.check(header.count)
     except ValueError as error:
         message = f"Record {walk.index} of the batch is malformed: {error}."
         raise Refusal(ErrorCode.INVALID_RECORD, message) from error
+    if walk.first_without_key >= 0 and "compact" in config.cleanup_policy:
+        message = f"Record {walk.first_without_key} has no key, and the topic is compacted."
+        raise Refusal(ErrorCode.INVALID_RECORD, message)
 
     if config.message_timestamp_type == "LogAppendTime":
         attributes, largest = header.attributes | batches.LOG_APPEND_TIME, now
@@ -57,6 +58,19 @@ def check_content(
     if attributes != header.attributes or largest != header.max_timestamp:
         header.attributes, header.max_timestamp = attributes, largest
         batches.seal(header, batch)
+    codec = CODECS.get(config.compression_type)
+    if codec is not None and codec != header.attributes & batches.CODEC_MASK:
+        batch = batches.with_records(header, records, codec)
+        _check_size(batch, config)
+    return batch
+
+
+def _check_size(batch: memoryview, config: TopicConfig) -> None:
+    if len(batch) > config.max_message_bytes:
+        message = f"The batch has {len(batch)} bytes, over max.message.bytes of "
+        raise Refusal(ErrorCode.MESSAGE_TOO_LARGE, f"{message}{config.max_message_bytes}.")
+    if len(batch) > config.segment_bytes:
+        raise Refusal(ErrorCode.RECORD_LIST_TOO_LARGE, "The batch is larger than segment.bytes.")
 
 
 def _check_header(header: Header) -> None:
@@ -66,8 +80,8 @@ def _check_header(header: Header) -> None:
         raise Refusal(ErrorCode.INVALID_RECORD, "The record count and the offset range differ.")
     if header.attributes & batches.CONTROL:
         raise Refusal(ErrorCode.INVALID_RECORD, "Clients may not write control records.")
-    if header.attributes & batches.TRANSACTIONAL:
-        raise Refusal(ErrorCode.INVALID_TXN_STATE, "Transactions are not supported.")
+    if header.attributes & batches.TRANSACTIONAL and header.producer_id < 0:
+        raise Refusal(ErrorCode.INVALID_RECORD, "A transactional batch needs a producer id.")
     if header.producer_id >= 0 and header.base_sequence < 0:
         raise Refusal(ErrorCode.INVALID_RECORD, "A batch with a producer id needs a sequence.")
 

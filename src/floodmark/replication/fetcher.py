@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from floodmark.network.client import Client, Unreachable
 from floodmark.protocol import private
-from floodmark.protocol.batch import HEADER_BYTES, Header, read_header
+from floodmark.protocol.batch import HEADER_BYTES, build_filler, is_intact, read_header
 from floodmark.protocol.errors import ErrorCode
 from floodmark.protocol.ids import PartitionKey
 from floodmark.protocol.messages import fetch
@@ -209,8 +209,8 @@ class Fetcher:
         replica, log, records = followed.replica, followed.replica.log, answer.records
         if records:
             assert isinstance(records, memoryview)
-            if log.end_offset == log.start_offset and len(records) >= HEADER_BYTES:
-                self._step_back_to(replica, read_header(records))
+            if len(records) >= HEADER_BYTES and int.from_bytes(records[:8]) < log.end_offset:
+                records = self._align(replica, records)
             headers = sound_batches(records, log.end_offset, log.epochs.last_epoch)
             if not headers:
                 logger.error(
@@ -241,13 +241,22 @@ class Fetcher:
                 Mark.R7_FOLLOWER_THROTTLED.reach()
                 self._resume_within_rate(followed)
 
-    def _step_back_to(self, replica: Replica, first: Header) -> None:
-        """DeleteRecords can leave the leader's log start inside a batch, which is copied whole."""
-        log = replica.log
-        if not log.size and first.base_offset < log.end_offset < first.end_offset:
+    def _align(self, replica: Replica, records: memoryview) -> memoryview:
+        """Deal with a first batch that begins before the end of this log."""
+        log, first = replica.log, read_header(records)
+        if log.end_offset >= first.end_offset or not is_intact(first, records[: first.size]):
+            return records
+        if first.is_filler:
+            # The leader has compacted further than this log reaches.
+            Mark.F11_END_INSIDE_A_FILLER.reach()
+            _, rest = build_filler(log.end_offset, first.end_offset, first.leader_epoch)
+            return memoryview(b"".join([rest, records[first.size :]]))
+        if not log.size:
+            # DeleteRecords can leave the leader's log start inside a batch, which is copied whole.
             Mark.F11_START_INSIDE_A_BATCH.reach()
             log.restart_at(first.base_offset)
             replica.follow_high_watermark(first.base_offset)
+        return records
 
     def _resume_within_rate(self, followed: Followed) -> None:
         replica = followed.replica

@@ -10,6 +10,7 @@ from floodmark.protocol import private
 from floodmark.protocol.errors import ErrorCode
 from floodmark.protocol.ids import PartitionKey
 from floodmark.raft.quorum import Quorum
+from floodmark.replication.compacting import keep_compacting
 from floodmark.replication.fetcher import Fetcher
 from floodmark.replication.proposals import ProposalSender
 from floodmark.replication.replica import Host, Replica
@@ -55,6 +56,7 @@ class ReplicaManager:
 
         tasks.start(self._follow_image())
         tasks.start(self._checkpoint_high_watermarks())
+        tasks.start(keep_compacting(self.host, self.replicas))
         self._every(self._config.replica_lag_time_max_ms / 2, Replica.drop_laggards)
         self._every(self._config.log_retention_check_interval_ms, Replica.apply_retention)
         self._every(self._config.producer_id_expiration_check_interval_ms, self._expire_producers)

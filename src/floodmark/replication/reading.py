@@ -1,9 +1,8 @@
 """Serves one fetch, of a follower or of a consumer (F3, F5, F7, F8, F13, F15, F16, R7)."""
 
-import logging
-
 from floodmark.protocol.errors import ErrorCode
 from floodmark.protocol.messages.fetch import (
+    AbortedTransaction,
     EpochEndOffset,
     FetchPartition,
     FetchRequest,
@@ -15,14 +14,14 @@ from floodmark.replication.replica import Replica
 from floodmark.replication.sessions import Entry, Session, TopicReference
 from floodmark.runtime.marks import Mark
 from floodmark.runtime.world import FileRange
+from floodmark.storage.aborted import aborted_between, has_aborts
 from floodmark.storage.segment import CorruptLog
 from floodmark.storage.verification import read_verified
-
-logger = logging.getLogger(__name__)
 
 SENDFILE_BYTES = 64 * 1024
 """Below this, copying the bytes into the reply costs less than another system call."""
 MOST_COPIED_BYTES = 1024 * 1024
+FIRST_VERSION_WITH_ZSTD = 10
 FIRST_VERSION_FROM_FOLLOWERS = 11
 
 
@@ -34,6 +33,7 @@ class Reading:
         self._manager = manager
         self._session = session
         self._request = request
+        self._version = version
         self._leader_only = session.replica_id >= 0 or version < FIRST_VERSION_FROM_FOLLOWERS
         self._broker_epoch = request.replica_state.replica_epoch if request.replica_state else -1
         self._most_bytes = min(request.max_bytes, manager.host.config.fetch_max_bytes)
@@ -79,7 +79,7 @@ class Reading:
                 and answer.diverging_epoch is None
                 and answer.preferred_read_replica < 0
             ):
-                told = (answer.high_watermark, answer.log_start_offset)
+                told = (answer.high_watermark, answer.log_start_offset, answer.last_stable_offset)
             if records or told is None or told != entry.sent:
                 entry.sent = told
                 answers.append((entry.topic, answer))
@@ -106,13 +106,18 @@ class Reading:
                     return entry, answer, self._read(entry, replica, answer, arriving)
                 except CorruptLog as error:
                     answer.error_code = ErrorCode.CORRUPT_MESSAGE
-                    _report(replica, error)
+                    replica.report(error)
         self._urgent = True
         return entry, answer, False
 
     def _admit(self, replica: Replica, wanted: FetchPartition) -> ErrorCode:
         if error := replica.check_epoch(wanted.current_leader_epoch):
             return error
+        if (
+            self._version < FIRST_VERSION_WITH_ZSTD
+            and replica.log.config.compression_type == "zstd"
+        ):
+            return ErrorCode.UNSUPPORTED_COMPRESSION_TYPE
         sender = self._session.replica_id
         if replica.leadership is None:
             return ErrorCode.NOT_LEADER_OR_FOLLOWER if self._leader_only else ErrorCode.NONE
@@ -140,6 +145,7 @@ class Reading:
         answer.high_watermark = answer.last_stable_offset = replica.high_watermark
         answer.log_start_offset = replica.log.start_offset
         if follower is None:
+            answer.last_stable_offset = replica.stable_offset
             return self._read_for_consumer(replica, entry.wanted, answer)
         if entry.sent is not None and (
             entry.sent[1] != answer.log_start_offset
@@ -170,11 +176,21 @@ class Reading:
                 Mark.F16_SENT_TO_A_FOLLOWER.reach()
                 self._urgent = True
                 return False
-        if offset < replica.high_watermark:
-            answer.records = (
-                self._take(replica, offset, replica.high_watermark, wanted.partition_max_bytes)
-                or b""
-            )
+        log, committed_only = replica.log, self._request.isolation_level
+        limit = answer.last_stable_offset if committed_only else replica.high_watermark
+        first = log.skip_fillers(offset, limit) if offset < log.cleaned_offset else offset
+        if first < limit and (
+            found := self._take(replica, first, limit, wanted.partition_max_bytes)
+        ):
+            answer.records = found
+            if committed_only and has_aborts(log, first):
+                end = log.segments[log.segment_number(first)].offset_at(
+                    found.position + found.length
+                )
+                answer.aborted_transactions = [
+                    AbortedTransaction(producer_id=each.producer_id, first_offset=each.first_offset)
+                    for each in aborted_between(log, first, end)
+                ]
         return offset >= replica.high_watermark
 
     def _read_for_follower(
@@ -207,15 +223,6 @@ class Reading:
         return found
 
 
-def _report(replica: Replica, error: CorruptLog) -> None:
-    if replica.corruption != str(error):
-        replica.corruption = str(error)
-        logger.error(
-            "%s. If another replica is in sync, stop this broker, remove %s and start it again",
-            *(error, replica.log.directory),
-        )
-
-
 def check_range(replica: Replica, wanted: FetchPartition, answer: PartitionData) -> ErrorCode:
     """Fill in a diverging epoch, or return an error, if the reader's log does not match."""
     log, offset = replica.log, wanted.fetch_offset
@@ -228,7 +235,8 @@ def check_range(replica: Replica, wanted: FetchPartition, answer: PartitionData)
         diverging = log.epochs.divergence(wanted.last_fetched_epoch, offset, log.end_offset)
         if diverging is not None:
             answer.diverging_epoch = EpochEndOffset(epoch=diverging[0], end_offset=diverging[1])
-            answer.high_watermark = answer.last_stable_offset = replica.high_watermark
+            answer.high_watermark = replica.high_watermark
+            answer.last_stable_offset = replica.stable_offset
             answer.log_start_offset = log.start_offset
             return ErrorCode.NONE
         if offset <= log.end_offset:

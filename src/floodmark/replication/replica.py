@@ -15,14 +15,16 @@ from floodmark.metadata.records import NO_LEADER, Partition
 from floodmark.protocol.batch import Header, stamp
 from floodmark.protocol.errors import ErrorCode
 from floodmark.protocol.ids import PartitionKey
+from floodmark.protocol.messages.produce import PartitionProduceResponse
 from floodmark.replication.leadership import Follower, Leadership
-from floodmark.replication.purgatory import Purgatory
+from floodmark.replication.purgatory import ParkedRequest, Purgatory
 from floodmark.replication.throttle import Throttle, is_listed
 from floodmark.runtime.marks import Mark
 from floodmark.runtime.tasks import Tasks
 from floodmark.runtime.world import Clock
 from floodmark.storage.log import Log
 from floodmark.storage.retention import retained_start
+from floodmark.storage.segment import CorruptLog
 
 logger = logging.getLogger(__name__)
 
@@ -55,6 +57,7 @@ class Replica:
     ) -> None:
         self.host = host
         self.key = key
+        self.topic_name = topic_name
         self.name = f"{topic_name}-{key[1]}"
         self.log = log
         self.high_watermark = max(log.start_offset, min(high_watermark, log.end_offset))
@@ -65,8 +68,7 @@ class Replica:
         self.consumer_watchers: dict[Watcher, None] = {}
         self.on_start_raised: Callable[[], None] | None = None
         self.throttled_as_leader = self.throttled_as_follower = False
-        self.corruption = ""
-        """The last damage that was found in the log, so that it is reported once."""
+        self._last_reported = ""
         self._raising_start = False
         self._wanted_start = (0, 0)
         self._eager_followers = host.config.replica_selector_class is not None
@@ -129,6 +131,30 @@ class Replica:
         error = self.check_epoch(leader_epoch)
         return ErrorCode.NOT_LEADER_OR_FOLLOWER if not error and not self.leadership else error
 
+    @property
+    def stable_offset(self) -> int:
+        """Where read_committed consumers must stop."""
+        log = self.log
+        stable = log.producers.stable_offset(self.high_watermark)
+        return max(log.start_offset, min(stable, log.producers_offset))
+
+    @property
+    def takes_writes(self) -> bool:
+        # After a truncation, retries cannot be told from new batches until the table is rebuilt.
+        return self.leadership is not None and self.log.producers_offset == self.log.end_offset
+
+    async def committed(self, timeout: float) -> ErrorCode:
+        """P4: wait until all that this leader has appended is committed."""
+        reply, parked = PartitionProduceResponse(), ParkedRequest()
+        if self.leadership is None:
+            return ErrorCode.NOT_LEADER_OR_FOLLOWER
+        if self.high_watermark < self.log.end_offset:
+            self.purgatory.park(self.log.end_offset, parked, reply)
+        if self.log.flush_is_due:
+            await self.log.flush()
+        await parked.finished.until(lambda: not parked.waiting, timeout)
+        return ErrorCode(reply.error_code)
+
     def append_as_leader(self, header: Header, batch: memoryview) -> None:
         stamp(header, batch, self.log.end_offset, self.partition.leader_epoch)
         self.log.append((header,), batch)
@@ -183,6 +209,8 @@ class Replica:
     def set_high_watermark(self, offset: int) -> None:
         self.high_watermark = offset
         self.purgatory.release(offset)
+        if self.log.producers.ending:
+            self.log.producers.stable_offset(offset)
         for watcher in self.consumer_watchers:
             watcher.stir(wake=True)
         for watcher in self.follower_watchers:
@@ -194,6 +222,14 @@ class Replica:
         offset = max(self.log.start_offset, min(leaders, self.log.end_offset))
         if offset != self.high_watermark:
             self.set_high_watermark(offset)
+
+    def report(self, damage: CorruptLog) -> None:
+        if self._last_reported != str(damage):
+            self._last_reported = str(damage)
+            logger.error(
+                "%s. If another replica is in sync, stop this broker, remove %s and start it again",
+                *(damage, self.log.directory),
+            )
 
     def apply_retention(self) -> None:
         now = self.host.clock.wall_milliseconds()

@@ -26,8 +26,8 @@ class Entry:
         self.session = session
         self.topic = topic
         self.wanted = wanted
-        self.sent: tuple[int, int] | None = None
-        """The high watermark and log start that the reader was last told."""
+        self.sent: tuple[int, int, int] | None = None
+        """The high watermark, log start and stable offset that the reader was last told."""
         self.resting_as: Follower | None = None
         """Set while fetches pass this entry by, its follower being in sync and at the end."""
         self._watching: dict[Watcher, None] | None = None

@@ -35,6 +35,8 @@ class Mark(Enum):
     F10_RESTARTED_EMPTY = auto()
     F11_START_RAISED = auto()
     F11_START_INSIDE_A_BATCH = auto()
+    F11_COMPACTED = auto()
+    F11_END_INSIDE_A_FILLER = auto()
     F14_SESSION_LOST = auto()
     F16_SENT_TO_A_FOLLOWER = auto()
     F17_OFFSET_NOT_AVAILABLE = auto()
@@ -57,6 +59,12 @@ class Mark(Enum):
     R6_LOG_DELETED = auto()
     R7_LEADER_THROTTLED = auto()
     R7_FOLLOWER_THROTTLED = auto()
+    X2_END_RESUMED = auto()
+    X3_LATE_MARKER_DROPPED = auto()
+    X4_WRITE_OUTSIDE_A_TRANSACTION = auto()
+    X5_TIMED_OUT = auto()
+    C2_MEMBER_EXPIRED = auto()
+    C3_PARTITIONS_REVOKED = auto()
 
     def reach(self) -> None:
         logger.debug("reached %s", self)

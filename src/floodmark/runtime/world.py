@@ -126,6 +126,8 @@ class Link(Protocol):
     congested: bool
     """True while sent bytes wait for the other end to read."""
 
+    def peer_host(self) -> str: ...
+
     def send(self, parts: Sequence[Part]) -> None:
         """Queue bytes in order. A stale file range closes the connection."""
 

@@ -137,6 +137,9 @@ class End:
             self.transmit(Kind.DATA, bytes(data))
         self.congested = self._outstanding >= SEND_BUFFER_BYTES
 
+    def peer_host(self) -> str:
+        return self.peer.host
+
     def set_reading(self, reading: bool) -> None:
         self._reading = reading
         if reading and self.owner is not None:

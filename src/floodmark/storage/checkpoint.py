@@ -22,6 +22,7 @@ class SegmentSummary(Struct):
     offset_of_max_timestamp: int
     offset_entries: int
     time_entries: int
+    abort_entries: int
 
 
 class Checkpoint(Struct):

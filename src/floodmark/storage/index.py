@@ -1,4 +1,4 @@
-"""A sorted file of fixed-size pairs: a segment's offset index or time index."""
+"""A sorted file of fixed-size entries: one of a segment's indexes."""
 
 from bisect import bisect_left
 from struct import Struct
@@ -9,6 +9,8 @@ OFFSET_ENTRY = Struct(">ii")
 """A batch's last offset, relative to the segment's base, and the batch's position."""
 TIME_ENTRY = Struct(">qi")
 """The largest timestamp so far, and the relative last offset of the first batch that has it."""
+ABORT_ENTRY = Struct(">2xqqqq")
+"""An aborted transaction's producer, first offset and marker, and the stable offset after it."""
 
 MOST_UNWRITTEN_BYTES = 4096
 
@@ -27,29 +29,27 @@ class Index:
     def __len__(self) -> int:
         return self._written + len(self._unwritten) // self._entry.size
 
-    def __getitem__(self, number: int) -> tuple[int, int]:
+    def __getitem__(self, number: int) -> tuple[int, ...]:
         size = self._entry.size
         if number >= self._written:
-            first, second = self._entry.unpack_from(
-                self._unwritten, (number - self._written) * size
-            )
-        else:
-            first, second = self._entry.unpack(self._opened().read(number * size, size))
-        return first, second
+            return self._entry.unpack_from(self._unwritten, (number - self._written) * size)
+        return self._entry.unpack(self._opened().read(number * size, size))
 
     def count_below(self, column: int, value: int) -> int:
         return bisect_left(self, value, key=lambda entry: entry[column])
 
-    def append(self, first: int, second: int) -> None:
-        self._unwritten += self._entry.pack(first, second)
+    def append(self, *columns: int) -> None:
+        self._unwritten += self._entry.pack(*columns)
         if len(self._unwritten) >= MOST_UNWRITTEN_BYTES:
             self.write_out()
 
     def write_out(self) -> None:
-        file = self._opened()
         if self._unwritten:
-            file.write(self._written * self._entry.size, self._unwritten)
+            self._opened().write(self._written * self._entry.size, self._unwritten)
             self._written, self._unwritten = len(self), bytearray()
+
+    def create(self) -> None:
+        self._opened()
 
     def stored_count(self) -> int:
         return self._opened().size() // self._entry.size if self._disk.exists(self.path) else 0

@@ -4,12 +4,15 @@ import asyncio
 from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import islice
+from zlib import crc32
 
 from msgspec import json
 
+from floodmark.config.settings import LONG_MAX
 from floodmark.config.topic import TopicConfig
-from floodmark.protocol.batch import Header
+from floodmark.protocol.batch import CONTROL, Header
 from floodmark.protocol.ids import id_text, new_id
+from floodmark.protocol.markers import read_marker
 from floodmark.runtime.tasks import Tasks, yield_to_loop
 from floodmark.runtime.world import FileRange, World
 from floodmark.storage.checkpoint import (
@@ -20,12 +23,14 @@ from floodmark.storage.checkpoint import (
 )
 from floodmark.storage.epochs import EpochTable
 from floodmark.storage.files import TEMPORARY_SUFFIX, parent_of, write_file
+from floodmark.storage.index import OFFSET_ENTRY
 from floodmark.storage.origin import ORIGIN_FILE, Origin, read_origin
 from floodmark.storage.producers import ProducerTable
 from floodmark.storage.segment import Segment
 
 DELETED_SUFFIX = ".deleted"
 TOPIC_ID_FILE = "partition.metadata"
+CLEANING_FILE = "compaction.json"
 CHECKPOINT_INTERVAL_BYTES = 1024 * 1024
 LARGEST_RELATIVE_OFFSET = 2**31 - 1
 HEADERS_PER_SLICE = 1000
@@ -55,11 +60,17 @@ class Log:
         self.flushed_offset = 0
         self.producers_offset = 0
         """The producer table covers the batches below this; it trails only after a truncation."""
+        self.cleaned_offset = 0
+        """Compaction has seen the records below this."""
+        self.superseded: list[Segment] = []
+        """Segments that compaction has merged into another, and whose files are about to go."""
         self.closed = False
 
         self._tasks = tasks
         self._urgent = urgent
-        self._flushing = asyncio.Lock()
+        self.flushing = asyncio.Lock()
+        """Held by whoever changes what must survive a power loss."""
+        self._flush_is_planned = False
         self._promised_start = 0
         """The start that the disk may show, which `start_offset` takes once that is certain."""
         self.truncations = 0
@@ -83,6 +94,9 @@ class Log:
                 segment = self.roll()
         segment.file.write(segment.size, data)
         self.note(headers)
+        if self.config.flush_ms != LONG_MAX and not self._flush_is_planned:
+            self._flush_is_planned = True
+            self._tasks.start(self._flush_later())
 
     def note(self, headers: Sequence[Header]) -> None:
         """Account for batches that the last segment's file now holds."""
@@ -91,10 +105,11 @@ class Log:
         track_producers = self.producers_offset == self.end_offset
         now = segment.written_at = self.world.clock.wall_milliseconds()
         for header in headers:
+            position = segment.size
             segment.note(header, self.config.index_interval_bytes)
             self.epochs.note(header.leader_epoch, header.base_offset)
             if track_producers:
-                self.producers.note(header, now)
+                self._track(segment, position, header, now)
         self.end_offset = segment.end_offset
         if track_producers:
             self.producers_offset = self.end_offset
@@ -132,6 +147,16 @@ class Log:
             if stop == start and overshoot:
                 stop += next(segment.headers(start))[1].size
         return FileRange(segment.file, start, stop - start) if stop > start else None
+
+    def skip_fillers(self, offset: int, limit: int) -> int:
+        """Return where the next surviving batch is, or the last filler before the limit."""
+        while offset < limit:
+            segment = self.segments[self.segment_number(offset)]
+            _, header = next(segment.headers(segment.position_of(offset)))
+            if not header.is_filler or header.end_offset >= limit:
+                break
+            offset = header.end_offset
+        return offset
 
     def segment_number(self, offset: int) -> int:
         if offset >= self.segments[-1].base_offset:
@@ -172,7 +197,7 @@ class Log:
             self.roll()
         # The log must not come back from a power loss with its start beyond its end.
         await self.settle()
-        async with self._flushing:
+        async with self.flushing:
             if self.closed or truncations != self.truncations or offset <= self.start_offset:
                 return
             base_offset = self.segments[self.segment_number(offset)].base_offset
@@ -202,8 +227,8 @@ class Log:
             segment = self.segments[self.segment_number(self.producers_offset)]
             headers = segment.headers(segment.position_of(self.producers_offset))
             now = self.world.clock.wall_milliseconds()
-            for _, header in islice(headers, HEADERS_PER_SLICE):
-                self.producers.note(header, now)
+            for position, header in islice(headers, HEADERS_PER_SLICE):
+                self._track(segment, position, header, now)
                 self.producers_offset = header.end_offset
             await yield_to_loop()
         await self.flush()
@@ -214,7 +239,7 @@ class Log:
 
     async def flush(self, *, checkpoint: bool = False) -> None:
         """Make the log as it is now survive power loss."""
-        async with self._flushing:
+        async with self.flushing:
             while not self.closed:
                 active = self.segments[-1]
                 uncovered = active.size - active.checkpointed_size
@@ -240,23 +265,55 @@ class Log:
     def remove_files(self, segment: Segment) -> None:
         segment.close()
         self._due_checkpoints.pop(segment, None)
-        for path in (segment.checkpoint_path, segment.offset_index.path, segment.time_index.path):
+        for path in (segment.checkpoint_path, *(index.path for index in segment.indexes)):
             self.world.disk.remove(path)
         discard(self.world, self._tasks, segment.path)
 
+    def _track(self, segment: Segment, position: int, header: Header, now: int) -> None:
+        if not header.attributes & CONTROL:
+            self.producers.note(header, now)
+            return
+        marker = read_marker(header, memoryview(segment.file.read(position, header.size)))
+        first = self.producers.note_marker(marker, header.base_offset, now)
+        if first is not None and not marker.committed:
+            stable = self.producers.first_open(header.end_offset)
+            segment.note_abort(marker.producer_id, first, header.base_offset, stable)
+
+    async def _flush_later(self) -> None:
+        await asyncio.sleep(self.config.flush_ms / 1000)
+        self._flush_is_planned = False
+        await self.flush()
+
     def _fits(self, segment: Segment, headers: Sequence[Header], size: int) -> bool:
-        if segment.size + size > self.config.segment_bytes:
+        config, longest = self.config, self.config.segment_ms
+        if segment.size + size > config.segment_bytes:
             return False
+        if (
+            len(segment.offset_index) + len(headers)
+        ) * OFFSET_ENTRY.size > config.segment_index_bytes:
+            return False
+        if config.segment_jitter_ms:
+            # Different for each segment and partition, but the same on every replica.
+            name = "/".join(segment.path.split("/")[-2:]).encode()
+            longest -= crc32(name) % min(config.segment_jitter_ms, longest)
         first = segment.first_timestamp if segment.size else headers[0].max_timestamp
         for header in headers:
-            if first >= 0 and header.max_timestamp - first > self.config.segment_ms:
+            if first >= 0 and header.max_timestamp - first > longest:
                 return False
         return headers[-1].end_offset - segment.base_offset <= LARGEST_RELATIVE_OFFSET
 
     def _cut(self, kept_segments: int, offset: int) -> None:
         """Remove the later segments, and any checkpoint that describes bytes from `offset` on."""
         self.truncations += 1
-        removed_a_file = len(self.segments) > kept_segments
+        removed_a_file = len(self.segments) > kept_segments or bool(self.superseded)
+        while self.superseded:
+            self.remove_files(self.superseded.pop())
+        cleaning_file = f"{self.directory}/{CLEANING_FILE}"
+        if (not kept_segments or offset < self.cleaned_offset) and self.world.disk.exists(
+            cleaning_file
+        ):
+            self.world.disk.remove(cleaning_file)
+            self.cleaned_offset, removed_a_file = 0, True
         while len(self.segments) > kept_segments:
             self.remove_files(self.segments.pop())
         if self.segments:
@@ -278,18 +335,17 @@ class Log:
                 self.producers = checkpoint.producer_table()
                 self.producers_offset = checkpoint.segment.end_offset
                 return
-        self.producers = ProducerTable(read_origin(self.world.disk, self.directory).producers)
+        origin = ProducerTable(read_origin(self.world.disk, self.directory).producers)
         self.producers_offset = self.segments[0].base_offset
         # An origin that is being replaced may already describe some of these segments.
-        self.producers.producers = self.producers.below(self.producers_offset)
+        self.producers = ProducerTable(origin.below(self.producers_offset))
 
     def _plan_checkpoint(self) -> None:
         segment = self.segments[-1]
         if segment.size > segment.checkpointed_size and self.producers_offset == self.end_offset:
             checkpoint = make_checkpoint(segment.summary(), self.epochs, self.producers)
             self._due_checkpoints[segment] = checkpoint
-            self._unsynced[segment.offset_index.path] = None
-            self._unsynced[segment.time_index.path] = None
+            self._unsynced.update(dict.fromkeys(index.path for index in segment.indexes))
             self._unsynced[self.directory] = None
 
     def _write_checkpoints(self, checkpoints: dict[Segment, Checkpoint]) -> None:

@@ -1,14 +1,18 @@
-"""What a log remembers of each idempotent producer, to recognise retries and gaps."""
+"""What a log remembers of each producer: its last batches, and its open transaction."""
 
-from msgspec import Struct
+from collections import deque
 
-from floodmark.protocol.batch import Header
+from msgspec import Struct, structs
+
+from floodmark.protocol.batch import TRANSACTIONAL, Header
 from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.protocol.markers import Marker
 from floodmark.runtime.marks import Mark
 
 WINDOW = 5
 """A client has at most this many batches in flight to a partition."""
 SEQUENCE_MASK = 2**31 - 1
+NONE = -1
 
 
 class StoredBatch(Struct, array_like=True, gc=False):
@@ -23,26 +27,47 @@ class Producer(Struct, array_like=True, gc=False):
     last_seen: int
     """By the broker's clock: a backfill's old timestamps must not expire a live producer."""
     batches: list[StoredBatch]
+    transaction_offset: int = NONE
+    """Where its open transaction began."""
+    marker_offset: int = NONE
+    coordinator_epoch: int = NONE
+    marker_serial: int = NONE
+    """Of the last marker that this replica wrote as the leader. It is not in the log."""
 
     @property
     def next_sequence(self) -> int:
+        if not self.batches:
+            return 0
         last = self.batches[-1]
         return (last.base_sequence + last.last_offset_delta + 1) & SEQUENCE_MASK
+
+    @property
+    def last_offset(self) -> int:
+        return max(self.marker_offset, self.batches[-1].base_offset if self.batches else NONE)
 
 
 class ProducerTable:
     def __init__(self, producers: dict[int, Producer] | None = None) -> None:
         self.producers = producers or {}
+        begun = [(each.transaction_offset, key) for key, each in self.producers.items()]
+        self._open = {key: offset for offset, key in sorted(begun) if offset != NONE}
+        """First offsets by producer, oldest first."""
+        self.ending: deque[tuple[int, int]] = deque()
+        """The marker's and the first offset of transactions whose marker may not be committed."""
+
+    def check_epoch(self, producer_id: int, epoch: int) -> Producer | None:
+        producer = self.producers.get(producer_id)
+        if producer is not None and epoch < producer.epoch:
+            message = f"Producer epoch {epoch} is older than {producer.epoch}."
+            raise Refusal(ErrorCode.INVALID_PRODUCER_EPOCH, message)
+        return producer
 
     def check(self, header: Header) -> StoredBatch | None:
         """P6: return the original of a retried batch, or None for one that is next in line."""
-        producer = self.producers.get(header.producer_id)
+        producer = self.check_epoch(header.producer_id, header.producer_epoch)
         if producer is None:
             # Its earlier batches may have expired, or gone with an earlier topic of this name.
             return None
-        if header.producer_epoch < producer.epoch:
-            message = f"Producer epoch {header.producer_epoch} is older than {producer.epoch}."
-            raise Refusal(ErrorCode.INVALID_PRODUCER_EPOCH, message)
         expected = 0
         if header.producer_epoch == producer.epoch:
             for stored in producer.batches:
@@ -56,6 +81,9 @@ class ProducerTable:
         if header.base_sequence != expected:
             message = f"Sequence {header.base_sequence} came where {expected} was due."
             raise Refusal(ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER, message)
+        if producer.transaction_offset != NONE and not header.attributes & TRANSACTIONAL:
+            message = "The producer has a transaction open, and the batch is not part of it."
+            raise Refusal(ErrorCode.INVALID_TXN_STATE, message)
         return None
 
     def next_due(self, producer_id: int) -> tuple[int, int] | None:
@@ -63,35 +91,82 @@ class ProducerTable:
         producer = self.producers.get(producer_id)
         return None if producer is None else (producer.epoch, producer.next_sequence)
 
+    def in_transaction(self, producer_id: int, epoch: int) -> bool:
+        return producer_id in self._open and self.producers[producer_id].epoch == epoch
+
     def note(self, header: Header, now: int) -> None:
         if header.producer_id < 0:
             return
-        stored = StoredBatch(
-            header.base_sequence, header.last_offset_delta, header.base_offset, header.max_timestamp
+        producer = self._seen(header.producer_id, header.producer_epoch, now)
+        producer.batches.append(
+            StoredBatch(
+                header.base_sequence,
+                header.last_offset_delta,
+                header.base_offset,
+                header.max_timestamp,
+            )
         )
-        producer = self.producers.get(header.producer_id)
-        if producer is None or producer.epoch != header.producer_epoch:
-            self.producers[header.producer_id] = Producer(header.producer_epoch, now, [stored])
-            return
-        producer.last_seen = now
-        producer.batches.append(stored)
         if len(producer.batches) > WINDOW:
             del producer.batches[0]
+        if header.attributes & TRANSACTIONAL and producer.transaction_offset == NONE:
+            producer.transaction_offset = self._open[header.producer_id] = header.base_offset
+
+    def note_marker(self, marker: Marker, offset: int, now: int) -> int | None:
+        """Return where the transaction that it ends began, if this log has any of it."""
+        producer = self._seen(marker.producer_id, marker.producer_epoch, now)
+        producer.transaction_offset, producer.marker_offset = NONE, offset
+        producer.coordinator_epoch = marker.coordinator_epoch
+        if (first := self._open.pop(marker.producer_id, None)) is not None:
+            self.ending.append((offset, first))
+        return first
+
+    def first_open(self, otherwise: int) -> int:
+        return next(iter(self._open.values())) if self._open else otherwise
+
+    def stable_offset(self, high_watermark: int) -> int:
+        """Return the offset below which every transaction has a committed outcome."""
+        ending = self.ending
+        while ending and ending[0][0] < high_watermark:
+            ending.popleft()
+        stable = min(self.first_open(high_watermark), high_watermark)
+        return min(stable, *(first for _, first in ending)) if ending else stable
 
     def below(self, offset: int) -> dict[int, Producer]:
         """Return what is left of the table without the batches from an offset on."""
-        return {
-            producer_id: Producer(producer.epoch, producer.last_seen, batches)
+
+        def kept(value: int) -> int:
+            return value if value < offset else NONE
+
+        cut = {
+            producer_id: structs.replace(
+                producer,
+                batches=[each for each in producer.batches if each.base_offset < offset],
+                transaction_offset=kept(producer.transaction_offset),
+                marker_offset=kept(producer.marker_offset),
+            )
             for producer_id, producer in self.producers.items()
-            if (batches := [each for each in producer.batches if each.base_offset < offset])
+        }
+        return {
+            key: each
+            for key, each in cut.items()
+            if max(each.last_offset, each.transaction_offset) != NONE
         }
 
     def reaches(self, offset: int) -> bool:
-        return any(each.batches[-1].base_offset >= offset for each in self.producers.values())
+        return any(each.last_offset >= offset for each in self.producers.values())
 
     def expire(self, seen_before: int) -> None:
         self.producers = {
             producer_id: producer
             for producer_id, producer in self.producers.items()
-            if producer.last_seen >= seen_before
+            if producer.last_seen >= seen_before or producer_id in self._open
         }
+
+    def _seen(self, producer_id: int, epoch: int, now: int) -> Producer:
+        producer = self.producers.get(producer_id)
+        if producer is None:
+            producer = self.producers[producer_id] = Producer(epoch, now, [])
+        elif producer.epoch != epoch:
+            producer.epoch, producer.batches = epoch, []
+        producer.last_seen = now
+        return producer

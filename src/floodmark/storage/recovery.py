@@ -9,6 +9,8 @@ from floodmark.runtime.marks import Mark
 from floodmark.runtime.tasks import Tasks, yield_to_loop
 from floodmark.runtime.world import World
 from floodmark.storage.checkpoint import Checkpoint, read_checkpoint
+from floodmark.storage.compaction.history import read_history
+from floodmark.storage.compaction.rewrite import finish_rewrites
 from floodmark.storage.epochs import EpochTable
 from floodmark.storage.log import DELETED_SUFFIX, Log
 from floodmark.storage.origin import read_origin
@@ -25,6 +27,7 @@ async def open_log(
     world: World, tasks: Tasks, directory: str, config: TopicConfig, *, urgent: bool = False
 ) -> Log:
     world.disk.make_directory(directory)
+    finish_rewrites(world.disk, directory)
     names = world.disk.names(directory)
     for name in names:
         if name.endswith(DELETED_SUFFIX):
@@ -41,6 +44,10 @@ async def open_log(
         log.epochs, log.producers = EpochTable(origin.epochs), ProducerTable(origin.producers)
     unloaded: Checkpoint | None = None
     for number, base_offset in enumerate(base_offsets):
+        if base_offset < log.end_offset:
+            # Compaction had merged it into the one before.
+            log.remove_files(Segment(world.disk, directory, base_offset))
+            continue
         if base_offset != log.end_offset:
             _drop_segments(log, base_offsets[number:])
             break
@@ -57,6 +64,7 @@ async def open_log(
     log.start_offset = max(log.start_offset, origin.start_offset)
     if log.end_offset < log.start_offset:
         log.restart_at(log.start_offset)
+    log.cleaned_offset = read_history(log).cleaned_offset
     log.mark_unsynced(log.segments[-1])
     return log
 
@@ -79,8 +87,8 @@ def _adopt_checkpoint(log: Log, segment: Segment) -> Checkpoint | None:
     if disk.exists(segment.checkpoint_path):
         disk.remove(segment.checkpoint_path)
         disk.sync_now(log.directory)
-    segment.offset_index.adopt(0)
-    segment.time_index.adopt(0)
+    for index in segment.indexes:
+        index.adopt(0)
     return None
 
 

@@ -1,4 +1,4 @@
-"""One file of record batches, with its two indexes."""
+"""One file of record batches, with its indexes."""
 
 from array import array
 from bisect import bisect_right
@@ -8,7 +8,7 @@ from floodmark.errors import FloodmarkError
 from floodmark.protocol.batch import HEADER_BYTES, MAGIC, Header, read_header
 from floodmark.runtime.world import Disk
 from floodmark.storage.checkpoint import SegmentSummary
-from floodmark.storage.index import OFFSET_ENTRY, TIME_ENTRY, Index
+from floodmark.storage.index import ABORT_ENTRY, OFFSET_ENTRY, TIME_ENTRY, Index
 
 RECENT_BATCHES = 128
 LOG_SUFFIX = ".log"
@@ -24,14 +24,17 @@ class CorruptLog(FloodmarkError):
 
 
 class Segment:
-    def __init__(self, disk: Disk, directory: str, base_offset: int) -> None:
+    def __init__(self, disk: Disk, directory: str, base_offset: int, draft: str = "") -> None:
+        """`draft` is added to the name of each file, for a segment that is not yet in use."""
         stem = f"{directory}/{base_offset:020}"
         self.base_offset = base_offset
-        self.path = stem + LOG_SUFFIX
+        self.path = stem + LOG_SUFFIX + draft
         self.checkpoint_path = stem + CHECKPOINT_SUFFIX
         self.file = disk.open(self.path)
-        self.offset_index = Index(disk, stem + ".index", OFFSET_ENTRY)
-        self.time_index = Index(disk, stem + ".timeindex", TIME_ENTRY)
+        self.offset_index = Index(disk, f"{stem}.index{draft}", OFFSET_ENTRY)
+        self.time_index = Index(disk, f"{stem}.timeindex{draft}", TIME_ENTRY)
+        self.abort_index = Index(disk, f"{stem}.txnindex{draft}", ABORT_ENTRY)
+        self.indexes = (self.offset_index, self.time_index, self.abort_index)
 
         self.size = 0
         self.end_offset = base_offset
@@ -55,7 +58,7 @@ class Segment:
         position = self.size
         self.size = position + header.size
         self.end_offset = end_offset = header.end_offset
-        if not position:
+        if not position or self.first_timestamp < 0:
             self.first_timestamp = header.max_timestamp
         if header.max_timestamp > self.max_timestamp:
             self.max_timestamp, self.offset_of_max_timestamp = header.max_timestamp, end_offset - 1
@@ -101,6 +104,17 @@ class Segment:
                 return position
         return self.size
 
+    def offset_at(self, position: int) -> int:
+        """Return the offset at a boundary."""
+        return (
+            next(self.headers(position))[1].base_offset if position < self.size else self.end_offset
+        )
+
+    def note_abort(self, producer_id: int, first: int, marker: int, stable: int) -> None:
+        # Producer state is rebuilt over markers that are indexed already.
+        if not (count := len(self.abort_index)) or self.abort_index[count - 1][2] < marker:
+            self.abort_index.append(producer_id, first, marker, stable)
+
     def position_before_time(self, timestamp: int) -> int:
         """Return a boundary shortly before the first batch that reaches a timestamp."""
         # The time index is brought up to date at each entry of the offset index, so nothing
@@ -119,6 +133,7 @@ class Segment:
         kept = [header for _, header in self.headers(self._indexed_position)]
         self.end_offset = kept[-1].end_offset if kept else self.base_offset
 
+        self.abort_index.truncate(self.abort_index.count_below(2, self.end_offset))
         self.time_index.truncate(self.time_index.count_below(1, self.end_offset - self.base_offset))
         self.max_timestamp, self.offset_of_max_timestamp = self._last_time_entry()
         self._indexed_timestamp = self.max_timestamp
@@ -130,8 +145,11 @@ class Segment:
 
     def summary(self) -> SegmentSummary:
         """Describe the segment as it is, writing out the indexes that the description counts on."""
-        self.offset_index.write_out()
-        self.time_index.write_out()
+        # Kafka's tools expect these two beside every segment.
+        self.offset_index.create()
+        self.time_index.create()
+        for index in self.indexes:
+            index.write_out()
         return SegmentSummary(
             self.size,
             self.end_offset,
@@ -140,6 +158,7 @@ class Segment:
             self.offset_of_max_timestamp,
             len(self.offset_index),
             len(self.time_index),
+            len(self.abort_index),
         )
 
     def matches(self, summary: SegmentSummary) -> bool:
@@ -147,6 +166,7 @@ class Segment:
             self.file.size() >= summary.size
             and self.offset_index.stored_count() >= summary.offset_entries
             and self.time_index.stored_count() >= summary.time_entries
+            and self.abort_index.stored_count() >= summary.abort_entries
         )
 
     def adopt(self, summary: SegmentSummary) -> None:
@@ -157,6 +177,7 @@ class Segment:
         self.offset_of_max_timestamp = summary.offset_of_max_timestamp
         self.offset_index.adopt(summary.offset_entries)
         self.time_index.adopt(summary.time_entries)
+        self.abort_index.adopt(summary.abort_entries)
         if summary.offset_entries:
             self._indexed_position = self.offset_index[summary.offset_entries - 1][1]
         self._indexed_timestamp = self._last_time_entry()[0]
@@ -164,8 +185,8 @@ class Segment:
 
     def close(self) -> None:
         self.file.close()
-        self.offset_index.close()
-        self.time_index.close()
+        for index in self.indexes:
+            index.close()
 
     def _indexed_before(self, offset: int) -> int:
         below = self.offset_index.count_below(0, offset - self.base_offset)

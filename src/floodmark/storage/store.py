@@ -23,7 +23,9 @@ MARKER_FILE = "clean-shutdown"
 HIGH_WATERMARKS_FILE = "high-watermarks.json"
 NO_BROKER_EPOCH = -1
 TOPIC_ID = re.compile(rb"version: 0\ntopic_id: ([A-Za-z0-9_-]{22})\n")
-UNFLUSHED_FILE = re.compile(r"[0-9]{20}\.(log|index|timeindex)|partition\.metadata|.*\.deleted")
+UNFLUSHED_FILE = re.compile(
+    r"[0-9]{20}\.(log|index|timeindex|txnindex)|partition\.metadata|.*\.deleted"
+)
 PARALLEL_FLUSHES = 4
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from floodmark.protocol.batch import LOG_APPEND_TIME, Header, record_bytes
+from floodmark.protocol.batch import LOG_APPEND_TIME, Header, read_records, record_bytes
 from floodmark.protocol.compression import Decompressor
 from floodmark.protocol.record_walk import RecordWalk
 from floodmark.storage.log import Log
@@ -49,12 +49,17 @@ def _first_position(log: Log, segment: Segment) -> int:
 def _in_batch(
     segment: Segment, position: int, header: Header, timestamp: int, decompressor: Decompressor
 ) -> Iterator[Found]:
-    if header.attributes & LOG_APPEND_TIME:
+    batch = memoryview(segment.file.read(position, header.size))
+    if header.count <= header.last_offset_delta:
+        # Compaction has left gaps, which the walk would take for damage.
+        for record in read_records(header, batch):
+            if record.timestamp >= timestamp:
+                yield Found(record.offset, record.timestamp)
+    elif header.attributes & LOG_APPEND_TIME:
         for offset in range(header.base_offset, header.end_offset):
             yield Found(offset, header.max_timestamp)
-        return
-    batch = memoryview(segment.file.read(position, header.size))
-    walk = RecordWalk(record_bytes(header, batch, decompressor))
-    delta = min(timestamp - header.base_timestamp, LARGEST_DELTA)
-    while (index := walk.find(header.count, delta)) >= 0:
-        yield Found(header.base_offset + index, header.base_timestamp + walk.timestamp_delta)
+    else:
+        walk = RecordWalk(record_bytes(header, batch, decompressor))
+        delta = min(timestamp - header.base_timestamp, LARGEST_DELTA)
+        while (index := walk.find(header.count, delta)) >= 0:
+            yield Found(header.base_offset + index, header.base_timestamp + walk.timestamp_delta)

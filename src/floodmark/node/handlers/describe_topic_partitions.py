@@ -1,5 +1,6 @@
 """DescribeTopicPartitions: Metadata in pages, with the eligible leader replicas."""
 
+from floodmark.metadata.names import INTERNAL_TOPICS
 from floodmark.metadata.records import NO_LEADER, Broker, Partition
 from floodmark.network.server import Exchange
 from floodmark.node.context import Context
@@ -48,6 +49,7 @@ async def handle(
             continue
         first = cursor.partition_index if name == cursor.topic_name else 0
         page = range(first, min(first + room, len(topic.partitions)))
+        described.is_internal = name in INTERNAL_TOPICS
         described.topic_id, room = topic.topic_id, room - len(page)
         described.partitions = [
             _describe(index, topic.partitions[index], reachable) for index in page

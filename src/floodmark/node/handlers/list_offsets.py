@@ -43,7 +43,7 @@ async def handle(
         try:
             if mentions[name, wanted.partition_index] > 1:
                 raise Refusal(ErrorCode.INVALID_REQUEST)
-            _look_up(context, name, wanted, exchange.version, reply)
+            _look_up(context, name, wanted, exchange.version, bool(request.isolation_level), reply)
         except Refusal as refusal:
             reply.error_code = refusal.code
         return reply
@@ -63,6 +63,7 @@ def _look_up(
     name: str,
     wanted: ListOffsetsPartition,
     version: int,
+    committed_only: bool,
     reply: ListOffsetsPartitionResponse,
 ) -> None:
     if wanted.timestamp < 0 and version < FIRST_VERSION_OF.get(wanted.timestamp, version + 1):
@@ -74,7 +75,8 @@ def _look_up(
         raise Refusal(error)
     assert replica.leadership is not None
 
-    found = _find(context, replica, wanted.timestamp)
+    limit = replica.stable_offset if committed_only else replica.high_watermark
+    found = _find(context, replica, wanted.timestamp, limit)
     if replica.high_watermark < replica.leadership.start_offset and (
         found is None or wanted.timestamp == LATEST
     ):
@@ -89,14 +91,14 @@ def _look_up(
             reply.leader_epoch = replica.partition.leader_epoch
 
 
-def _find(context: Context, replica: Replica, timestamp: int) -> Found | None:
+def _find(context: Context, replica: Replica, timestamp: int, limit: int) -> Found | None:
     log, found = replica.log, None
     if timestamp == LATEST:
-        return Found(replica.high_watermark, NO_TIMESTAMP)
+        return Found(limit, NO_TIMESTAMP)
     if timestamp in (EARLIEST, EARLIEST_LOCAL):
         return Found(log.start_offset, NO_TIMESTAMP)
     if timestamp == LARGEST_TIMESTAMP:
         found = with_largest_timestamp(log, context.decompressor)
     elif timestamp >= 0:
         found = first_at_or_after(log, timestamp, context.decompressor)
-    return found if found is not None and found.offset < replica.high_watermark else None
+    return found if found is not None and found.offset < limit else None

@@ -1,13 +1,12 @@
 """Metadata, which also creates topics on first use."""
 
 from floodmark.metadata.image import Image, Topic
-from floodmark.metadata.names import RESERVED_TOPICS, check_topic_name
+from floodmark.metadata.names import INTERNAL_TOPICS, METADATA_TOPIC, check_topic_name
 from floodmark.metadata.records import NO_LEADER, Broker, Partition
 from floodmark.network.server import Exchange
 from floodmark.node.context import Context
-from floodmark.node.handlers import create_topics
+from floodmark.node.handlers.auto_creation import create_missing
 from floodmark.protocol.errors import ErrorCode, Refusal
-from floodmark.protocol.messages.create_topics import CreatableTopic, CreateTopicsRequest
 from floodmark.protocol.messages.metadata import (
     MetadataRequest,
     MetadataRequestTopic,
@@ -20,7 +19,6 @@ from floodmark.protocol.schema import ZERO_ID
 
 FIRST_VERSION_BY_ID = 12
 FIRST_VERSION_WITH_LISTENER_ERROR = 6
-AUTO_CREATION_TIMEOUT_MS = 2000
 # Without an authorizer everyone may do everything: one bit for each of Kafka's operation codes.
 ALL_TOPIC_OPERATIONS = sum(1 << code for code in (3, 4, 5, 6, 7, 8, 10, 11))
 ALL_CLUSTER_OPERATIONS = sum(1 << code for code in (5, 7, 8, 9, 10, 11, 12))
@@ -40,7 +38,8 @@ async def handle(
         for each in asked
     )
     if request.allow_auto_topic_creation and context.config.auto_create_topics_enable:
-        await _create_missing(context, [each for each in references if isinstance(each, str)])
+        names = [each for each in references if isinstance(each, str) and each != METADATA_TOPIC]
+        await create_missing(context, [name for name in names if not name_error(name)])
 
     reachable = reachable_brokers(image, exchange.listener_name)
     topics = [_describe(image, reference, reachable, exchange.version) for reference in references]
@@ -88,19 +87,6 @@ def name_error(name: str) -> ErrorCode:
     return ErrorCode.NONE
 
 
-async def _create_missing(context: Context, names: list[str]) -> None:
-    missing = [
-        CreatableTopic(name=name, num_partitions=-1, replication_factor=-1)
-        for name in names
-        if name not in context.image.topics_by_name
-        and name not in RESERVED_TOPICS
-        and not name_error(name)
-    ]
-    if missing:
-        request = CreateTopicsRequest(topics=missing, timeout_ms=AUTO_CREATION_TIMEOUT_MS)
-        await create_topics.create(context, request)
-
-
 def _describe(
     image: Image, reference: str | bytes, reachable: dict[int, Broker], version: int
 ) -> MetadataResponseTopic:
@@ -115,6 +101,7 @@ def _describe(
     return MetadataResponseTopic(
         name=topic.name,
         topic_id=topic.topic_id,
+        is_internal=topic.name in INTERNAL_TOPICS,
         partitions=[
             _describe_partition(index, partition, reachable, version)
             for index, partition in enumerate(topic.partitions)

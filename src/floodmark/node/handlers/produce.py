@@ -1,9 +1,15 @@
 """Produce (P1-P6)."""
 
+from floodmark.metadata.names import INTERNAL_TOPICS
 from floodmark.network.server import CloseConnection, Exchange
 from floodmark.node.context import Context
 from floodmark.node.handlers.hints import REDIRECTING_ERRORS, LeaderHints
-from floodmark.protocol.batch import CODEC_MASK, LOG_APPEND_TIME
+from floodmark.node.handlers.transactions.writes import (
+    Verdicts,
+    check_enlisted,
+    enlist_new_partitions,
+)
+from floodmark.protocol.batch import CODEC_MASK, LOG_APPEND_TIME, TRANSACTIONAL
 from floodmark.protocol.compression import Codec
 from floodmark.protocol.errors import ErrorCode, Refusal
 from floodmark.protocol.messages.produce import (
@@ -24,6 +30,7 @@ ALL_REPLICAS = -1
 FIRST_VERSION_WITH_ZSTD = 7
 FIRST_VERSION_BY_ID = 13
 NO_RECORDS = memoryview(b"")
+NO_VERDICTS: Verdicts = {}
 
 
 class ProduceHandler:
@@ -34,6 +41,9 @@ class ProduceHandler:
     async def __call__(self, request: ProduceRequest, exchange: Exchange) -> ProduceResponse | None:
         by_id = exchange.version >= FIRST_VERSION_BY_ID
         parked, topics, to_flush = ParkedRequest(), [], []
+        verdicts = NO_VERDICTS
+        if request.transactional_id is not None:
+            verdicts = await enlist_new_partitions(self._context, request, exchange)
         for topic in request.topic_data:
             name, replies = None if by_id else topic.name, []
             for data in topic.partition_data:
@@ -45,7 +55,9 @@ class ProduceHandler:
                 try:
                     if isinstance(replica, ErrorCode):
                         raise Refusal(replica)
-                    end = self._write(replica, place, batch, request.acks, exchange.version, reply)
+                    end = self._write(
+                        replica, place, batch, request, verdicts, exchange.version, reply
+                    )
                 except Refusal as refusal:
                     reply.error_code, reply.error_message = refusal.code, refusal.message
                     self._early.remember(refusal.code, place, batch)
@@ -76,16 +88,20 @@ class ProduceHandler:
         replica: Replica,
         place: Place,
         batch: memoryview,
-        acks: int,
+        request: ProduceRequest,
+        verdicts: Verdicts,
         version: int,
         reply: PartitionProduceResponse,
     ) -> int:
         """Append a batch, unless it is a retry. Return the offset at which it ends."""
-        log, leadership = replica.log, replica.leadership
+        log, leadership, acks = replica.log, replica.leadership, request.acks
         if not -1 <= acks <= 1:
             raise Refusal(ErrorCode.INVALID_REQUIRED_ACKS)
-        # After a truncation, retries cannot be told from new batches until the table is rebuilt.
-        if leadership is None or log.producers_offset < log.end_offset:
+        if replica.topic_name in INTERNAL_TOPICS:
+            raise Refusal(
+                ErrorCode.INVALID_TOPIC_EXCEPTION, "Only coordinators write to this topic."
+            )
+        if leadership is None or not replica.takes_writes:
             raise Refusal(ErrorCode.NOT_LEADER_OR_FOLLOWER)
         reply.log_start_offset = log.start_offset
         header = check_framing(batch)
@@ -96,12 +112,14 @@ class ProduceHandler:
             message = f"Only {list(replica.partition.isr)} are in sync, and min.insync.replicas "
             raise Refusal(ErrorCode.NOT_ENOUGH_REPLICAS, f"{message}is {leadership.minimum}.")
         now = self._context.world.clock.wall_milliseconds()
-        check_content(header, batch, log.config, now, self._context.decompressor)
+        batch = check_content(header, batch, log.config, now, self._context.decompressor)
 
         if self._early.refused:
             self._early.check(place, header, log.producers)
         original = log.producers.check(header) if header.producer_id >= 0 else None
         if original is None:
+            if header.attributes & TRANSACTIONAL:
+                check_enlisted(replica, header, request, verdicts)
             replica.append_as_leader(header, batch)
         stored = original or header
         reply.base_offset = stored.base_offset

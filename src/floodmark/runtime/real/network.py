@@ -47,6 +47,9 @@ class SocketLink(asyncio.BufferedProtocol):
         if not self.congested:
             self._receiver.drained()
 
+    def peer_host(self) -> str:
+        return str((self._transport.get_extra_info("peername") or [""])[0])
+
     def set_reading(self, reading: bool) -> None:
         if self._transport.is_closing():
             return

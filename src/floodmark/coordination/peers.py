@@ -1,0 +1,60 @@
+"""Requests from one broker to others, itself included."""
+
+import asyncio
+
+from floodmark.metadata.image import Image
+from floodmark.network.client import Client, Unreachable
+from floodmark.protocol.ids import PartitionKey
+from floodmark.protocol.schema import Api, Request, Response
+from floodmark.raft.quorum import Quorum
+from floodmark.runtime.tasks import Tasks
+from floodmark.runtime.world import Address
+
+MOST_IDLE_CONNECTIONS = 32
+
+
+class Peers:
+    """A connection answers in order, so each request in flight has one of its own."""
+
+    def __init__(self, quorum: Quorum, tasks: Tasks) -> None:
+        self._image: Image = quorum.view.image
+        self._view = quorum.view
+        self._network = quorum.world.network
+        self._idle: dict[Address, list[Client]] = {}
+        self._busy: dict[Client, int] = {}
+        tasks.start(self._leave_fenced_brokers())
+
+    async def ask_leader(
+        self, key: PartitionKey, api: Api[Request, Response], request: Request, timeout: float
+    ) -> Response | None:
+        partition = self._image.partition(key)
+        broker = self._image.brokers.get(partition.leader) if partition else None
+        if broker is None:
+            return None
+        idle = self._idle.setdefault(broker.peer_address, [])
+        client = idle.pop() if idle else Client(self._network, broker.peer_address)
+        self._busy[client] = broker.broker_id
+        try:
+            response = await client.request(api, request, timeout)
+        except Unreachable:
+            return None
+        finally:
+            del self._busy[client]
+        if len(idle) < MOST_IDLE_CONNECTIONS:
+            idle.append(client)
+        else:
+            client.close()
+        return response
+
+    async def _leave_fenced_brokers(self) -> None:
+        """Their successors can be asked at once, without waiting out a timeout."""
+        try:
+            while True:
+                await self._view.changed.wait()
+                active = self._image.active_brokers()
+                for client in [each for each, broker in self._busy.items() if broker not in active]:
+                    client.close()
+        except asyncio.CancelledError:
+            for client in (*self._busy, *(each for idle in self._idle.values() for each in idle)):
+                client.close()
+            raise

@@ -1,0 +1,1 @@
+"""Consumer groups under both protocols, and their committed offsets."""

@@ -1,0 +1,1 @@
+"""The classic protocol, in which the members agree on an assignment among themselves."""

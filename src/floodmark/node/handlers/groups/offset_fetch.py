@@ -1,0 +1,123 @@
+"""OffsetFetch. Older versions are put in the form of the newest, and back."""
+
+from msgspec.structs import asdict
+
+from floodmark.groups.coordinator import GroupShard
+from floodmark.groups.offsets import Committed, Place
+from floodmark.network.server import Exchange
+from floodmark.node.context import Context
+from floodmark.node.handlers.groups.access import run
+from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.protocol.messages.offset_fetch import (
+    OffsetFetchRequest,
+    OffsetFetchRequestGroup,
+    OffsetFetchRequestTopics,
+    OffsetFetchResponse,
+    OffsetFetchResponseGroup,
+    OffsetFetchResponsePartition,
+    OffsetFetchResponsePartitions,
+    OffsetFetchResponseTopic,
+    OffsetFetchResponseTopics,
+)
+
+FIRST_VERSION_WITH_GROUP_ERROR, FIRST_BATCHED_VERSION, FIRST_VERSION_BY_ID = 2, 8, 10
+NO_COMMIT = Committed()
+
+
+async def handle(
+    context: Context, request: OffsetFetchRequest, exchange: Exchange
+) -> OffsetFetchResponse:
+    async def one(asked: OffsetFetchRequestGroup) -> OffsetFetchResponseGroup:
+        by_id = exchange.version >= FIRST_VERSION_BY_ID
+        try:
+            topics = await run(
+                context,
+                asked.group_id,
+                lambda shard: _read(shard, asked, by_id, request.require_stable),
+                writes=False,
+            )
+        except Refusal as refusal:
+            return OffsetFetchResponseGroup(group_id=asked.group_id, error_code=refusal.code)
+        return OffsetFetchResponseGroup(group_id=asked.group_id, topics=topics)
+
+    if exchange.version >= FIRST_BATCHED_VERSION:
+        return OffsetFetchResponse(groups=[await one(each) for each in request.groups])
+    named = [
+        OffsetFetchRequestTopics(name=each.name, partition_indexes=each.partition_indexes)
+        for each in request.topics or ()
+    ]
+    found = await one(
+        OffsetFetchRequestGroup(
+            group_id=request.group_id, topics=None if request.topics is None else named
+        )
+    )
+    if found.error_code and exchange.version < FIRST_VERSION_WITH_GROUP_ERROR:
+        found.topics = [
+            OffsetFetchResponseTopics(
+                name=topic.name,
+                partitions=[
+                    _answer(index, NO_COMMIT, found.error_code) for index in topic.partition_indexes
+                ],
+            )
+            for topic in named
+        ]
+    return OffsetFetchResponse(
+        error_code=found.error_code,
+        topics=[
+            OffsetFetchResponseTopic(
+                name=topic.name,
+                partitions=[
+                    OffsetFetchResponsePartition(**asdict(each)) for each in topic.partitions
+                ],
+            )
+            for topic in found.topics
+        ],
+    )
+
+
+def _read(
+    shard: GroupShard, asked: OffsetFetchRequestGroup, by_id: bool, require_stable: bool
+) -> list[OffsetFetchResponseTopics]:
+    image = shard.host.image
+    if group := shard.groups.get(asked.group_id):
+        group.check_reader(asked.member_id, asked.member_epoch)
+    committed = shard.committed_offsets(asked.group_id)
+    unstable = set(shard.offsets.pending(asked.group_id) if require_stable else ())
+    wanted = asked.topics
+    if wanted is None:
+        indexes: dict[str, list[int]] = {}
+        for name, index in sorted(committed):
+            indexes.setdefault(name, []).append(index)
+        wanted = [
+            OffsetFetchRequestTopics(
+                name=name, topic_id=image.topics_by_name[name].topic_id, partition_indexes=each
+            )
+            for name, each in indexes.items()
+        ]
+
+    def answer(topic: OffsetFetchRequestTopics, index: int) -> OffsetFetchResponsePartitions:
+        if by_id and topic.topic_id not in image.topics:
+            return _answer(index, NO_COMMIT, ErrorCode.UNKNOWN_TOPIC_ID)
+        place = Place(image.topics[topic.topic_id].name if by_id else topic.name, index)
+        if place in unstable:
+            return _answer(index, NO_COMMIT, ErrorCode.UNSTABLE_OFFSET_COMMIT)
+        return _answer(index, committed.get(place, NO_COMMIT), ErrorCode.NONE)
+
+    return [
+        OffsetFetchResponseTopics(
+            name=topic.name,
+            topic_id=topic.topic_id,
+            partitions=[answer(topic, index) for index in topic.partition_indexes],
+        )
+        for topic in wanted
+    ]
+
+
+def _answer(index: int, committed: Committed, error: int) -> OffsetFetchResponsePartitions:
+    return OffsetFetchResponsePartitions(
+        partition_index=index,
+        committed_offset=committed.offset,
+        committed_leader_epoch=committed.leader_epoch,
+        metadata=committed.metadata,
+        error_code=error,
+    )

@@ -1,0 +1,1 @@
+"""Compaction: keeping only the last record of each key."""

@@ -1,0 +1,1 @@
+"""Transactions: their coordinator, and what a partition's leader does for them."""
