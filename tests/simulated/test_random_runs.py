@@ -28,7 +28,7 @@ def simulate(*arguments, hash_seed="random"):
 
 
 @pytest.mark.timeout(900)
-def test_s1_s2_s3_s4_s5_s6_s7_s8_l1_l2_l3_l4_hold_under_random_faults():
+def test_s1_s2_s3_s4_s5_s6_s7_s8_s9_s10_s11_s12_s13_l1_l2_l3_l4_l5_hold_under_random_faults():
     report = simulate("--runs", "300")
     assert report["faults"] > 5 * report["runs"] == 1500
     assert min(report["acknowledged_writes"], report["elections"], report["truncations"]) > 50

@@ -5,8 +5,8 @@ ROOT = Path(__file__).parents[2]
 
 
 def test_every_documented_rule_has_a_test_named_after_it():
-    manual = (ROOT / "docs" / "replication.md").read_text()
-    rules = set(re.findall(r"^\| ([QBPFHITERSL][0-9]+) \|", manual, re.MULTILINE))
+    manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
+    rules = set(re.findall(r"^\| ([QBPFHITERSLCXK][0-9]+) \|", manual, re.MULTILINE))
     sources = "".join(path.read_text() for path in (ROOT / "tests").rglob("test_*.py"))
     names = re.findall(r"^def test((?:_[a-z][0-9]+[ab]?)+)_", sources, re.MULTILINE)
     tested = {rule.upper() for name in names for rule in name.split("_")}

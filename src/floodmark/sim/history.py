@@ -20,12 +20,19 @@ class Batch(NamedTuple):
     checksum: int
     sequence: tuple[int, int, int]
     """Producer id, producer epoch and first sequence number."""
+    thinned: bool
+    """Compaction has taken records from it, so only its offsets and epoch can be compared."""
 
     @classmethod
     def of(cls, header: Header) -> "Batch":
         sequence = (header.producer_id, header.producer_epoch, header.base_sequence)
         return cls(
-            header.base_offset, header.end_offset, header.leader_epoch, header.checksum, sequence
+            header.base_offset,
+            header.end_offset,
+            header.leader_epoch,
+            header.checksum,
+            sequence,
+            header.count <= header.last_offset_delta,
         )
 
 
@@ -80,6 +87,12 @@ class Committed:
         number = bisect_right(self.batches, offset, key=lambda batch: batch.end_offset)
         return self.batches[number] if number < len(self.batches) else None
 
+    def includes(self, batch: Batch) -> bool:
+        if not batch.thinned:
+            return self.holding(batch.base_offset) == batch
+        ends = (self.holding(batch.base_offset), self.holding(batch.end_offset - 1))
+        return all(each and each.leader_epoch == batch.leader_epoch for each in ends)
+
     def is_held_by(self, copy: LogCopy | None) -> bool:
         # S3 makes equal last batches imply equal logs.
         if not self.batches:
@@ -87,4 +100,6 @@ class Committed:
         if copy is None:
             return False
         last = copy.between(self.end_offset - 1, self.end_offset)
-        return copy.start_offset >= self.end_offset or last == self.batches[-1:]
+        return copy.start_offset >= self.end_offset or any(
+            each.end_offset == self.end_offset and self.includes(each) for each in last
+        )

@@ -4,9 +4,11 @@ from dataclasses import dataclass, field
 
 from floodmark.config.node import NodeConfig
 from floodmark.metadata.image import Changes
+from floodmark.metadata.names import INTERNAL_TOPICS
 from floodmark.metadata.records import Partition
 from floodmark.protocol.ids import PartitionKey
 from floodmark.replication.replica import Replica
+from floodmark.sim.contents import Contents
 from floodmark.sim.history import Batch, Committed, LogCopy, Violation
 from floodmark.sim.machine import Machine
 from floodmark.sim.quorum_checks import QuorumChecks
@@ -18,6 +20,7 @@ class PartitionHistory:
     copies: dict[int, LogCopy] = field(default_factory=dict)
     written: dict[tuple[int, int], Batch] = field(default_factory=dict)
     """By offset and leader epoch."""
+    contents: Contents = field(default_factory=Contents)
     acknowledged_offset: int = 0
     deleted_offset: int = 0
     """The furthest start of any replica's log."""
@@ -32,6 +35,8 @@ class Invariants:
         self.within_budget = True
         """S5-S8 hold only while fewer than min.insync.replicas replicas are damaged at once."""
         self.waived: set[str] = set()
+        self.watched_topics: set[str] = set()
+        """Those whose committed records are remembered one by one."""
         self._histories: dict[PartitionKey, PartitionHistory] = {}
         self._machines = machines
         self._losses_before: dict[bytes, int] = {}
@@ -79,7 +84,7 @@ class Invariants:
             self._break("S8", key, f"gave {offset} as latest after acknowledging up to {floor}")
 
     def consumed(self, key: PartitionKey, batch: Batch) -> None:
-        if self.history(key).committed.holding(batch.base_offset) != batch:
+        if not self.history(key).committed.includes(batch):
             self._break("S8", key, f"gave a consumer {batch}, which is not committed")
 
     def _break(self, invariant: str, key: PartitionKey, detail: str) -> None:
@@ -123,7 +128,7 @@ class Invariants:
             if node_id not in history.copies or history.copies[node_id].log is not log:
                 history.copies[node_id] = LogCopy(log)
             for batch in history.copies[node_id].refresh():
-                if (
+                if not batch.thinned and (
                     history.written.setdefault((batch.base_offset, batch.leader_epoch), batch)
                     != batch
                 ):
@@ -142,14 +147,15 @@ class Invariants:
         for batch in copy.between(copy.verified_offset, high_watermark):
             if replica.leadership is not None and batch.base_offset == committed.end_offset:
                 committed.add(batch)
-                original = (
-                    committed.sequences.get(batch.sequence) if batch.sequence[0] >= 0 else None
-                )
+                if replica.topic_name in self.watched_topics:
+                    history.contents.add(replica.log, batch)
+                is_clients = min(batch.sequence) >= 0 and replica.topic_name not in INTERNAL_TOPICS
+                original = committed.sequences.get(batch.sequence) if is_clients else None
                 # A replica that was copied after the original was deleted cannot know of it.
                 if original is not None and original.end_offset > history.deleted_offset:
                     self._break("S8", key, f"committed {batch} twice")
                 committed.sequences[batch.sequence] = batch
-            elif committed.holding(batch.base_offset) != batch:
+            elif not committed.includes(batch):
                 self._break("S6", key, f"on {node_id} counts {batch} as committed, which it is not")
         copy.verified_offset = high_watermark
         history.deleted_offset = max(history.deleted_offset, copy.start_offset)

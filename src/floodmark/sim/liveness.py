@@ -64,6 +64,8 @@ def _partition_shortfall(
         return "L2", f"has logs and high watermarks that end at {sorted(ends)}"
     copies = [sim.invariants.history(key).copies[broker] for broker in partition.replicas]
     start, end = max(copy.start_offset for copy in copies), ends.pop()
-    if len({tuple(copy.between(start, end)) for copy in copies}) > 1:
+    # Replicas compact at their own pace. S6 and S13 compare them with what was committed.
+    compacted = "compact" in sim.image.config_of(sim.image.topics[key[0]]).cleanup_policy
+    if not compacted and len({tuple(copy.between(start, end)) for copy in copies}) > 1:
         return "L2", "has replicas that differ"
     return None

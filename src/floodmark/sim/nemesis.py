@@ -12,7 +12,7 @@ from floodmark.sim import faults
 from floodmark.sim.faults import Faults
 from floodmark.sim.machine import host_of
 from floodmark.sim.network import Packet
-from floodmark.sim.operator import Operator
+from floodmark.sim.operator import TOPIC, Operator
 from floodmark.sim.plan import REQUEST_TIMEOUT
 from floodmark.sim.simulation import Simulation
 from floodmark.sim.workload import Workload
@@ -85,9 +85,10 @@ class Nemesis:
 
     def _strike(self, key: PartitionKey | None = None) -> None:
         sim, random = self._sim, self._random
-        if not (keys := sim.partition_keys()):
+        if not sim.partition_keys(TOPIC):
             self._operator.create_topic()
             return
+        keys = sim.partition_keys()
         if key is None or key not in keys:
             key = random.choice((keys[0], random.choice(keys)))
         partition = sim.image.topics[key[0]].partitions[key[1]]

@@ -44,28 +44,34 @@ class Operator:
 
     def create_topic(self) -> None:
         self._send(
-            "create it", (messages.CREATE_TOPICS, requests.new_topic(TOPIC, self._plan.partitions))
+            f"create {TOPIC}",
+            (messages.CREATE_TOPICS, requests.new_topic(TOPIC, self._plan.partitions)),
         )
 
     def reassign(self, key: PartitionKey) -> None:
         brokers = self._sim.brokers
         size = self._random.randint(self._plan.smallest_minimum, len(brokers))
         target = self._random.sample(brokers, self._random.choice((size, 3)))
-        self._send(f"move partition {key[1]} to {target}", self._move(key, target))
+        self._send(f"move {self._name(key)}-{key[1]} to {target}", self._move(key, target))
 
     def cancel(self, key: PartitionKey) -> None:
-        self._send(f"cancel the move of partition {key[1]}", self._move(key, None))
+        self._send(f"cancel the move of {self._name(key)}-{key[1]}", self._move(key, None))
 
     def change_leader(self, key: PartitionKey) -> None:
         if partition := self._sim.image.partition(key):
             order = self._random.sample(partition.replicas, len(partition.replicas))
             order.sort(key=lambda each: each == partition.leader)
-            election = (messages.ELECT_LEADERS, requests.election(TOPIC, key[1], PREFERRED))
-            self._send(f"prefer {order} for partition {key[1]}", self._move(key, order), election)
+            election = (
+                messages.ELECT_LEADERS,
+                requests.election(self._name(key), key[1], PREFERRED),
+            )
+            self._send(
+                f"prefer {order} for {self._name(key)}-{key[1]}", self._move(key, order), election
+            )
 
     def force_election(self, key: PartitionKey) -> None:
-        election = (messages.ELECT_LEADERS, requests.election(TOPIC, key[1], UNCLEAN))
-        self._send(f"force an election in partition {key[1]}", election)
+        election = (messages.ELECT_LEADERS, requests.election(self._name(key), key[1], UNCLEAN))
+        self._send(f"force an election in {self._name(key)}-{key[1]}", election)
 
     def change_minimum(self, _: PartitionKey) -> None:
         minimum = self._plan.smallest_minimum + self._random.randrange(2)
@@ -83,34 +89,49 @@ class Operator:
     def delete_records(self, key: PartitionKey) -> None:
         end = self._sim.invariants.history(key).committed.end_offset
         offset = max(0, end - self._random.choice((0, 1, 2, 9)))
-        if (partition := self._sim.image.partition(key)) and partition.isr:
+        if (
+            (partition := self._sim.image.partition(key))
+            and partition.isr
+            and self._name(key) == TOPIC
+        ):
             deletion = (messages.DELETE_RECORDS, requests.record_deletion(TOPIC, key[1], offset))
             self._send(
-                f"delete partition {key[1]} below {offset}", deletion, broker=partition.leader
+                f"delete {self._name(key)}-{key[1]} below {offset}",
+                deletion,
+                broker=partition.leader,
             )
 
     def add_partition(self, _: PartitionKey) -> None:
-        count = min(len(self._sim.partition_keys()) + 1, MOST_PARTITIONS)
+        count = min(len(self._sim.partition_keys(TOPIC)) + 1, MOST_PARTITIONS)
         self._send(
-            "add a partition", (messages.CREATE_PARTITIONS, requests.more_partitions(TOPIC, count))
+            f"add a partition to {TOPIC}",
+            (messages.CREATE_PARTITIONS, requests.more_partitions(TOPIC, count)),
         )
 
     def replace_topic(self, key: PartitionKey) -> None:
+        if self._name(key) != TOPIC:
+            return
         self._sim.reused_names.add(TOPIC)
         deletion = DeleteTopicsRequest(
             topics=[DeleteTopicState(topic_id=key[0])], timeout_ms=requests.TIMEOUT_MS
         )
         creation = (messages.CREATE_TOPICS, requests.new_topic(TOPIC, self._plan.partitions))
-        self._send("delete it and create it again", (messages.DELETE_TOPICS, deletion), creation)
+        self._send(
+            f"delete {TOPIC} and create it again", (messages.DELETE_TOPICS, deletion), creation
+        )
 
     def retire_broker(self, _: PartitionKey) -> None:
         broker = self._random.choice(self._sim.brokers)
         request = UnregisterBrokerRequest(broker_id=broker)
         self._send(f"unregister broker {broker}", (messages.UNREGISTER_BROKER, request))
 
+    def _name(self, key: PartitionKey) -> str:
+        topic = self._sim.image.topics.get(key[0])
+        return topic.name if topic else TOPIC
+
     def _move(self, key: PartitionKey, target: list[int] | None) -> tuple[Api[Any, Any], Any]:
         return messages.ALTER_PARTITION_REASSIGNMENTS, requests.reassignment(
-            TOPIC, {key[1]: target}
+            self._name(key), {key[1]: target}
         )
 
     def _set(self, topic: str, settings: Mapping[str, object]) -> None:
@@ -127,7 +148,7 @@ class Operator:
         sim = self._sim
         ready = [each for each in sim.brokers if sim.machines[each].ready] or sim.brokers
         asked = broker or self._random.choice(ready)
-        sim.note(f"OPERATOR, on topic {TOPIC} through broker {asked}: {what}")
+        sim.note(f"OPERATOR, through broker {asked}: {what}")
         self.pending += 1
 
         async def send() -> None:

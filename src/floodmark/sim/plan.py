@@ -23,6 +23,8 @@ class Plan:
     reckless: bool
     """The run may exceed the budget of damage. Then S5-S8 are not checked."""
     duration: float
+    coordinated: bool
+    """The run has groups and transactions too, and may have compaction."""
 
     def __str__(self) -> str:
         budget = "beyond the budget" if self.reckless else "within the budget"
@@ -66,6 +68,9 @@ def make_plan(seed: int) -> Plan:
     }.items():
         if random.random() < 0.3:
             settings[name] = random.choice(values)
+    coordinated = not reckless and seed % 3 == 2
+    if coordinated:
+        settings |= _coordinator_settings(random, settings["default.replication.factor"], minimum)
     rack_count = random.choice((1, 2, 3))
     return Plan(
         brokers,
@@ -76,4 +81,29 @@ def make_plan(seed: int) -> Plan:
         smallest_minimum=minimum,
         reckless=reckless,
         duration=random.uniform(5, 11),
+        coordinated=coordinated,
     )
+
+
+def _coordinator_settings(random: Random, factor: object, minimum: int) -> dict[str, object]:
+    settings: dict[str, object] = {
+        "group.initial.rebalance.delay.ms": random.choice((0, 100)),
+        "group.min.session.timeout.ms": 100,
+        "group.consumer.heartbeat.interval.ms": 300,
+        "group.consumer.session.timeout.ms": 1500,
+        "offsets.commit.timeout.ms": 500,
+        "transaction.abort.timed.out.transaction.cleanup.interval.ms": 500,
+        "transaction.state.log.min.isr": minimum,
+        "log.cleaner.backoff.ms": 700,
+        "log.cleaner.min.cleanable.ratio": 0.1,
+        "log.cleaner.dedupe.buffer.size": random.choice((500, 10**6)),
+        # Longer than a fault can keep a broker's metadata stale.
+        "log.cleaner.delete.retention.ms": 5000,
+    }
+    for topic in ("offsets.topic", "transaction.state.log"):
+        settings |= {
+            f"{topic}.num.partitions": 1,
+            f"{topic}.replication.factor": factor,
+            f"{topic}.segment.bytes": 1024,
+        }
+    return settings

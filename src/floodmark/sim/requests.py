@@ -16,9 +16,17 @@ from floodmark.protocol.messages import incremental_alter_configs as configs
 TIMEOUT_MS = 2000
 
 
-def new_topic(name: str, partitions: int) -> create_topics.CreateTopicsRequest:
+def new_topic(
+    name: str, partitions: int, settings: Mapping[str, str] | None = None
+) -> create_topics.CreateTopicsRequest:
     topic = create_topics.CreatableTopic(
-        name=name, num_partitions=partitions, replication_factor=-1
+        name=name,
+        num_partitions=partitions,
+        replication_factor=-1,
+        configs=[
+            create_topics.CreatableTopicConfig(name=key, value=value)
+            for key, value in (settings or {}).items()
+        ],
     )
     return create_topics.CreateTopicsRequest(topics=[topic], timeout_ms=TIMEOUT_MS)
 

@@ -8,10 +8,11 @@ from floodmark.runtime.marks import Mark
 from floodmark.sim import liveness
 from floodmark.sim.budget import Budget
 from floodmark.sim.clients import ALL_REPLICAS
+from floodmark.sim.coordinated.workload import CoordinatedWorkload
 from floodmark.sim.faults import Faults
 from floodmark.sim.history import Violation
 from floodmark.sim.nemesis import Nemesis
-from floodmark.sim.operator import Operator
+from floodmark.sim.operator import TOPIC, Operator
 from floodmark.sim.plan import Plan, make_plan
 from floodmark.sim.simulation import Simulation
 from floodmark.sim.workload import Workload
@@ -54,6 +55,7 @@ def run_seed(seed: int) -> Run:
             elections=sim.invariants.quorum.elections,
             truncations=sim.marks[Mark.F6_TRUNCATED] + sim.marks[Mark.Q1_METADATA_TRUNCATED],
             faults=faults.count,
+            transactions=workload.committed_transactions,
         )
         return Run(seed, sim.digest.hexdigest(), counts, sim.marks, failure)
 
@@ -64,6 +66,7 @@ def _play(sim: Simulation, plan: Plan, workload: Workload, faults: Faults) -> No
     sim.start()
     operator = Operator(sim, plan)
     _ensure_a_topic(sim, operator)
+    coordinated = CoordinatedWorkload(sim, workload) if plan.coordinated else None
     nemesis = Nemesis(sim, faults, operator, workload)
     workload.start()
     nemesis.start()
@@ -74,17 +77,21 @@ def _play(sim: Simulation, plan: Plan, workload: Workload, faults: Faults) -> No
     faults.heal()
     sim.run_until(lambda: not operator.pending)
     workload.stop()
+    if coordinated is not None:
+        coordinated.stop()
     liveness.await_recovery(sim)
     _ensure_a_topic(sim, operator)
     _write_to_every_partition(sim, workload)
     liveness.await_recovery(sim)
+    if coordinated is not None:
+        coordinated.check_the_outcome()
     faults.check_exits()
     if not workload.acknowledged_writes:
         raise Violation("L3", "no write was ever acknowledged")
 
 
 def _ensure_a_topic(sim: Simulation, operator: Operator) -> None:
-    if not sim.partition_keys():
+    if not sim.partition_keys(TOPIC):
         operator.create_topic()
         sim.run_until(lambda: not operator.pending)
 
@@ -92,7 +99,7 @@ def _ensure_a_topic(sim: Simulation, operator: Operator) -> None:
 def _write_to_every_partition(sim: Simulation, workload: Workload) -> None:
     """L3. A few attempts, since a request that was stranded may still move a leader."""
     client = sim.new_client()
-    for key in sim.partition_keys():
+    for key in sim.partition_keys(TOPIC):
         for _ in range(LAST_WRITE_ATTEMPTS):
             if sim.finish(sim.spawn(workload.write(client, key, ALL_REPLICAS, 5))):
                 break

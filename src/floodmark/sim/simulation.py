@@ -112,8 +112,9 @@ class Simulation(logging.Handler):
         ]
         return max(leading)[1] if leading else None
 
-    def partition_keys(self) -> list[PartitionKey]:
-        return [(topic.topic_id, index) for topic, index, _ in self.image.all_partitions()]
+    def partition_keys(self, name: str | None = None) -> list[PartitionKey]:
+        found = self.image.all_partitions()
+        return [(topic.topic_id, index) for topic, index, _ in found if name in (None, topic.name)]
 
     def reset_connections(self, matches: Callable[[End], bool]) -> None:
         """Lose what is in flight on some connections, and tell both of their ends."""

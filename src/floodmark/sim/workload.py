@@ -9,6 +9,7 @@ from floodmark.protocol.messages import init_producer_id, list_offsets
 from floodmark.runtime.tasks import Signal
 from floodmark.sim.clients import ALL_REPLICAS, WireClient
 from floodmark.sim.history import Violation
+from floodmark.sim.operator import TOPIC
 from floodmark.sim.plan import Plan
 from floodmark.sim.simulation import Simulation
 
@@ -18,7 +19,7 @@ LATEST = -1
 
 class Workload:
     def __init__(self, sim: Simulation, plan: Plan) -> None:
-        self.acknowledged_writes = 0
+        self.acknowledged_writes = self.committed_transactions = 0
         self._sim = sim
         self._racks = sorted({*plan.racks.values()})
         self._random = sim.random
@@ -61,11 +62,14 @@ class Workload:
         size, records = self._random.choice((1, 1, 200)), self._random.choice((1, 1, 3))
         return [str(next(self._numbers)).encode().ljust(size) for _ in range(records)]
 
+    async def pause(self, longest: float) -> None:
+        await self._hurry.wait(self._random.uniform(0, longest))
+
     async def _next_partition(self, longest_pause: float) -> PartitionKey:
         """Half of the work goes to the first partition, at which most faults are aimed too."""
         while True:
-            await self._hurry.wait(self._random.uniform(0, longest_pause))
-            if keys := self._sim.partition_keys():
+            await self.pause(longest_pause)
+            if keys := self._sim.partition_keys(TOPIC):
                 return self._random.choice((keys[0], self._random.choice(keys)))
 
     async def _write_once_each(self, client: WireClient, acks: int) -> None:
