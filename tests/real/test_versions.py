@@ -1,5 +1,6 @@
 """Every version of every request that a broker advertises works."""
 
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -8,15 +9,25 @@ from floodmark.protocol.messages import produce
 from tests.support.java import run_java
 from tests.support.samples import SAMPLES, Scene
 from tests.support.wire import to_leader
+from tools.rig import Rig
 
 REENCODE = Path(__file__).with_name("Reencode.java")
 CASES = [(api, version) for api in SAMPLES for version in range(api.oldest, api.newest + 1)]
 
 
+@pytest.fixture(scope="module")
+def rig():
+    settings = {"offsets.topic.num.partitions": 3, "transaction.state.log.num.partitions": 3}
+    with Rig(settings=settings | {"group.initial.rebalance.delay.ms": 0}) as running:
+        yield running
+        logs = [node.log.read_text() for node in running.nodes.processes.values()]
+        assert [log for log in logs if "Traceback" in log] == []
+
+
 def play(rig, topic, api, version):
     rig.create_topic(topic)
-    with to_leader(rig, topic) as leader:
-        scene = Scene(rig, topic, leader, api, version)
+    with to_leader(rig, topic) as leader, ExitStack() as held:
+        scene = Scene(rig, topic, leader, api, version, held)
         SAMPLES[api](scene)
     return scene.bodies
 

@@ -1,11 +1,9 @@
 """The requests of producers and consumers."""
 
 from floodmark.protocol.batch import read_header
-from floodmark.protocol.errors import ErrorCode
 from floodmark.protocol.messages import (
     api_versions,
     fetch,
-    find_coordinator,
     init_producer_id,
     list_offsets,
     metadata,
@@ -74,10 +72,3 @@ def grants_a_new_id_each_time(scene):
     first, second = scene.ask(request), scene.ask(request)
     assert (first.error_code, first.producer_epoch) == (0, 0)
     assert 0 <= first.producer_id < second.producer_id
-
-
-@sample(find_coordinator.API)
-def has_no_coordinator(scene):
-    response = scene.ask(find_coordinator.FindCoordinatorRequest(key="a", coordinator_keys=["a"]))
-    [reply] = response.coordinators if scene.version >= 4 else [response]
-    assert (reply.error_code, reply.node_id) == (ErrorCode.COORDINATOR_NOT_AVAILABLE, -1)
