@@ -47,8 +47,9 @@ async def compact(
         if each.end_offset > history.cleaned_offset
     )
     dirty_enough = dirty >= config.min_cleanable_dirty_ratio * sum(each.size for each in segments)
-    has_expired = history.first_waiting is not None and history.first_waiting < horizon
-    if segments and (has_expired or (dirty and (dirty_enough or overdue))):
+    reach = segments[-1].end_offset if segments else 0
+    has_expired = history.first_waiting is not None and history.first_waiting < min(horizon, reach)
+    if has_expired or (dirty and (dirty_enough or overdue)):
         with suppress(Overtaken):
             await _Round(log, tasks, segments).run(
                 history, horizon, max(memory // BYTES_PER_KEY, 1)
@@ -107,6 +108,9 @@ class _Round:
         now = log.world.clock.wall_milliseconds()
         history.add_round(reached, now, forget_before=now - log.config.delete_retention_ms)
         history.first_waiting = sieve.first_waiting
+        if sieve.first_waiting is None and reached < history.cleaned_offset:
+            # An earlier round got further, and what it left waiting was not seen by this one.
+            history.first_waiting = reached
         write_history(log, history)
 
     async def _map_keys(
@@ -145,8 +149,10 @@ class _Round:
             if not is_marker and not aborts.cover(header):
                 kept = await self._select(header, batch, sieve.keeps_record)
             if sieve.keeps_batch(header, bool(kept)):
-                untouched = is_marker or len(kept) == header.count
-                rewrite.keep(header, batch if untouched else _with_only(header, kept))
+                if is_marker or len(kept) == header.count:
+                    rewrite.keep(header, batch)
+                else:
+                    rewrite.keep_thinned(header, _with_only(header, kept))
                 if entry := aborts_by_marker.get(header.base_offset):
                     rewrite.draft.note_abort(*entry)
             else:

@@ -34,20 +34,27 @@ class Rewrite:
         self._tasks = tasks
         self._gap: tuple[int, int] | None = None
         """The end and the leader epoch of the offsets that were last dropped."""
+        self._thinned = False
 
     def keep(self, header: Header, batch: memoryview) -> None:
         self._fill_gap()
         self._write(header, batch)
+
+    def keep_thinned(self, header: Header, batch: memoryview) -> None:
+        # Sizes cannot show this: compressed again, fewer records can take more bytes.
+        self._thinned = True
+        self.keep(header, batch)
 
     def drop(self, header: Header) -> None:
         # F11: no filler spans two epochs, so a rebuilt epoch table is right.
         if self._gap is not None and self._gap[1] != header.leader_epoch:
             self._fill_gap()
         self._gap = header.end_offset, header.leader_epoch
+        self._thinned |= not header.is_filler
 
     def changes_anything(self) -> bool:
         self._fill_gap()
-        return [each.size for each in self.sources] != [self.draft.size]
+        return self._thinned or [each.size for each in self.sources] != [self.draft.size]
 
     def abandon(self) -> None:
         self.draft.close()
