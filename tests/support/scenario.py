@@ -1,9 +1,11 @@
 """The vocabulary of scripted scenarios on the simulator."""
 
+from floodmark.metadata.names import OFFSETS_TOPIC, TRANSACTIONS_TOPIC
 from floodmark.metadata.records import decode_record
 from floodmark.network.client import Client, Unreachable
 from floodmark.protocol import messages
-from floodmark.protocol.batch import read_records, split_batches
+from floodmark.protocol.batch import build_batch, read_records, split_batches
+from floodmark.protocol.messages.delete_topics import DeleteTopicsRequest, DeleteTopicState
 from floodmark.protocol.messages.list_offsets import (
     ListOffsetsPartition,
     ListOffsetsRequest,
@@ -11,23 +13,33 @@ from floodmark.protocol.messages.list_offsets import (
 )
 from floodmark.runtime.world import Address
 from floodmark.sim.clients import BROKER_PORT, CONTROLLER_PORT
+from floodmark.sim.contents import committed_records
 from floodmark.sim.machine import host_of
 from floodmark.sim.network import Kind
 from floodmark.sim.simulation import CLIENT_HOST, Simulation
+from tests.support.operating import elect
 from tests.support.simulated_files import files_under, log_bytes
 from tests.support.traffic import Calls, partitions_in
 from tests.support.wire_requests import creating, fetching, wanting
 
 ALL = -1
 LATEST, EARLIEST = -1, -2
+READ_COMMITTED = 1
 METADATA_LOG = "/data/__cluster_metadata-0"
+
+
+def stored_batches(log):
+    return [
+        each
+        for segment in log.segments
+        for each in split_batches(segment.file.read(0, segment.size))
+    ]
 
 
 def stored_values(log):
     return [
         record.value
-        for segment in log.segments
-        for header, batch in split_batches(segment.file.read(0, segment.size))
+        for header, batch in stored_batches(log)
         for record in read_records(header, batch)
         if record.offset >= log.start_offset
     ]
@@ -48,6 +60,31 @@ class Scenario(Simulation):
 
     def create_partition(self, replicas=(1, 2, 3), min_isr=2, name="orders", **settings):
         return self.create_topic(name, replicas, min_insync_replicas=min_isr, **settings)[0]
+
+    def wall_milliseconds(self):
+        return self._client_loop.wall_milliseconds()
+
+    def place_coordinators(self):
+        """Have broker 2 coordinate every group, and broker 3 every transaction."""
+        self.offsets, self.transactions = (
+            self.create_partition(replicas, name=name, cleanup_policy="compact")
+            for name, replicas in ((OFFSETS_TOPIC, (2, 3, 1)), (TRANSACTIONS_TOPIC, (3, 2, 1)))
+        )
+        self.run_until(lambda: self.offsets.leads(2) and self.transactions.leads(3))
+        return self
+
+    def delete_topic(self, name):
+        request = DeleteTopicsRequest(topics=[DeleteTopicState(name=name)], timeout_ms=30_000)
+        assert not self.ask(messages.DELETE_TOPICS, request).responses[0].error_code
+        self.await_metadata()
+
+    def await_metadata(self):
+        """Wait until every running broker has acted on all that is committed."""
+        brokers = [
+            self.machines[each].node.broker for each in self.brokers if self.machines[each].ready
+        ]
+        offset = self.image.end_offset
+        self.run_until(lambda: all(each.replicas.applied_offset >= offset for each in brokers))
 
     def send(self, broker, api, request, version=None, timeout=100):
         async def once():
@@ -120,6 +157,12 @@ class Scenario(Simulation):
         """Hold followers' fetches, and wait until none is parked that could carry a write."""
         rules = [self.hold_fetches(follower) for follower in followers]
         self.run_until(lambda: all(self.fabric.held(rule) for rule in rules))
+        return rules
+
+    def stall_everywhere(self, *followers):
+        """Like `stall`, for followers that have a fetch parked at each of several leaders."""
+        rules = self.stall(*followers)
+        self.run_for(1)
         return rules
 
     def hold_fetch_replies(self, follower):
@@ -231,6 +274,16 @@ class Handle:
     def values_on(self, broker):
         return stored_values(self.replica(broker).log)
 
+    def headers_on(self, broker):
+        return [header for header, _ in stored_batches(self.replica(broker).log)]
+
+    def request(self, api, request, version=None):
+        """Return a task that gives the leader's reply."""
+        return self.sim.send(self.state.leader, api, request, version)
+
+    def ask(self, api, request, version=None):
+        return self.sim.finish(self.request(api, request, version))
+
     def send(self, *values, to=None, acks=ALL, timeout=100, producer=-1, sequence=-1, batch=None):
         async def once():
             client = self.sim.new_client()
@@ -253,6 +306,13 @@ class Handle:
         assert written.acknowledged
         return written.offset
 
+    def put(self, key, value):
+        written = self.write(
+            batch=bytes(build_batch([value], self.sim.wall_milliseconds(), keys=[key]))
+        )
+        assert written.acknowledged
+        return written.offset
+
     def fetch(self, offset, broker=None, wait=0):
         client = self.sim.new_client()
         return self.sim.spawn(client.fetch(broker or self.state.leader, self.key, offset, wait))
@@ -269,14 +329,55 @@ class Handle:
             values += [value for _, value in found]
         return values
 
-    def list_offset(self, timestamp, version=None, broker=None):
+    def read_committed(self, offset=0, **position):
+        request = fetching(wanting(self, offset, **position), isolation_level=READ_COMMITTED)
+        return partitions_in(self.ask(messages.FETCH, request))[0]
+
+    def committed_values(self, offset=0, **position):
+        """Return what a read_committed consumer gets on its way to the stable offset."""
+        values = []
+        while True:
+            answer = self.read_committed(offset, **position)
+            assert not answer.error_code
+            if offset >= answer.last_stable_offset:
+                return values
+            records, reached = committed_records(answer, offset)
+            assert reached > offset
+            values, offset = values + [each.value for each in records], reached
+
+    def list_offset(self, timestamp, version=None, broker=None, isolation=0):
         wanted = ListOffsetsPartition(partition_index=self.key[1], timestamp=timestamp)
         topics = [ListOffsetsTopic(name=self.name, partitions=[wanted])]
-        request = ListOffsetsRequest(replica_id=-1, topics=topics)
+        request = ListOffsetsRequest(replica_id=-1, isolation_level=isolation, topics=topics)
         response = self.sim.ask(
             messages.LIST_OFFSETS, request, broker or self.state.leader, version
         )
         return response.topics[0].partitions[0]
+
+    def fail_over(self):
+        """Kill the leader, wait for its successor, and return the dead broker."""
+        leader = self.state.leader
+        self.sim.crash(leader)
+        self.await_leader()
+        return leader
+
+    def prefer_leader(self):
+        """Give the lead back to the first replica, once that is in sync."""
+        self.sim.run_until(lambda: self.state.replicas[0] in self.state.isr)
+        assert not elect(self)
+        self.await_leader()
+
+    def await_leader(self):
+        def serves():
+            replica = (
+                self.state.leader > 0
+                and self.leads(self.state.leader)
+                and self.replica(self.state.leader)
+            )
+            return replica and replica.high_watermark >= replica.leadership.start_offset
+
+        self.sim.run_until(serves)
+        self.sim.await_metadata()
 
     def await_isr(self, *members):
         self.sim.run_until(lambda: set(self.state.isr) == set(members))
