@@ -13,9 +13,9 @@ TOPIC_NUMBERS = count()
 
 
 @pytest.fixture(scope="module")
-def rig():
+def rig(request):
     """Three nodes for a whole module. A test that stops one must start it again."""
-    with Rig() as running:
+    with Rig(settings=getattr(request.module, "SETTINGS", None)) as running:
         yield running
         logs = [node.log.read_text() for node in running.nodes.processes.values()]
         assert [log for log in logs if "Traceback" in log] == []
