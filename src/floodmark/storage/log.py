@@ -70,7 +70,7 @@ class Log:
         self._urgent = urgent
         self.flushing = asyncio.Lock()
         """Held by whoever changes what must survive a power loss."""
-        self._flush_is_planned = False
+        self._planned_flush_ms = LONG_MAX
         self._promised_start = 0
         """The start that the disk may show, which `start_offset` takes once that is certain."""
         self.truncations = 0
@@ -94,8 +94,8 @@ class Log:
                 segment = self.roll()
         segment.file.write(segment.size, data)
         self.note(headers)
-        if self.config.flush_ms != LONG_MAX and not self._flush_is_planned:
-            self._flush_is_planned = True
+        if self.config.flush_ms < self._planned_flush_ms:
+            self._planned_flush_ms = self.config.flush_ms
             self._tasks.start(self._flush_later())
 
     def note(self, headers: Sequence[Header]) -> None:
@@ -281,7 +281,7 @@ class Log:
 
     async def _flush_later(self) -> None:
         await asyncio.sleep(self.config.flush_ms / 1000)
-        self._flush_is_planned = False
+        self._planned_flush_ms = LONG_MAX
         await self.flush()
 
     def _fits(self, segment: Segment, headers: Sequence[Header], size: int) -> bool:
