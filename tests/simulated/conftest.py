@@ -2,6 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from tests.support.operating import configure
 from tests.support.scenario import Scenario
 
 
@@ -37,3 +38,15 @@ def orders(sim):
 def pair(sim):
     """Replicas [1, 2], led by 1. Neither commits alone, so both always stay eligible."""
     return sim.create_partition(replicas=(1, 2))
+
+
+@pytest.fixture(params=["topic", "cluster"])
+def change(sim, request):
+    """Changes a setting of `orders`, itself or through its broker-wide form."""
+
+    def changed(name, broker_name, value):
+        topic, name = ("orders", name) if request.param == "topic" else (None, broker_name)
+        assert not configure(sim, topic, **{name: value})
+        sim.await_metadata()
+
+    return changed

@@ -306,10 +306,11 @@ class Handle:
         assert written.acknowledged
         return written.offset
 
+    def keyed(self, key, value, **fields):
+        return bytes(build_batch([value], self.sim.wall_milliseconds(), keys=[key], **fields))
+
     def put(self, key, value):
-        written = self.write(
-            batch=bytes(build_batch([value], self.sim.wall_milliseconds(), keys=[key]))
-        )
+        written = self.write(batch=self.keyed(key, value))
         assert written.acknowledged
         return written.offset
 
