@@ -9,7 +9,6 @@ from floodmark.protocol import private
 from floodmark.protocol.errors import ErrorCode, Refusal
 from floodmark.protocol.messages.update_features import (
     FeatureUpdateKey,
-    UpdatableFeatureResult,
     UpdateFeaturesRequest,
     UpdateFeaturesResponse,
 )
@@ -48,8 +47,7 @@ def update_features(
         return Outcome(
             UpdateFeaturesResponse(error_code=refusal.code, error_message=refusal.message)
         )
-    results = [UpdatableFeatureResult(feature=each.feature, error_message=None) for each in updates]
-    response = UpdateFeaturesResponse(error_message=None, results=results)
+    response = UpdateFeaturesResponse(error_message=None)
     return Outcome(response, () if request.validate_only else raised)
 
 

@@ -15,6 +15,7 @@ from floodmark.controller.outcome import Draft, Outcome
 from floodmark.controller.partitions import change
 from floodmark.errors import UsageError
 from floodmark.metadata.image import Image
+from floodmark.metadata.names import check_topic_name
 from floodmark.metadata.records import (
     BrokerSettingsChanged,
     ClusterSettingsChanged,
@@ -113,6 +114,9 @@ def _alter(
         return _edit({} if replacing else current, resource.configs, lists)
 
     if resource.resource_type == ResourceType.TOPIC:
+        if not name:
+            raise Refusal(ErrorCode.INVALID_REQUEST, "Topics have no default resource.")
+        check_topic_name(name)
         topic, _ = image.find_partition(name, 0)
         settings = edited(topic.settings, layers.describe_topic(topic.settings))
         image.default_config.with_topic_settings(settings).check_together()

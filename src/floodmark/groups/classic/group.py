@@ -93,7 +93,9 @@ class ClassicGroup(Generations):
                 member_id = self.members.by_instance[instance_id].profile.member_id
             try:
                 if self.pending.pop(member_id, None) is None:
-                    leaving[self.members.find(member_id, instance_id)] = None
+                    if (member := self.members.find(member_id, instance_id)) in leaving:
+                        raise Refusal(ErrorCode.UNKNOWN_MEMBER_ID)
+                    leaving[member] = None
                 errors.append(ErrorCode.NONE)
             except Refusal as refusal:
                 errors.append(refusal.code)

@@ -92,12 +92,10 @@ class ConsumerGroup(Group):
         member = _updated(before, request, caller)
         if request.member_epoch == JOINING:
             member = replace(member, epoch=JOINING)
-        is_new = member.member_id not in self.members
+        assignor = self.assignor if member.assignor != before.assignor else None
         self._put(member)
-        subscription = (member.topics, member.pattern, member.assignor)
-        self._retarget(
-            force=is_new or subscription != (before.topics, before.pattern, before.assignor)
-        )
+        resubscribed = (member.topics, member.pattern) != (before.topics, before.pattern)
+        self._retarget(force=resubscribed or (assignor is not None and assignor != self.assignor))
         member = self.members[member.member_id]
         if not member.is_settled(self.epoch):
             own = (None, member.member_id)
@@ -207,8 +205,8 @@ class ConsumerGroup(Group):
             return member
         member_id = request.member_id or id_text(new_id(self.around.random))
         static = self._of_instance(request.instance_id)
-        if static is not None and static.member_id != member_id:
-            if static.epoch != AWAY or member_id in self.members:
+        if static is not None:
+            if static.epoch != AWAY or self.members.get(member_id, static) is not static:
                 message = f"Instance {request.instance_id} is in use by a member that has not left."
                 raise Refusal(ErrorCode.UNRELEASED_INSTANCE_ID, message)
             self._drop(static)

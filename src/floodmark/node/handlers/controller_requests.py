@@ -8,7 +8,12 @@ from floodmark.node.context import Context
 from floodmark.node.forwarding import NO_CONTROLLER
 from floodmark.protocol import messages
 from floodmark.protocol.errors import ErrorCode
-from floodmark.protocol.messages import alter_configs, create_partitions, incremental_alter_configs
+from floodmark.protocol.messages import (
+    alter_configs,
+    create_partitions,
+    incremental_alter_configs,
+    update_features,
+)
 from floodmark.protocol.schema import Api, Request, Response
 
 TIMED_OUT: dict[str, Any] = {
@@ -33,11 +38,25 @@ def forwarded_routes(context: Context) -> list[Route]:
 
         return route(api, handle)
 
+    async def change_features(
+        request: update_features.UpdateFeaturesRequest, _: Exchange
+    ) -> update_features.UpdateFeaturesResponse:
+        response = await context.forwarder.change(update_features.API, request, request.timeout_ms)
+        if response is None:
+            return update_features.UpdateFeaturesResponse(**TIMED_OUT)
+        if not response.error_code:
+            # Older clients want a result for each, which the controller's version leaves out.
+            response.results = [
+                update_features.UpdatableFeatureResult(feature=each.feature, error_message=None)
+                for each in request.feature_updates
+            ]
+        return response
+
     return [
         forwarded(messages.ALTER_PARTITION_REASSIGNMENTS),
         forwarded(messages.LIST_PARTITION_REASSIGNMENTS, changes=False),
         forwarded(messages.UNREGISTER_BROKER),
-        forwarded(messages.UPDATE_FEATURES),
+        route(update_features.API, change_features),
         forwarded(create_partitions.API, _no_partitions),
         forwarded(
             alter_configs.API,

@@ -1,11 +1,14 @@
 """DescribeQuorum, which only the quorum's leader can answer."""
 
+from floodmark.metadata.names import METADATA_TOPIC
 from floodmark.network.server import Exchange
 from floodmark.node.context import Context
 from floodmark.protocol.errors import ErrorCode
 from floodmark.protocol.messages.describe_quorum import (
     DescribeQuorumRequest,
     DescribeQuorumResponse,
+    ResponsePartitionData,
+    ResponseTopicData,
 )
 
 
@@ -14,5 +17,13 @@ async def handle(
 ) -> DescribeQuorumResponse:
     if [len(topic.partitions) for topic in request.topics] != [1]:
         return DescribeQuorumResponse(error_code=ErrorCode.INVALID_REQUEST)
+    [topic] = request.topics
+    if (topic.topic_name, index := topic.partitions[0].partition_index) != (METADATA_TOPIC, 0):
+        unknown = ResponsePartitionData(
+            partition_index=index, error_code=ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
+        )
+        return DescribeQuorumResponse(
+            topics=[ResponseTopicData(topic_name=topic.topic_name, partitions=[unknown])]
+        )
     response = await context.forwarder.describe_quorum(request)
     return response or DescribeQuorumResponse(error_code=ErrorCode.REQUEST_TIMED_OUT)

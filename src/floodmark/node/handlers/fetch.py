@@ -13,11 +13,13 @@ from floodmark.protocol.messages.fetch import (
     PartitionData,
 )
 from floodmark.replication.reading import Reading
+from floodmark.replication.replica import ANY_EPOCH
 from floodmark.replication.sessions import SessionCache, TopicReference
 
 FIRST_VERSION_BY_ID = 13
 FIRST_VERSION_WITH_HINTS = 16
 CONSUMER = -1
+UNKNOWN_PLACES = (ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, ErrorCode.UNKNOWN_TOPIC_ID)
 
 
 class FetchHandler:
@@ -30,6 +32,8 @@ class FetchHandler:
         clock, state = self._context.world.clock, request.replica_state
         replica_id = max(state.replica_id if state else request.replica_id, CONSUMER)
         by_id, now = exchange.version >= FIRST_VERSION_BY_ID, clock.now()
+        if replica_id == CONSUMER:
+            _clear_negative_epochs(request)
         session = self._sessions.resolve(request, replica_id, by_id, now)
         if isinstance(session, ErrorCode):
             return FetchResponse(error_code=session)
@@ -45,7 +49,7 @@ class FetchHandler:
                 if session.request is not request:
                     return FetchResponse(error_code=ErrorCode.FETCH_SESSION_ID_NOT_FOUND)
                 ready = reading.look(arriving=False)
-            return self._response(session.session_id, reading.answers(), exchange)
+            return self._response(session.session_id, reading.answers(), replica_id, exchange)
         finally:
             if not session.session_id:
                 session.close()
@@ -54,12 +58,19 @@ class FetchHandler:
         self,
         session_id: int,
         answers: list[tuple[TopicReference, PartitionData]],
+        replica_id: int,
         exchange: Exchange,
     ) -> FetchResponse:
         by_topic: dict[TopicReference, list[PartitionData]] = {}
         hints = None
         for topic, answer in answers:
             by_topic.setdefault(topic, []).append(answer)
+            if not answer.error_code:
+                continue
+            if replica_id == CONSUMER:
+                answer.log_start_offset = -1
+            if answer.error_code in UNKNOWN_PLACES:
+                answer.aborted_transactions = ()
             if answer.error_code in REDIRECTING_ERRORS and (
                 exchange.version >= FIRST_VERSION_WITH_HINTS
             ):
@@ -80,3 +91,11 @@ class FetchHandler:
             if hints
             else (),
         )
+
+
+def _clear_negative_epochs(request: FetchRequest) -> None:
+    """In a Fetch, Kafka takes any negative epoch for none."""
+    for topic in request.topics:
+        for wanted in topic.partitions:
+            if wanted.current_leader_epoch < ANY_EPOCH:
+                wanted.current_leader_epoch = ANY_EPOCH

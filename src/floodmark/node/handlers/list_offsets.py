@@ -51,7 +51,11 @@ async def handle(
     return ListOffsetsResponse(
         topics=[
             ListOffsetsTopicResponse(
-                name=topic.name, partitions=[answer(topic.name, each) for each in topic.partitions]
+                name=topic.name,
+                partitions=[
+                    answer(topic.name, each)
+                    for each in {one.partition_index: one for one in topic.partitions}.values()
+                ],
             )
             for topic in request.topics
         ]

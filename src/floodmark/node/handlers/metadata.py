@@ -31,6 +31,9 @@ async def handle(
     if asked is None or (not asked and exchange.version == 0):
         asked = [MetadataRequestTopic(name=name) for name in image.topics_by_name]
     by_id = exchange.version >= FIRST_VERSION_BY_ID
+    if by_id and any(each.topic_id != ZERO_ID for each in asked):
+        # As in Kafka, ids put names aside.
+        asked = [each for each in asked if each.topic_id != ZERO_ID]
     references = dict.fromkeys(
         each.topic_id
         if by_id and (each.topic_id != ZERO_ID or each.name is None)

@@ -30,6 +30,12 @@ ALL_REPLICAS = -1
 FIRST_VERSION_WITH_ZSTD = 7
 FIRST_VERSION_BY_ID = 13
 NO_RECORDS = memoryview(b"")
+WITHOUT_LOG_START = (
+    ErrorCode.CORRUPT_MESSAGE,
+    ErrorCode.MESSAGE_TOO_LARGE,
+    ErrorCode.RECORD_LIST_TOO_LARGE,
+    ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+)
 NO_VERDICTS: Verdicts = {}
 
 
@@ -60,6 +66,10 @@ class ProduceHandler:
                     )
                 except Refusal as refusal:
                     reply.error_code, reply.error_message = refusal.code, refusal.message
+                    if refusal.code in WITHOUT_LOG_START or any(
+                        error for key, error in verdicts.items() if key[0] is replica
+                    ):
+                        reply.log_start_offset = -1
                     self._early.remember(refusal.code, place, batch)
                     continue
                 if request.acks == ALL_REPLICAS and replica.high_watermark < end:
@@ -103,10 +113,10 @@ class ProduceHandler:
             )
         if leadership is None or not replica.takes_writes:
             raise Refusal(ErrorCode.NOT_LEADER_OR_FOLLOWER)
-        reply.log_start_offset = log.start_offset
         header = check_framing(batch)
         if header.attributes & CODEC_MASK == Codec.ZSTD and version < FIRST_VERSION_WITH_ZSTD:
             raise Refusal(ErrorCode.UNSUPPORTED_COMPRESSION_TYPE)
+        reply.log_start_offset = log.start_offset
         if acks == ALL_REPLICAS and leadership.under_minimum:
             Mark.P3_NOT_ENOUGH_REPLICAS.reach()
             message = f"Only {list(replica.partition.isr)} are in sync, and min.insync.replicas "
@@ -123,7 +133,8 @@ class ProduceHandler:
             replica.append_as_leader(header, batch)
         stored = original or header
         reply.base_offset = stored.base_offset
-        if header.attributes & LOG_APPEND_TIME:
+        # Kafka tells a retry the stored batch's time, whoever set it.
+        if original is not None or header.attributes & LOG_APPEND_TIME:
             reply.log_append_time_ms = stored.max_timestamp
         return stored.base_offset + header.count
 

@@ -71,6 +71,8 @@ async def _take_part(
         generation_id=joined.generation_id,
         member_id=joined.member_id,
         group_instance_id=instance_id,
+        protocol_type=joined.protocol_type,
+        protocol_name=joined.protocol_name,
         assignments=[
             sync_group.SyncGroupRequestAssignment(member_id=key, assignment=share)
             for key, share in shares.items()

@@ -76,7 +76,7 @@ def _describe(group: ClassicGroup) -> DescribedGroup:
                 client_id=each.client_id,
                 client_host=each.client_host,
                 member_metadata=each.protocols[protocol] if stable else b"",
-                member_assignment=each.assignment if stable else b"",
+                member_assignment=each.assignment,
             )
             for each in profiles
         ],

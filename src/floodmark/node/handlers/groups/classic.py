@@ -21,6 +21,7 @@ from floodmark.protocol.messages.sync_group import SyncGroupRequest, SyncGroupRe
 UNKNOWN = ErrorCode.UNKNOWN_MEMBER_ID
 FIRST_VERSION_WITH_NULL_PROTOCOL = 7
 FIRST_BATCHED_LEAVE = 3
+FIRST_SYNC_WITH_PROTOCOL = 5
 
 
 async def join(
@@ -56,9 +57,14 @@ async def join(
     return response
 
 
-async def sync(context: Context, request: SyncGroupRequest, _: Exchange) -> SyncGroupResponse:
+async def sync(
+    context: Context, request: SyncGroupRequest, exchange: Exchange
+) -> SyncGroupResponse:
     reply: asyncio.Future[SyncGroupResponse] = asyncio.get_running_loop().create_future()
     try:
+        protocol = (request.protocol_type, request.protocol_name)
+        if exchange.version >= FIRST_SYNC_WITH_PROTOCOL and None in protocol:
+            raise Refusal(ErrorCode.INCONSISTENT_GROUP_PROTOCOL)
         check_id(request.group_id)
         shard = await context.groups.of(request.group_id)
         group = shard.find(request.group_id, ClassicGroup, UNKNOWN)

@@ -16,10 +16,16 @@ from floodmark.transactions.enlisting import as_write_error, enlist
 FIRST_VERSION_WITH_NOT_FOUND, FIRST_VERSION_BY_ID = 9, 10
 FIRST_TRANSACTIONAL_VERSION_THAT_ABORTS, FIRST_THAT_ADDS, FIRST_TRANSACTIONAL_BY_ID = 4, 5, 6
 LARGEST_TIMESTAMP = 2**63 - 1
+LONGEST_STRING = 32_767
 
 Topics = Sequence[
     offset_commit.OffsetCommitRequestTopic | txn_offset_commit.TxnOffsetCommitRequestTopic
 ]
+
+
+def _is_too_long(metadata: str, most: int) -> bool:
+    """Whatever its name says, Kafka's limit counts Java's characters."""
+    return len(metadata.encode("utf-16-be")) > 2 * most or len(metadata.encode()) > LONGEST_STRING
 
 
 class _Commit:
@@ -42,7 +48,7 @@ class _Commit:
                     errors.append(ErrorCode.UNKNOWN_TOPIC_ID)
                 elif topic is None or not 0 <= each.partition_index < len(topic.partitions):
                     errors.append(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION)
-                elif len(metadata.encode()) > context.config.offset_metadata_max_bytes:
+                elif _is_too_long(metadata, context.config.offset_metadata_max_bytes):
                     errors.append(ErrorCode.OFFSET_METADATA_TOO_LARGE)
                 else:
                     errors.append(ErrorCode.NONE)
