@@ -37,6 +37,9 @@ def run_tool(main_class: str, *arguments: object) -> subprocess.CompletedProcess
 class ApacheKafka:
     name = "Kafka"
 
+    def __init__(self, flags: Sequence[str] = BROKER_FLAGS) -> None:
+        self._flags = flags
+
     def prepare(self, files: Sequence[Path]) -> None:
         def format_directory(file: Path) -> None:
             done = run_tool("kafka.tools.StorageTool", "format", "-t", CLUSTER_ID, "-c", file)
@@ -47,4 +50,4 @@ class ApacheKafka:
             list(threads.map(format_directory, files))
 
     def command(self, file: Path) -> list[str]:
-        return [*_java(), *BROKER_FLAGS, "kafka.Kafka", str(file)]
+        return [*_java(), *self._flags, "kafka.Kafka", str(file)]

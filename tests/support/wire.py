@@ -68,6 +68,13 @@ class Connection:
         except ConnectionResetError:
             return True
 
+    def has_ended(self):
+        """Wait for the reply or the end of the connection, and consume nothing."""
+        try:
+            return not self._stream.peek(1)
+        except ConnectionResetError:
+            return True
+
     def produce(self, topic, records, partition=0):
         response = self.ask(produce.API, produce_request(topic, records, partition), 12)
         return response.responses[0].partition_responses[0]
