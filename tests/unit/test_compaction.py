@@ -1,6 +1,7 @@
 """K1-K5 on one log."""
 
 import asyncio
+from dataclasses import replace
 from random import Random
 
 import cramjam
@@ -21,6 +22,7 @@ from floodmark.protocol.compression import Codec, Decompressor
 from floodmark.sim.contents import last_values
 from floodmark.storage.compaction.cleaner import BYTES_PER_KEY, RECORDS_PER_SLICE
 from floodmark.storage.compaction.sieve import Sieve
+from floodmark.storage.retention import retained_start
 from floodmark.storage.timestamps import first_at_or_after
 from tests.support.batches import altered, client_batch
 from tests.support.compacted_logs import DELETE_RETENTION, DIRECTORY, CompactedLog
@@ -282,3 +284,16 @@ async def test_k2_k3_a_log_agrees_with_a_model_whatever_happens_between_rounds(h
         await asyncio.sleep(DELETE_RETENTION + 1)
     check()
     assert len(subject.records()) == len(last_values(subject.records()))
+
+
+async def test_a_segment_that_compaction_emptied_neither_delays_nor_hastens_retention(host):
+    subject = await CompactedLog(host, segment_bytes=100).open()
+    subject.config = replace(
+        subject.config, cleanup_policy=("compact", "delete"), retention_ms=10_000
+    )
+    subject.put("k=1", producer=7), subject.put("k=2"), subject.roll()
+    await subject.compact()
+    await asyncio.sleep(9)
+    await subject.reopen()
+    assert [each.max_timestamp >= 0 for each in subject.log.segments] == [False, True, False]
+    assert [retained_start(subject.log, 2, subject.now + later) for later in (0, 2000)] == [0, 2]

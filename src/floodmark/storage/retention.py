@@ -2,6 +2,7 @@
 
 from floodmark.config.topic import UNLIMITED
 from floodmark.storage.log import Log
+from floodmark.storage.segment import CorruptLog, Segment
 
 
 def retained_start(log: Log, limit: int, now: int) -> int:
@@ -13,7 +14,22 @@ def retained_start(log: Log, limit: int, now: int) -> int:
     for segment in log.segments:
         newest = segment.max_timestamp if segment.max_timestamp >= 0 else segment.written_at
         too_old = config.retention_ms != UNLIMITED and now - newest > config.retention_ms
-        if segment.end_offset > limit or not (too_old or segment.size <= excess):
+        if segment.end_offset > limit:
             break
-        start, excess = max(start, segment.end_offset), excess - segment.size
+        if too_old or segment.size <= excess:
+            start = max(start, segment.end_offset)
+        elif not _was_emptied(log, segment):
+            break
+        excess -= segment.size
     return start
+
+
+def _was_emptied(log: Log, segment: Segment) -> bool:
+    """Such a segment has no age of its own, so it goes with the next one that does."""
+    if segment.max_timestamp >= 0 or segment.end_offset > log.cleaned_offset:
+        return False
+    try:
+        return not any(header.count for _, header in segment.headers(0))
+    except CorruptLog:
+        # Whoever reads it reports the damage, which must not stop the retention of other logs.
+        return False
