@@ -1,58 +1,47 @@
 """One partition's log: a series of segments, appended to at the end."""
 
 import asyncio
-from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import islice
-from zlib import crc32
 
 from msgspec import json
 
 from floodmark.config.settings import LONG_MAX
 from floodmark.config.topic import TopicConfig
 from floodmark.protocol.batch import CONTROL, Header
-from floodmark.protocol.ids import id_text, new_id
 from floodmark.protocol.markers import read_marker
 from floodmark.runtime.tasks import Tasks, yield_to_loop
-from floodmark.runtime.world import FileRange, World
+from floodmark.runtime.world import World
+from floodmark.storage.backlog import Backlog
 from floodmark.storage.checkpoint import (
-    Checkpoint,
     make_checkpoint,
     read_checkpoint,
-    write_checkpoint,
 )
+from floodmark.storage.discarding import discard
 from floodmark.storage.epochs import EpochTable
 from floodmark.storage.files import TEMPORARY_SUFFIX, parent_of, write_file
-from floodmark.storage.index import OFFSET_ENTRY
 from floodmark.storage.origin import ORIGIN_FILE, Origin, read_origin
 from floodmark.storage.producers import ProducerTable
+from floodmark.storage.rolling import has_room
 from floodmark.storage.segment import Segment
+from floodmark.storage.series import Series
 
-DELETED_SUFFIX = ".deleted"
 TOPIC_ID_FILE = "partition.metadata"
 CLEANING_FILE = "compaction.json"
 CHECKPOINT_INTERVAL_BYTES = 1024 * 1024
-LARGEST_RELATIVE_OFFSET = 2**31 - 1
 HEADERS_PER_SLICE = 1000
 
 
-def discard(world: World, tasks: Tasks, path: str) -> None:
-    """Free a name at once, and its space in the background."""
-    hidden = f"{parent_of(path)}/{id_text(new_id(world.random))}{DELETED_SUFFIX}"
-    world.disk.rename(path, hidden)
-    tasks.start(world.disk.discard(hidden))
-
-
-class Log:
+class Log(Series):
     """Made by `recovery.open_log`. Writes reach the page cache; only `flush` makes them last."""
 
     def __init__(
         self, world: World, tasks: Tasks, directory: str, config: TopicConfig, *, urgent: bool
     ) -> None:
+        super().__init__()
         self.world = world
         self.directory = directory
         self.config = config
-        self.segments: list[Segment] = []
         self.epochs = EpochTable()
         self.producers = ProducerTable()
         self.start_offset = 0
@@ -74,16 +63,15 @@ class Log:
         self._promised_start = 0
         """The start that the disk may show, which `start_offset` takes once that is certain."""
         self.truncations = 0
-        self._due_checkpoints: dict[Segment, Checkpoint] = {}
         # What an earlier run left behind may never have been synced either.
-        self._unsynced = dict.fromkeys(
-            [f"{directory}/{TOPIC_ID_FILE}", directory, parent_of(directory)]
+        self._backlog = Backlog(
+            world.disk, [f"{directory}/{TOPIC_ID_FILE}", directory, parent_of(directory)]
         )
 
     def append(self, headers: Sequence[Header], data: memoryview) -> None:
         """Store valid, consecutive batches that start at the end of the log."""
         segment = self.segments[-1]
-        if not self._fits(segment, headers, len(data)):
+        if not has_room(segment, self.config, headers, len(data)):
             if len(headers) > 1:
                 # One by one, so that every replica starts its segments at the same batches.
                 for header in headers:
@@ -101,7 +89,7 @@ class Log:
     def note(self, headers: Sequence[Header]) -> None:
         """Account for batches that the last segment's file now holds."""
         segment = self.segments[-1]
-        self._unsynced[segment.path] = None
+        self._backlog.paths[segment.path] = None
         track_producers = self.producers_offset == self.end_offset
         now = segment.written_at = self.world.clock.wall_milliseconds()
         for header in headers:
@@ -127,41 +115,8 @@ class Log:
         segment = Segment(self.world.disk, self.directory, base_offset)
         segment.written_at = self.world.clock.wall_milliseconds()
         self.segments.append(segment)
-        self._unsynced[self.directory] = None
+        self._backlog.paths[self.directory] = None
         return segment
-
-    def read(
-        self, offset: int, limit: int, most_bytes: int, *, overshoot: bool
-    ) -> FileRange | None:
-        """Return whole batches of one segment, from the one holding `offset`, below `limit`.
-
-        With `overshoot`, the first batch is returned even if it is larger than `most_bytes`.
-        """
-        if offset >= limit:
-            return None
-        segment = self.segments[self.segment_number(offset)]
-        start = segment.position_of(offset)
-        stop = segment.size if limit >= segment.end_offset else segment.position_of(limit)
-        if stop - start > most_bytes and stop > start:
-            stop = segment.boundary_at_or_before(start + max(most_bytes, 0))
-            if stop == start and overshoot:
-                stop += next(segment.headers(start))[1].size
-        return FileRange(segment.file, start, stop - start) if stop > start else None
-
-    def skip_fillers(self, offset: int, limit: int) -> int:
-        """Return where the next surviving batch is, or the last filler before the limit."""
-        while offset < limit:
-            segment = self.segments[self.segment_number(offset)]
-            _, header = next(segment.headers(segment.position_of(offset)))
-            if not header.is_filler or header.end_offset >= limit:
-                break
-            offset = header.end_offset
-        return offset
-
-    def segment_number(self, offset: int) -> int:
-        if offset >= self.segments[-1].base_offset:
-            return len(self.segments) - 1
-        return bisect_right(self.segments, offset, key=lambda each: each.base_offset) - 1
 
     def truncate(self, offset: int) -> None:
         """Remove the batch that holds an offset and all after it. `settle` completes this."""
@@ -217,10 +172,6 @@ class Log:
                 while self.segments[0].base_offset < base_offset:
                     self.remove_files(self.segments.pop(0))
 
-    @property
-    def size(self) -> int:
-        return sum(segment.size for segment in self.segments)
-
     async def settle(self) -> None:
         """Bring the producer table up to the end of the log, and flush."""
         while not self.closed and self.producers_offset < self.end_offset:
@@ -246,12 +197,12 @@ class Log:
                 if uncovered >= (1 if checkpoint else CHECKPOINT_INTERVAL_BYTES):
                     self._plan_checkpoint()
                 truncations, end_offset = self.truncations, self.end_offset
-                checkpoints = dict(self._due_checkpoints)
-                await self._sync()
+                checkpoints = dict(self._backlog.checkpoints)
+                await self._backlog.sync(urgent=self._urgent)
                 # After a truncation, these offsets may name other bytes than were synced.
                 if truncations == self.truncations and not self.closed:
                     self.flushed_offset = end_offset
-                    self._write_checkpoints(checkpoints)
+                    self._backlog.write_checkpoints(checkpoints)
                     return
 
     def close(self) -> None:
@@ -260,11 +211,11 @@ class Log:
             segment.close()
 
     def mark_unsynced(self, segment: Segment) -> None:
-        self._unsynced[segment.path] = None
+        self._backlog.paths[segment.path] = None
 
     def remove_files(self, segment: Segment) -> None:
         segment.close()
-        self._due_checkpoints.pop(segment, None)
+        self._backlog.checkpoints.pop(segment, None)
         for path in (segment.checkpoint_path, *(index.path for index in segment.indexes)):
             self.world.disk.remove(path)
         discard(self.world, self._tasks, segment.path)
@@ -284,24 +235,6 @@ class Log:
         self._planned_flush_ms = LONG_MAX
         await self.flush()
 
-    def _fits(self, segment: Segment, headers: Sequence[Header], size: int) -> bool:
-        config, longest = self.config, self.config.segment_ms
-        if segment.size + size > config.segment_bytes:
-            return False
-        if (
-            len(segment.offset_index) + len(headers)
-        ) * OFFSET_ENTRY.size > config.segment_index_bytes:
-            return False
-        if config.segment_jitter_ms:
-            # Different for each segment and partition, but the same on every replica.
-            name = "/".join(segment.path.split("/")[-2:]).encode()
-            longest -= crc32(name) % min(config.segment_jitter_ms, longest)
-        first = segment.first_timestamp if segment.size else headers[0].max_timestamp
-        for header in headers:
-            if first >= 0 and header.max_timestamp - first > longest:
-                return False
-        return headers[-1].end_offset - segment.base_offset <= LARGEST_RELATIVE_OFFSET
-
     def _cut(self, kept_segments: int, offset: int) -> None:
         """Remove the later segments, and any checkpoint that describes bytes from `offset` on."""
         self.truncations += 1
@@ -319,7 +252,7 @@ class Log:
         if self.segments:
             last = self.segments[-1]
             self.mark_unsynced(last)
-            self._due_checkpoints.pop(last, None)
+            self._backlog.checkpoints.pop(last, None)
             if last.checkpointed_size > last.position_of(offset):
                 self.world.disk.remove(last.checkpoint_path)
                 last.checkpointed_size = 0
@@ -344,24 +277,6 @@ class Log:
         segment = self.segments[-1]
         if segment.size > segment.checkpointed_size and self.producers_offset == self.end_offset:
             checkpoint = make_checkpoint(segment.summary(), self.epochs, self.producers)
-            self._due_checkpoints[segment] = checkpoint
-            self._unsynced.update(dict.fromkeys(index.path for index in segment.indexes))
-            self._unsynced[self.directory] = None
-
-    def _write_checkpoints(self, checkpoints: dict[Segment, Checkpoint]) -> None:
-        for segment, checkpoint in checkpoints.items():
-            if segment not in self._due_checkpoints:
-                continue
-            write_checkpoint(self.world.disk, segment.checkpoint_path, checkpoint)
-            segment.checkpointed_size = checkpoint.segment.size
-            if self._due_checkpoints[segment] is checkpoint:
-                del self._due_checkpoints[segment]
-
-    async def _sync(self) -> None:
-        paths, self._unsynced = self._unsynced, {}
-        try:
-            if paths:
-                await self.world.disk.sync(list(paths), urgent=self._urgent)
-        except asyncio.CancelledError:
-            self._unsynced.update(paths)
-            raise
+            self._backlog.checkpoints[segment] = checkpoint
+            self._backlog.paths.update(dict.fromkeys(index.path for index in segment.indexes))
+            self._backlog.paths[self.directory] = None

@@ -11,8 +11,9 @@ from floodmark.runtime.world import World
 from floodmark.storage.checkpoint import Checkpoint, read_checkpoint
 from floodmark.storage.compaction.history import read_history
 from floodmark.storage.compaction.rewrite import finish_rewrites
+from floodmark.storage.discarding import DELETED_SUFFIX
 from floodmark.storage.epochs import EpochTable
-from floodmark.storage.log import DELETED_SUFFIX, Log
+from floodmark.storage.log import Log
 from floodmark.storage.origin import read_origin
 from floodmark.storage.producers import ProducerTable
 from floodmark.storage.segment import Segment

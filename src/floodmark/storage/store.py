@@ -13,8 +13,9 @@ from floodmark.runtime.marks import Mark
 from floodmark.runtime.tasks import Tasks
 from floodmark.runtime.world import World
 from floodmark.storage.directory import METADATA_DIRECTORY, PARTITION_DIRECTORY
+from floodmark.storage.discarding import DELETED_SUFFIX, discard
 from floodmark.storage.files import read_file, replace_file, write_file
-from floodmark.storage.log import DELETED_SUFFIX, TOPIC_ID_FILE, Log, discard
+from floodmark.storage.log import TOPIC_ID_FILE, Log
 from floodmark.storage.recovery import create_log, open_log
 
 logger = logging.getLogger(__name__)

@@ -11,7 +11,8 @@ from floodmark.storage.aborted import aborted_between
 from floodmark.storage.compaction.history import History, read_history, write_history
 from floodmark.storage.compaction.rewrite import Overtaken, Rewrite
 from floodmark.storage.compaction.sieve import Aborts, Sieve, fingerprint
-from floodmark.storage.log import LARGEST_RELATIVE_OFFSET, Log
+from floodmark.storage.log import Log
+from floodmark.storage.rolling import LARGEST_RELATIVE_OFFSET
 from floodmark.storage.segment import Segment
 from floodmark.storage.verification import read_verified
 

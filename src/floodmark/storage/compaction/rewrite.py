@@ -6,7 +6,8 @@ from floodmark.protocol.batch import Header, build_filler
 from floodmark.runtime.tasks import Tasks
 from floodmark.runtime.world import Disk
 from floodmark.storage.checkpoint import read_checkpoint, write_checkpoint
-from floodmark.storage.log import Log, discard
+from floodmark.storage.discarding import discard
+from floodmark.storage.log import Log
 from floodmark.storage.segment import Segment
 
 DRAFT, FINISHED = ".cleaning", ".cleaned"
