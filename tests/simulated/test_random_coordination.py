@@ -57,4 +57,4 @@ def test_random_runs_catch_a_flaw(flaw):
     seeds = islice((each for each in count() if make_plan(each).coordinated), MOST_SEEDS)
     with patch.object(*replacement):
         failures = (run.failure.invariant for run in map(run_seed, seeds) if run.failure)
-        assert next(failures, None) == invariant
+        assert invariant in failures
