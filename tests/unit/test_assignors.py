@@ -108,7 +108,7 @@ def lines_run(work, most):
 
 @pytest.mark.parametrize("name", ASSIGNORS)
 @pytest.mark.parametrize("topics", [1, 100])
-@pytest.mark.parametrize("members_before", [0, 499])
+@pytest.mark.parametrize("members_before", [0, 1, 499])
 def test_a_large_group_costs_a_few_steps_for_each_partition_and_subscription(
     name, topics, members_before
 ):

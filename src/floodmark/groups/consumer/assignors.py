@@ -70,24 +70,30 @@ def _give(
 
 
 def _level(held: dict[bytes, dict[str, list[int]]], loads: dict[str, int]) -> bool:
-    """Take one partition from each of the heaviest members that can hand one down."""
+    """Have the heaviest member hand one partition down, again and again. Return whether any did."""
     lightest = {
         topic_id: sorted((loads[each], each) for each in held[topic_id]) for topic_id in held
     }
-    moved_from = None
-    for donor in sorted(loads, key=lambda each: -loads[each]):
-        if moved_from is not None and loads[donor] < moved_from:
-            break
-        for topic_id, by_member in held.items():
-            heap = lightest[topic_id]
+    offers: dict[str, list[bytes]] = {member: [] for member in loads}
+    for topic_id, by_member in held.items():
+        for member, indexes in by_member.items():
+            if indexes:
+                offers[member].append(topic_id)
+    heaviest, moved = sorted((-load, member) for member, load in loads.items()), False
+    while heaviest:
+        _, donor = heapq.heappop(heaviest)
+        while offers[donor]:
+            by_member, heap = held[offers[donor][-1]], lightest[offers[donor][-1]]
             while heap[0][0] != loads[heap[0][1]]:
                 heapq.heapreplace(heap, (loads[heap[0][1]], heap[0][1]))
-            if by_member.get(donor) and heap[0][0] + 1 < loads[donor]:
-                moved_from = loads[donor]
+            if by_member[donor] and heap[0][0] + 1 < loads[donor]:
                 loads[donor] -= 1
                 _give(by_member[donor].pop(), by_member, loads, heap)
+                heapq.heappush(heaviest, (-loads[donor], donor))
+                moved = True
                 break
-    return moved_from is not None
+            offers[donor].pop()
+    return moved
 
 
 ASSIGNORS: dict[str, Callable[[Subscriptions, Previous], Assignment]] = {
