@@ -27,10 +27,12 @@ def _java() -> tuple[str, ...]:
     return str(find_java()), "-cp", os.pathsep.join(map(str, jars))
 
 
-def run_tool(main_class: str, *arguments: object) -> subprocess.CompletedProcess[str]:
+def run_tool(
+    main_class: str, *arguments: object, standard_input: str = ""
+) -> subprocess.CompletedProcess[str]:
     command = [*_java(), *QUICK_START, main_class, *map(str, arguments)]
     return subprocess.run(
-        command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=120
+        command, input=standard_input, capture_output=True, text=True, timeout=120
     )
 
 

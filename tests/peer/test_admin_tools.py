@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from floodmark.protocol.messages import DESCRIBE_CLUSTER
 from tests.support.wire import batch, to_leader
 from tools.rig import active_controller, wait_for
 
@@ -103,9 +104,16 @@ def test_the_preferred_leader_is_elected(rig, tool, topic):
     wait_for(lambda: rig.leader(topic) == preferred, "the preferred leader")
 
 
-def test_the_metadata_version_is_finalized(tool):
+def test_the_features_are_finalized(tool):
     described = tool("FeatureCommand", then=["describe"])
     assert re.search(r"Feature: metadata\.version\s.*FinalizedVersionLevel: \d+\.\d+", described)
+    levels = dict(re.findall(r"Feature: (\S+)\s.*FinalizedVersionLevel: (\S+)", described))
+    assert (levels["group.version"], levels["transaction.version"]) == ("1", "2")
+
+
+def test_the_cluster_id_is_printed(rig, tool):
+    cluster_id = rig.admin.request(DESCRIBE_CLUSTER, DESCRIBE_CLUSTER.request()).cluster_id
+    assert tool("ClusterTool", "cluster-id") == f"Cluster ID: {cluster_id}\n"
 
 
 def test_the_quorum_is_described(rig, tool):
