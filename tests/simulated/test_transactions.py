@@ -194,7 +194,8 @@ def test_x3_a_late_copy_of_a_marker_cannot_end_the_next_transaction(sim, orders,
         producer.write(orders, b"between")
         producer.finish(False)
     elif meanwhile == "leader away and back":
-        sim.stop(1), sim.restart(1)
+        # A clean stop would keep the serial number, and the leader epoch would not be needed.
+        sim.crash(1), sim.restart(1)
         orders.prefer_leader()
     producer.write(orders, b"second")
     before = markers(orders)
