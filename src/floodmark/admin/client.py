@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import Coroutine, Mapping
+from collections.abc import Coroutine, Mapping, Sequence
 from typing import Any, Self, TypeVar
 
 from floodmark.admin import topics
@@ -72,6 +72,6 @@ class Admin:
             )
         )
 
-    def offsets(self, name: str) -> list[range]:
-        """Return the readable offsets of each partition, waiting through elections."""
-        return self.run(topics.offsets(self.connections, name, self._timeout))
+    def offsets(self, name: str, indexes: Sequence[int] | None = None) -> list[range]:
+        """Return the readable offsets of these or all partitions, waiting through elections."""
+        return self.run(topics.offsets(self.connections, name, indexes, self._timeout))

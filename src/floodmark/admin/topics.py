@@ -1,7 +1,7 @@
 """Creating topics, and finding out where they stand."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -110,10 +110,14 @@ async def create_topic(
     await patiently(leaders_answer, timeout)
 
 
-async def offsets(connections: Connections, name: str, timeout: float) -> list[range]:
+async def offsets(
+    connections: Connections, name: str, indexes: Sequence[int] | None, timeout: float
+) -> list[range]:
     async def attempt() -> list[range]:
         if (described := await describe_topic(connections, name)) is None:
             raise FloodmarkError(f"there is no topic {name}")
+        if indexes is not None:
+            described = [described[index] for index in indexes]
         starts = await _list_offsets(connections, name, described, EARLIEST)
         ends = await _list_offsets(connections, name, described, LATEST)
         return [range(starts[each.index], ends[each.index]) for each in described]

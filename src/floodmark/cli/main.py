@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from floodmark.cli.audit import audit
 from floodmark.cli.export import export
 from floodmark.cli.ingest import ingest
 from floodmark.cli.node import node
@@ -21,6 +22,7 @@ app.command()(up)
 app.command()(node)
 app.command()(ingest)
 app.command()(export)
+app.command()(audit)
 app.command()(sim)
 
 

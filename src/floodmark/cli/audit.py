@@ -1,0 +1,42 @@
+"""`floodmark audit`: compare replicas."""
+
+import json
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from floodmark.cli.options import DEFAULT_BOOTSTRAP_SERVER, AsJson, BootstrapServer, parse_pairs
+from floodmark.cli.spark_job import Master, SparkSettings, running_job
+from floodmark.errors import FloodmarkError
+
+
+def audit(
+    topics: Annotated[
+        list[str] | None, typer.Argument(metavar="[TOPIC]...", show_default="all")
+    ] = None,
+    bootstrap_server: BootstrapServer = DEFAULT_BOOTSTRAP_SERVER,
+    master: Master = None,
+    conf: SparkSettings = None,
+    as_json: AsJson = False,
+) -> None:
+    """Read every replica of every partition, and check that they hold the same records."""
+    settings = parse_pairs("--conf", conf)
+    with running_job() as progress:
+        from floodmark.pipeline.audit.job import AuditJob
+        from floodmark.pipeline.launch import running_spark
+        from floodmark.pipeline.progress import Step
+
+        job = AuditJob.plan(bootstrap_server, topics or ())
+        with running_spark(master, settings, progress) as spark:
+            progress.step = Step("Comparing replicas")
+            findings = job.run(spark)
+
+    if as_json:
+        found = [asdict(each) for each in findings]
+        print(json.dumps({"partitions": job.partitions, "offsets": job.offsets, "findings": found}))
+    else:
+        equal = f"All replicas are equal. Partitions: {job.partitions:,}. Offsets: {job.offsets:,}."
+        print("\n".join(map(str, findings)) or equal)
+    if failed := len({(each.topic, each.partition) for each in findings}):
+        raise FloodmarkError(f"{failed:,} of {job.partitions:,} partitions failed the audit")

@@ -1,0 +1,1 @@
+"""Compares the replicas of partitions, by reading each one directly."""
