@@ -57,7 +57,11 @@ def test_a_topic_takes_its_own_value_else_its_brokers_else_the_clusters_else_the
             {"leader_replication_throttled_replicas": "0"},
             ErrorCode.INVALID_CONFIG,
         ),
-        ({"topic": "orders"}, {"retention_ms": "5" + " " * 40_000}, ErrorCode.INVALID_CONFIG),
+        (
+            {},
+            {"log_cleaner_min_compaction_lag_ms": 9, "log_cleaner_max_compaction_lag_ms": 1},
+            ErrorCode.INVALID_CONFIG,
+        ),
         ({"topic": "missing"}, {"retention_ms": 5}, ErrorCode.UNKNOWN_TOPIC_OR_PARTITION),
         ({"broker": 1}, {"min_insync_replicas": 1}, ErrorCode.INVALID_CONFIG),
         ({"broker": 77}, {"log_retention_ms": 5}, ErrorCode.INVALID_REQUEST),
@@ -96,6 +100,9 @@ def test_lists_are_appended_to_and_subtracted_from(sim, orders):
     assert edit(name, Operation.APPEND, "0:1,0:2") == "0:1,0:2"
     assert edit(name, Operation.APPEND, "0:2,0:3") == "0:1,0:2,0:3"
     assert edit(name, Operation.SUBTRACT, "0:2,9:9") == "0:1,0:3"
+    halves = [",".join(f"{index}:{broker}" for index in range(3000)) for broker in (7, 8)]
+    assert edit(name, Operation.APPEND, halves[0]).endswith("2999:7")
+    assert edit(name, Operation.APPEND, halves[1]) == ErrorCode.INVALID_CONFIG
     assert edit("cleanup.policy", Operation.APPEND, "") == "delete"
     assert edit("retention.ms", Operation.APPEND, "5") == ErrorCode.INVALID_CONFIG
     assert edit(name, 9, "5") == ErrorCode.INVALID_REQUEST

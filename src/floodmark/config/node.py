@@ -201,6 +201,7 @@ def parse_node_config(given: Mapping[str, str]) -> NodeConfig:
         given=dict(given),
     )
     config = replace(config, controller_quorum_voters=_voters(config))
+    config.topic_defaults.check_together()
     _check_security(config)
     _check_listeners(config)
     if config.replica_fetch_wait_max_ms > config.replica_lag_time_max_ms:

@@ -126,14 +126,14 @@ def _alter(
         raise Refusal(ErrorCode.INVALID_REQUEST, message)
     if not name:
         settings = edited(image.settings, layers.describe_broker())
-        _check_broker_settings(settings)
+        _check_broker_settings(settings, image.node_file)
         if MIN_INSYNC_REPLICAS not in settings:
             raise UsageError(f"the cluster's {MIN_INSYNC_REPLICAS} can be changed, not removed")
         return ClusterSettingsChanged(settings)
     if not re.fullmatch(r"[0-9]{1,9}", name) or int(name) not in image.brokers:
         raise Refusal(ErrorCode.INVALID_REQUEST, f"No broker has the id {name!r}.")
     settings = edited(image.broker_settings.get(int(name), {}), layers.describe_broker())
-    _check_broker_settings(settings)
+    _check_broker_settings(image.settings | settings, image.node_file)
     for setting in DECIDED_BY_THE_CONTROLLER:
         if setting in settings:
             raise UsageError(f"{setting} is set for a topic or the cluster, never for one broker")
@@ -174,11 +174,11 @@ def check_length(name: str, value: str) -> None:
         raise UsageError(f"the value of {name} is longer than {LONGEST_VALUE} bytes")
 
 
-def _check_broker_settings(settings: dict[str, str]) -> None:
+def _check_broker_settings(settings: dict[str, str], node: NodeConfig) -> None:
     for name in settings:
         if name not in declared(NodeConfig) and name not in BROKER_FORMS:
             raise UsageError(f"{name} is not a broker setting that Floodmark has")
         if name not in DYNAMIC_SETTINGS:
             message = f"{name} cannot be changed while the cluster runs: edit the node's file."
             raise Refusal(ErrorCode.INVALID_REQUEST, message)
-    NodeConfig().with_dynamic_settings(settings)
+    node.with_dynamic_settings(settings).topic_defaults.check_together()

@@ -142,8 +142,12 @@ class GroupShard(Shard):
     def _expire(self, group_id: str) -> None:
         del self._timers[group_id]
         if self.is_current and (group := self.groups.get(group_id)):
-            group.expire()
-            self.watch(group)
+            try:
+                group.expire()
+                self.watch(group)
+            except Exception as error:
+                # The event loop would only log it, and a full disk must stop the node.
+                self.tasks.on_failure(error)
 
     def _expire_offsets(self, group_id: str) -> None:
         if (group := self.groups.get(group_id)) is None:

@@ -45,11 +45,11 @@ class Image:
         self.next_producer_id = 0
         self.node = node
         """This node's settings, with those that were changed at run time."""
-        self._node_file = node
+        self.node_file = node
         self._configs: dict[bytes, TopicConfig] = {}
 
     def empty(self) -> "Image":
-        return Image(self._node_file)
+        return Image(self.node_file)
 
     def copy(self) -> "Image":
         other = self.empty()
@@ -86,7 +86,7 @@ class Image:
 
     def setting_layers(self) -> Layers:
         own = self.broker_settings.get(self.node.node_id, {})
-        return Layers(self._node_file, self.settings, own)
+        return Layers(self.node_file, self.settings, own)
 
     def config_of(self, topic: Topic) -> TopicConfig:
         config = self._configs.get(topic.topic_id)
@@ -181,7 +181,7 @@ class Image:
 
     def _resolve_settings(self) -> None:
         own = self.broker_settings.get(self.node.node_id, {})
-        self.node = self._node_file.with_dynamic_settings(self.settings | own)
+        self.node = self.node_file.with_dynamic_settings(self.settings | own)
         self._configs.clear()
 
     def _add(self, topic: Topic) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 
 from floodmark.metadata.names import METADATA_TOPIC
 from floodmark.network.client import Unreachable
@@ -17,7 +18,7 @@ from floodmark.protocol.schema import Api, Request, Response
 from floodmark.raft.channel import ControllerChannel
 from floodmark.raft.quorum import Quorum
 from floodmark.replication.manager import ReplicaManager
-from floodmark.runtime.tasks import Backoff, Tasks
+from floodmark.runtime.tasks import Backoff, Signal, Tasks
 
 DEFAULT_TIMEOUT = 30.0
 VISIBILITY_TIMEOUT_MS = 5000
@@ -31,6 +32,7 @@ class Forwarder:
     def __init__(self, quorum: Quorum, tasks: Tasks, replicas: ReplicaManager) -> None:
         self._quorum = quorum
         self._replicas = replicas
+        self._tasks = tasks
         self._channel = ControllerChannel(quorum, tasks)
 
     async def forward(
@@ -45,17 +47,29 @@ class Forwarder:
         # A timeout of 0 asks Kafka not to wait for the result; the work must still be done.
         deadline = clock.now() + (timeout_ms / 1000 if timeout_ms > 0 else DEFAULT_TIMEOUT)
         while (remaining := deadline - clock.now()) > 0:
-            try:
-                # The channel is shared, and one caller's short timeout must not cut it for all.
-                response = await self._channel.request(api, request, max(remaining, 1.0))
-            except Unreachable:
-                pass
-            else:
+            if (response := await self._try_once(api, request, remaining)) is not None:
                 refused = getattr(response, "error_code", None) == ErrorCode.NOT_CONTROLLER
                 if not refused and not (misdirected and misdirected(response)):
                     return response
             await asyncio.sleep(backoff.next())
         return None
+
+    async def _try_once(
+        self, api: Api[Request, Response], request: Request, timeout: float
+    ) -> Response | None:
+        """The channel is shared. A caller that hangs up or runs out of time must not cut it, or
+        others' requests would be carried out twice."""
+        responses: list[Response] = []
+        ended = Signal()
+
+        async def send() -> None:
+            with suppress(Unreachable):
+                responses.append(await self._channel.request(api, request, DEFAULT_TIMEOUT))
+            ended.notify()
+
+        self._tasks.start(send())
+        await ended.wait(timeout)
+        return responses[0] if responses else None
 
     async def change(
         self, api: Api[Request, Response], request: Request, timeout_ms: int = 0

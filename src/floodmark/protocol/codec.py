@@ -18,6 +18,7 @@ from floodmark.runtime.world import FileRange, Part
 Decoder = Callable[[memoryview, int], Any]
 Encoder = Callable[[Any, bytearray], list[Part]]
 
+LONGEST_STRING = 32_767
 FIXED = {
     "bool": "?",
     "int8": "b",
@@ -173,6 +174,11 @@ class _DecoderCompiler(_Compiler):
                 convert = {"string": "str({}, 'utf-8', 'replace')", "bytes": "bytes({})"}
                 self.emit(f"{name} = {convert.get(kind, '{}').format(view)}")
                 self.emit(f"position += {length}")
+                if kind == "string":
+                    # Older versions could not pass it on. An invalid byte is replaced by three.
+                    too_long = f"len({name}.encode()) > {LONGEST_STRING}"
+                    with self.block(f"if {length} > {LONGEST_STRING // 3} and {too_long}:"):
+                        self.emit("raise ValueError('a string is too long')")
         return name
 
     def array(self, field: Field, kind: str, name: str, length: str) -> None:

@@ -163,7 +163,9 @@ class QuorumService:
     ) -> None:
         quorum, state, log = self._quorum, self._state, self._quorum.log
         offset = wanted.fetch_offset
-        if offset < log.start_offset and (snapshot := quorum.snapshots.latest):
+        # Without the fetcher's last epoch in the table, its log could not be checked.
+        unverifiable = log.start_offset > 0 and log.epochs.predates(wanted.last_fetched_epoch)
+        if (offset < log.start_offset or unverifiable) and (snapshot := quorum.snapshots.latest):
             answer.snapshot_id = fetch.SnapshotId(
                 end_offset=snapshot.end_offset, epoch=snapshot.epoch
             )

@@ -206,6 +206,8 @@ class Nemesis:
             if after is None:
                 continue
             self._seen[key] = after
+            if not after.isr and not self._sim.invariants.within_budget:
+                self._soon(partial(self._operator.force_election, key), 2)
             delicate = after.elr or after.last_known_elr or after.is_moving
             if (
                 before

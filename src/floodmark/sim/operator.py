@@ -39,7 +39,6 @@ class Operator:
             self.add_partition: 0.3,
             self.replace_topic: 0.4,
             self.retire_broker: 0.4,
-            self.force_election: 2 * self._plan.reckless,
         }
 
     def create_topic(self) -> None:

@@ -71,7 +71,9 @@ class Log(Series):
     def append(self, headers: Sequence[Header], data: memoryview) -> None:
         """Store valid, consecutive batches that start at the end of the log."""
         segment = self.segments[-1]
-        if not has_room(segment, self.config, headers, len(data)):
+        if not has_room(
+            segment, self.config, headers, len(data), self.world.clock.wall_milliseconds()
+        ):
             if len(headers) > 1:
                 # One by one, so that every replica starts its segments at the same batches.
                 for header in headers:
@@ -113,7 +115,7 @@ class Log(Series):
 
     def add_segment(self, base_offset: int) -> Segment:
         segment = Segment(self.world.disk, self.directory, base_offset)
-        segment.written_at = self.world.clock.wall_milliseconds()
+        segment.opened_at = segment.written_at = self.world.clock.wall_milliseconds()
         self.segments.append(segment)
         self._backlog.paths[self.directory] = None
         return segment

@@ -143,6 +143,7 @@ class ProducerTable:
                 batches=[each for each in producer.batches if each.base_offset < offset],
                 transaction_offset=kept(producer.transaction_offset),
                 marker_offset=kept(producer.marker_offset),
+                marker_serial=producer.marker_serial if producer.marker_offset < offset else NONE,
             )
             for producer_id, producer in self.producers.items()
         }

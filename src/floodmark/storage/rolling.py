@@ -1,4 +1,4 @@
-"""When a segment is full. Every replica must decide this alike."""
+"""When a segment is full. Replicas decide this alike, as long as the records have timestamps."""
 
 from collections.abc import Sequence
 from zlib import crc32
@@ -11,7 +11,9 @@ from floodmark.storage.segment import Segment
 LARGEST_RELATIVE_OFFSET = 2**31 - 1
 
 
-def has_room(segment: Segment, config: TopicConfig, headers: Sequence[Header], size: int) -> bool:
+def has_room(
+    segment: Segment, config: TopicConfig, headers: Sequence[Header], size: int, now: int
+) -> bool:
     longest = config.segment_ms
     if segment.size + size > config.segment_bytes:
         return False
@@ -22,6 +24,8 @@ def has_room(segment: Segment, config: TopicConfig, headers: Sequence[Header], s
         name = "/".join(segment.path.split("/")[-2:]).encode()
         longest -= crc32(name) % min(config.segment_jitter_ms, longest)
     first = segment.first_timestamp if segment.size else headers[0].max_timestamp
+    if first < 0 and segment.size and now - segment.opened_at > longest:
+        return False
     for header in headers:
         if first >= 0 and header.max_timestamp - first > longest:
             return False

@@ -41,8 +41,8 @@ class Segment:
         self.first_timestamp = -1
         self.max_timestamp = -1
         self.offset_of_max_timestamp = -1
-        self.written_at = 0
-        """When this run opened it or last added to it: its age, if its records give none."""
+        self.opened_at = self.written_at = 0
+        """When this run opened it, and last added to it: its age, if its records give none."""
         self.checkpointed_size = 0
         self._indexed_position = 0
         self._indexed_timestamp = -1

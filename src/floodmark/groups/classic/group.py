@@ -1,12 +1,13 @@
 """A classic group's answers to its members' requests."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from floodmark.groups.classic.generations import COMPLETING, PREPARING, Generations
 from floodmark.groups.classic.members import Member, Profile, topics_in
 from floodmark.groups.group import CONSUMER_PROTOCOL, EMPTY, STABLE, Caller, Committer
 from floodmark.groups.offsets import Place
+from floodmark.metadata.names import OFFSETS_TOPIC
 from floodmark.protocol.errors import ErrorCode, Refusal
 from floodmark.protocol.messages.join_group import JoinGroupRequest, JoinGroupResponse
 from floodmark.protocol.messages.sync_group import SyncGroupRequest, SyncGroupResponse
@@ -23,6 +24,7 @@ class ClassicGroup(Generations):
         now, members = self.around.clock.now(), self.members
         profile = self._profile(request, caller)
         self._check_joiner(request, profile)
+        self._check_size(profile.protocols.values())
         replaced = None
         if not request.member_id:
             replaced = (
@@ -57,6 +59,7 @@ class ClassicGroup(Generations):
             raise Refusal(ErrorCode.INCONSISTENT_GROUP_PROTOCOL)
         if self.state == PREPARING:
             raise Refusal(ErrorCode.REBALANCE_IN_PROGRESS)
+        self._check_size(each.assignment for each in request.assignments)
         now = self.around.clock.now()
         member.fail(ErrorCode.REBALANCE_IN_PROGRESS, now)
         member.syncing, member.owes_sync, answered = reply, False, [member]
@@ -161,6 +164,15 @@ class ClassicGroup(Generations):
         )
         if not same_type or not members.shared_protocols(profile.protocols):
             raise Refusal(ErrorCode.INCONSISTENT_GROUP_PROTOCOL)
+
+    def _check_size(self, parts: Iterable[bytes]) -> None:
+        """All of it is kept in memory, and written again with every generation."""
+        image = self.around.image
+        if (
+            sum(map(len, parts))
+            > image.config_of(image.topics_by_name[OFFSETS_TOPIC]).max_message_bytes
+        ):
+            raise Refusal(ErrorCode.MESSAGE_TOO_LARGE)
 
     def _rejoin(
         self, member: Member, profile: Profile, reply: "asyncio.Future[JoinGroupResponse]"

@@ -8,10 +8,13 @@ from floodmark.protocol.batch import Header, Record
 from floodmark.protocol.compression import Codec, Decompressor
 from floodmark.runtime.tasks import Tasks, yield_to_loop
 from floodmark.storage.aborted import aborted_between
+from floodmark.storage.checkpoint import read_checkpoint
 from floodmark.storage.compaction.history import History, read_history, write_history
 from floodmark.storage.compaction.rewrite import Overtaken, Rewrite
 from floodmark.storage.compaction.sieve import Aborts, Sieve, fingerprint
 from floodmark.storage.log import Log
+from floodmark.storage.origin import read_origin
+from floodmark.storage.producers import ProducerTable
 from floodmark.storage.rolling import LARGEST_RELATIVE_OFFSET
 from floodmark.storage.segment import Segment
 from floodmark.storage.verification import read_verified
@@ -96,6 +99,7 @@ class _Round:
         sieve, aborts = Sieve(last_offsets, horizon, log.producers), Aborts(aborted)
         remaining = [each for each in self._segments if each.base_offset < reached]
         while remaining:
+            sieve.await_markers(self._stored_state_before(remaining[0]))
             rewrite = Rewrite(log, self._tasks, remaining[0].base_offset)
             try:
                 while remaining and self._fits(rewrite, remaining[0]):
@@ -113,6 +117,13 @@ class _Round:
             # An earlier round got further, and what it left waiting was not seen by this one.
             history.first_waiting = reached
         write_history(log, history)
+
+    def _stored_state_before(self, segment: Segment) -> ProducerTable:
+        log = self._log
+        if not (number := log.segment_number(segment.base_offset)):
+            return ProducerTable(read_origin(log.world.disk, log.directory).producers)
+        checkpoint = read_checkpoint(log.world.disk, log.segments[number - 1].checkpoint_path)
+        return checkpoint.producer_table() if checkpoint else ProducerTable()
 
     async def _map_keys(
         self, last_offsets: dict[bytes, int], start: int, most_keys: int, aborts: Aborts

@@ -6,7 +6,7 @@ from hashlib import blake2b
 
 from floodmark.protocol.batch import CONTROL, TRANSACTIONAL, Header, Record
 from floodmark.storage.aborted import Aborted
-from floodmark.storage.producers import ProducerTable
+from floodmark.storage.producers import NONE, ProducerTable
 
 DIGEST_BYTES = 16
 
@@ -42,6 +42,12 @@ class Sieve:
         self._horizon = horizon
         self._producers = producers
         self._awaiting_marker: set[int] = set()
+
+    def await_markers(self, state: ProducerTable) -> None:
+        """Recovery may start from this state, and must then meet the end of what it has open."""
+        self._awaiting_marker.update(
+            key for key, each in state.producers.items() if each.transaction_offset != NONE
+        )
 
     def keeps_record(self, record: Record) -> bool:
         if record.key is None or self._last_offsets.get(fingerprint(record.key), 0) > record.offset:
