@@ -99,7 +99,8 @@ class TransactionalProducer(CoordinatedClient):
             self._workload.committed_transactions += 1
 
     async def _write(self, attempt: Attempt, key: PartitionKey) -> None:
-        if not self._raises_epochs:
+        # A write without its partition added is what a late one looks like to the leader.
+        if not self._raises_epochs and self.random.random() > 0.03:
             await self._add_partition(key)
         attempt.values.append(
             value := f"{self.name} {attempt.number} {len(attempt.values)}".encode().ljust(100)
