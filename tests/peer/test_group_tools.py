@@ -5,6 +5,7 @@ import json
 import pytest
 from confluent_kafka import Consumer, TopicPartition
 
+from floodmark.metadata.names import OFFSETS_TOPIC
 from tests.support.wire import batch, to_leader
 from tools.rig import Rig, wait_for
 
@@ -23,21 +24,22 @@ def rows(printed):
     return [line.split() for line in printed.splitlines() if line.strip()][1:]
 
 
-def test_the_console_clients_write_read_and_commit(tool, topic):
+def test_the_console_clients_write_read_and_commit(rig, tool, topic):
     def consume(*arguments):
         return tool("consumer.ConsoleConsumer", "--from-beginning", *arguments)
 
     tool("ConsoleProducer", "--topic", topic, standard_input="one\ntwo\nthree\n")
-    assert consume("--topic", topic, "--group", "console", "--max-messages", 2) == "one\ntwo\n"
+    assert consume("--topic", topic, "--group", "c", "--max-messages", 2) == "one\ntwo\n"
     assert tool("GetOffsetShell", "--topic", topic) == f"{topic}:0:3\n"
 
     formatter = "org.apache.kafka.tools.consumer.OffsetsMessageFormatter"
-    printed = consume(
-        "--topic", "__consumer_offsets", "--formatter", formatter, "--timeout-ms", 5000
-    )
+    # Java's hash of "c" is 99, so the group is in the first of the three partitions.
+    stored = len(rig.admin.offsets(OFFSETS_TOPIC)[0])
+    place = ("--topic", OFFSETS_TOPIC, "--partition", 0, "--max-messages", stored)
+    printed = consume(*place, "--formatter", formatter)
     documents = json.loads("[" + printed.replace("}{", "},{") + "]")
-    offsets = [each for each in documents if each["key"]["data"]["group"] == "console"]
-    assert offsets[-1]["key"]["data"] == {"group": "console", "topic": topic, "partition": 0}
+    offsets = [each for each in documents if each["key"]["data"]["group"] == "c"]
+    assert offsets[-1]["key"]["data"] == {"group": "c", "topic": topic, "partition": 0}
     assert offsets[-1]["value"]["data"]["offset"] == 2
 
 

@@ -1,6 +1,14 @@
 """Scripts of requests, odd and wrong ones included, that any single broker can be put through."""
 
-from tests.support.dialogues import administration, classic, consumer, data, offsets, transactions
+from tests.support.dialogues import (
+    administration,
+    classic,
+    consumer,
+    data,
+    offsets,
+    timeouts,
+    transactions,
+)
 from tests.support.dialogues.dialogue import SCRIPTS, SETTINGS, play
 
 __all__ = [
@@ -12,5 +20,6 @@ __all__ = [
     "data",
     "offsets",
     "play",
+    "timeouts",
     "transactions",
 ]

@@ -3,6 +3,7 @@
 from floodmark.protocol.messages import (
     CONSUMER_GROUP_DESCRIBE,
     CONSUMER_GROUP_HEARTBEAT,
+    CREATE_PARTITIONS,
     DELETE_GROUPS,
     DESCRIBE_GROUPS,
     OFFSET_COMMIT,
@@ -11,6 +12,7 @@ from floodmark.protocol.messages import (
 from tests.support.dialogues import classic
 from tests.support.dialogues.dialogue import script
 from tests.support.dialogues.offsets import delete_offsets, fetch_offsets
+from tools.rig import wait_for
 
 
 class Group(classic.Group):
@@ -169,3 +171,42 @@ def changing_protocol(talk):
         group.enter("bad pattern", "b", subscribed_topic_regex="(")
         group.enter("pattern beyond RE2", "b", subscribed_topic_regex="(?=a)")
         group.enter("empty pattern", "b", subscribed_topic_regex="", subscribed_topic_names=None)
+
+
+@script(CONSUMER_GROUP_DESCRIBE)
+def changing_topics(talk):
+    if not talk.version(CONSUMER_GROUP_HEARTBEAT):
+        return
+    group = Group(talk)
+    member = {"group_id": group.name, "member_id": "a"}
+    wishes = {"rebalance_timeout_ms": 60_000, "subscribed_topic_regex": f"{talk.prefix}-gr.*"}
+    epoch = talk.quietly(
+        CONSUMER_GROUP_HEARTBEAT, **member, **wishes, topic_partitions=[]
+    ).member_epoch
+
+    def keep(reply):
+        # Kafka resolves a pattern in the background, which may take it more epochs.
+        [found] = reply.groups
+        found.group_epoch = found.assignment_epoch = found.members[0].member_epoch = 0
+
+    def settle(label, partitions):
+        def has_all():
+            nonlocal epoch
+            epoch = talk.quietly(
+                CONSUMER_GROUP_HEARTBEAT, **member, member_epoch=epoch
+            ).member_epoch
+            [found] = talk.quietly(CONSUMER_GROUP_DESCRIBE, group_ids=[group.name]).groups
+            assigned = found.members[0].assignment.topic_partitions
+            return (
+                found.group_state == "Stable"
+                and sum(len(each.partitions) for each in assigned) == partitions
+            )
+
+        wait_for(has_all, f"{partitions} partitions")
+        talk.ask(label, CONSUMER_GROUP_DESCRIBE, group_ids=[group.name], keep=keep)
+
+    settle("pattern", 2)
+    delete_offsets(talk, "delete offsets that match", group.name, group.topic, 0)
+    wider = {"name": group.topic["name"], "count": 3, "assignments": None}
+    talk.quietly(CREATE_PARTITIONS, topics=[wider], timeout_ms=9000)
+    settle("widened", 3)
