@@ -19,6 +19,7 @@ from floodmark.protocol.messages.leave_group import (
 from floodmark.protocol.messages.sync_group import SyncGroupRequest, SyncGroupResponse
 
 UNKNOWN = ErrorCode.UNKNOWN_MEMBER_ID
+NO_COORDINATOR = (ErrorCode.NOT_COORDINATOR, ErrorCode.COORDINATOR_LOAD_IN_PROGRESS)
 FIRST_VERSION_WITH_NULL_PROTOCOL = 7
 FIRST_BATCHED_LEAVE = 3
 FIRST_SYNC_WITH_PROTOCOL = 5
@@ -49,7 +50,8 @@ async def join(
         response = await reply
         await shard.committed()
     except Refusal as refusal:
-        response = JoinGroupResponse(error_code=refusal.code, member_id=request.member_id)
+        member_id = "" if refusal.code in NO_COORDINATOR else request.member_id
+        response = JoinGroupResponse(error_code=refusal.code, member_id=member_id)
     if response.error_code:
         response.protocol_name = (
             None if exchange.version >= FIRST_VERSION_WITH_NULL_PROTOCOL else ""

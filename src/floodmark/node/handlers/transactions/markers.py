@@ -78,6 +78,9 @@ async def from_operator(
         )
         if min(producer) < 0:
             return ErrorCode.INVALID_REQUEST
+        if replica is ErrorCode.NOT_LEADER_OR_FOLLOWER:
+            # Here alone, Kafka calls a partition unknown if it has no replica of it.
+            return ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
         raises_epoch = (
             asked.transaction_version >= EPOCH_PER_TRANSACTION
             and asked.producer_epoch <= LAST_EPOCH
