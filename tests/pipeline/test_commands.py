@@ -45,6 +45,7 @@ def test_a_file_comes_back_as_parquet_with_no_noise_and_no_litter(cluster: Clust
         ("ingest missing.csv --topic t", 1, "missing.csv: No such file"),
         ("ingest a.csv --topic t --conf nonsense", 2, "--conf takes NAME=VALUE"),
         ("ingest a.csv --topic t --master nonsense", 1, "Spark did not start: .*Master"),
+        ("ingest a.csv --topic __consumer_offsets", 2, "belongs to the cluster's coordinators"),
         ("export unknown --to out", 1, "there is no topic unknown"),
         ("export known --to .", 1, "is not empty"),
         ("export known --to a.csv", 1, "Not a directory"),

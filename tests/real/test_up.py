@@ -8,6 +8,7 @@ import pytest
 
 from floodmark.admin.client import Admin
 from floodmark.config.endpoints import parse_addresses
+from floodmark.config.properties import parse_properties
 from tests.support.commands import finish, living, reserve_ports_for_up, run, started, up
 from tests.support.wire import Connection, batch
 from tools.rig import wait_for
@@ -88,3 +89,21 @@ def test_a_second_up_is_refused_the_directory_of_a_running_one(place, tmp_path, 
         elsewhere = ("--port", reserve_ports_for_up(held))
         refusal = f"floodmark: {tmp_path}/data is locked: another cluster is using it\n"
         assert run("up", *place, *elsewhere) == (1, "", refusal)
+
+
+def test_a_second_up_keeps_the_options_that_it_is_not_given_again(place, tmp_path):
+    def settings_after(*arguments):
+        with up(*arguments) as (_, announced):
+            assert announced["bootstrap_servers"] == f"127.0.0.1:{place[1]}"
+        kept = parse_properties((tmp_path / "data/node-1.properties").read_text())
+        return kept.get("log.retention.ms"), kept.get("num.partitions")
+
+    first = ("--brokers", 1, "--set", "log.retention.ms=-1", "--set", "num.partitions=6")
+    assert settings_after(*place, *first) == ("-1", "6")
+    assert settings_after(*place[2:], "--set", "num.partitions=") == ("-1", None)
+    for arguments, cause in {
+        ("--brokers", 3): "last used with --brokers 1",
+        ("--set", "min.insync.replicas=3"): "has recorded its min.insync.replicas",
+    }.items():
+        status, _, errors = run("up", *place, *arguments)
+        assert status and cause in errors

@@ -8,7 +8,7 @@ from typing import TypeVar
 from floodmark.admin.connections import Connections
 from floodmark.config.settings import INT_MAX
 from floodmark.errors import FloodmarkError, UsageError
-from floodmark.metadata.names import check_topic_name
+from floodmark.metadata.names import INTERNAL_TOPICS, check_topic_name
 from floodmark.network.client import Unreachable
 from floodmark.protocol.errors import ErrorCode, Refusal, error_name
 from floodmark.protocol.messages import create_topics, list_offsets, metadata
@@ -52,6 +52,12 @@ def _check_name(name: str) -> None:
         raise UsageError(str(refusal)) from None
 
 
+def check_writable(name: str) -> None:
+    _check_name(name)
+    if name in INTERNAL_TOPICS:
+        raise UsageError(f"topic {name} belongs to the cluster's coordinators: choose another name")
+
+
 async def describe_topic(connections: Connections, name: str) -> list[PartitionDescription] | None:
     _check_name(name)
     request = metadata.MetadataRequest(
@@ -82,7 +88,7 @@ async def create_topic(
     exist_ok: bool,
     timeout: float,
 ) -> None:
-    _check_name(name)
+    check_writable(name)
     if partitions is not None and not 1 <= partitions <= INT_MAX:
         raise UsageError(f"a topic cannot have {partitions} partitions")
     wanted = create_topics.CreatableTopic(

@@ -91,7 +91,7 @@ def _print_text(summary: "Summary") -> None:
         if number < MOST_TIMELINES:
             print(run.failure.timeline)
         print(f"Seed {run.seed} broke {run.failure.message}\n  To replay: {_replay(run.seed)}\n")
-    counts = [f"{count:,} {name.replace('_', ' ')}" for name, count in summary.counts.items()]
+    counts = [f"{name.replace('_', ' ')} {count:,}" for name, count in summary.counts.items()]
     reached = _reached(summary)
     for title, items in (
         (

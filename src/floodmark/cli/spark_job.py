@@ -39,7 +39,9 @@ def running_job() -> Iterator["Progress"]:
     """Show the job's progress, and turn Ctrl-C and SIGTERM into a one-line failure."""
     # PySpark and Py4J log a stack trace for each error that they also raise.
     logging.disable()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # A script's background jobs inherit an ignored SIGINT.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
     aftermath = ""
     try:
         from floodmark.pipeline.progress import Progress

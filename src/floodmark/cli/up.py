@@ -15,24 +15,34 @@ from floodmark.errors import FloodmarkError, UsageError
 if TYPE_CHECKING:
     from floodmark.cluster.local import LocalNodes
 
-MOST_VOTERS = 3
 VOTER_PORT_DISTANCE = 100
 
 
 def up(
-    brokers: Annotated[int, typer.Option(help="How many brokers to run.")] = 3,
-    port: Annotated[int, typer.Option(help="The first broker's port; the others follow.")] = 9092,
+    brokers: Annotated[
+        int | None,
+        typer.Option(help="How many brokers to run.", show_default="as last time, else 3"),
+    ] = None,
+    port: Annotated[
+        int | None,
+        typer.Option(
+            help="The first broker's port; the others follow.",
+            show_default="as last time, else 9092",
+        ),
+    ] = None,
     data_dir: Annotated[Path, typer.Option(help="Where the data is kept.")] = Path(
         "floodmark-data"
     ),
     overrides: Overrides = None,
     as_json: AsJson = False,
 ) -> None:
-    """Run a cluster on this machine, until Ctrl-C or SIGTERM. Its data is kept."""
+    """Run a cluster on this machine, until Ctrl-C or SIGTERM. Its data and options are kept."""
     from floodmark.cluster.layout import check_size
     from floodmark.cluster.local import LocalNodes
+    from floodmark.cluster.options import choose_options, keep_options
 
-    voters = min(brokers, MOST_VOTERS)
+    options = choose_options(data_dir, brokers, port, parse_pairs("--set", overrides))
+    brokers, port, voters = options.brokers, options.port, options.voters
     check_size(brokers, voters)
     if not 1 <= port <= (highest := 65536 - VOTER_PORT_DISTANCE - voters):
         raise UsageError(f"--port must be from 1 to {highest}, not {port}")
@@ -40,12 +50,13 @@ def up(
         data_dir,
         range(port, port + brokers),
         range(port + VOTER_PORT_DISTANCE, port + VOTER_PORT_DISTANCE + voters),
-        parse_pairs("--set", overrides),
+        options.settings,
     )
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     try:
         with nodes:
+            keep_options(data_dir, options)
             _announce(nodes, as_json)
             _watch(nodes)
     except KeyboardInterrupt:

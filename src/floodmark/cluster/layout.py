@@ -21,6 +21,10 @@ def check_size(brokers: int, controllers: int) -> None:
             raise UsageError(f"{name} must be from 1 to {MOST_BROKERS}, not {count!r}")
 
 
+def default_minimum(brokers: int) -> int:
+    return min(2, brokers)
+
+
 def node_settings(
     directory: Path,
     broker_ports: Sequence[int],
@@ -42,7 +46,7 @@ def node_settings(
         "default.replication.factor": str(min(3, len(brokers))),
         "offsets.topic.replication.factor": str(min(3, len(brokers))),
         "transaction.state.log.replication.factor": str(min(3, len(brokers))),
-        "min.insync.replicas": str(min(2, len(brokers))),
+        "min.insync.replicas": str(default_minimum(len(brokers))),
         **overrides,
     }
     nodes = {}

@@ -7,6 +7,7 @@ from typing import Self
 from pyspark.sql import SparkSession
 
 from floodmark.admin.client import Admin
+from floodmark.admin.topics import check_writable
 from floodmark.errors import UsageError
 from floodmark.pipeline.connector import write_at_least_once
 from floodmark.pipeline.failures import explained_failures
@@ -46,6 +47,7 @@ class IngestJob:
         partitions: int | None = None,
     ) -> Self:
         """Check what can be checked without Spark, which takes seconds to start."""
+        check_writable(topic)
         files = find_input_files(paths)
         with Admin(bootstrap_servers) as admin:
             existing = admin.describe_topic(topic)
