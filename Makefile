@@ -4,10 +4,10 @@ ENVIRONMENT ?= .venv
 MINUTES ?= 15
 BIN := $(ENVIRONMENT)/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
-INPUTS := pyproject.toml setup.py constraints.txt $(wildcard src/floodmark/protocol/record_walk.*)
+INPUTS := pyproject.toml setup.py constraints.txt $(wildcard src/floodmark/protocol/record_*)
 INPUTS := $(filter-out %.so,$(INPUTS))
 
-.PHONY: demo test test-all lint bench soak java
+.PHONY: demo test test-all lint bench bench-pipeline soak java
 
 demo: $(ENVIRONMENT)/installed-demo java
 	$(BIN)/python examples/flights.py
@@ -26,6 +26,9 @@ lint: $(ENVIRONMENT)/installed-dev
 
 bench: $(ENVIRONMENT)/installed-dev java
 	$(BIN)/python -m benchmarks
+
+bench-pipeline: $(ENVIRONMENT)/installed-dev java
+	$(BIN)/python -m benchmarks.pipeline
 
 soak: $(ENVIRONMENT)/installed-dev
 	$(BIN)/python -m tools.soak --minutes $(MINUTES)

@@ -22,13 +22,13 @@ def as_table(results: Results) -> str:
     for row, samples in results.items():
         cells = (
             f"{row.title}, {row.unit}",
-            _summary(samples[Floodmark.name]),
-            _summary(samples[ApacheKafka.name]),
+            summary(samples[Floodmark.name]),
+            summary(samples[ApacheKafka.name]),
             f"{_ratio(samples):.2f}",
             _verdict(row, _ratio(samples)),
         )
         lines.append(f"| {' | '.join(cells)} |")
-    return "\n".join([*lines, "", _machine()])
+    return "\n".join([*lines, "", machine()])
 
 
 def as_json(results: Results) -> str:
@@ -44,11 +44,15 @@ def as_json(results: Results) -> str:
         }
         for row, samples in results.items()
     }
-    return json.dumps({"machine": _machine(), "kafka_version": VERSION, "rows": rows}, indent=2)
+    return json.dumps({"machine": machine(), "kafka_version": VERSION, "rows": rows}, indent=2)
 
 
 def _ratio(samples: dict[str, list[float]]) -> float:
-    return median(samples[Floodmark.name]) / median(samples[ApacheKafka.name])
+    return median_ratio(samples[Floodmark.name], samples[ApacheKafka.name])
+
+
+def median_ratio(ours: list[float], others: list[float]) -> float:
+    return median(ours) / median(others)
 
 
 def _verdict(row: Row, ratio: float) -> str:
@@ -57,7 +61,7 @@ def _verdict(row: Row, ratio: float) -> str:
     return "better" if (ratio > 1) == row.higher_is_better else "worse"
 
 
-def _summary(values: list[float]) -> str:
+def summary(values: list[float]) -> str:
     spread = f" ({_figure(min(values))} to {_figure(max(values))})" if len(values) > 1 else ""
     return _figure(median(values)) + spread
 
@@ -66,6 +70,6 @@ def _figure(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
-def _machine() -> str:
+def machine() -> str:
     cores, python = len(os.sched_getaffinity(0)), platform.python_version()
     return f"{cores} cores, {platform.system()} on {platform.machine()}, Python {python}"

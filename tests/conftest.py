@@ -39,3 +39,11 @@ def held():
 def in_repository(request, monkeypatch):
     """For child processes that import `tools` or `benchmarks`."""
     monkeypatch.chdir(request.config.rootpath)
+
+
+@pytest.fixture(scope="session")
+def flights(tmp_path_factory):
+    """The CSV file of the 336,776 flights."""
+    from examples.flights import unpack_flights
+
+    return unpack_flights(tmp_path_factory.mktemp("flights"))

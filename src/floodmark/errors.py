@@ -7,3 +7,7 @@ class FloodmarkError(Exception):
 
 class UsageError(FloodmarkError, ValueError):
     """An argument or a setting is wrong; commands exit with 2."""
+
+
+class FloodmarkWarning(UserWarning):
+    """The work goes on, but the user must know of this."""

@@ -1,5 +1,6 @@
 """One Spark session and one cluster serve all the pipeline's tests."""
 
+import re
 from collections.abc import Iterator
 
 import pytest
@@ -21,3 +22,20 @@ def spark() -> Iterator[SparkSession]:
 def cluster() -> Iterator[Cluster]:
     with Cluster() as running:
         yield running
+
+
+@pytest.fixture
+def servers(cluster, monkeypatch):
+    monkeypatch.setenv("FLOODMARK_BOOTSTRAP_SERVERS", cluster.bootstrap_servers)
+    return cluster.bootstrap_servers
+
+
+@pytest.fixture
+def name(request):
+    """A topic name that no other test has."""
+    return re.sub(r"\W+", "_", request.node.name.removeprefix("test_"))[-120:]
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr("floodmark.pipeline.positions.SETTLING_SECONDS", 1.0)

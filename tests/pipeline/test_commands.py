@@ -15,6 +15,9 @@ import pytest
 from floodmark import Cluster
 from floodmark.admin.client import Admin
 from tests.support.commands import finish, run, started, wait_until
+from floodmark.pipeline.java import find_java
+from floodmark.pipeline.topic import Topic
+from tests.support.pipeline import lag, objects, produce
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "flights.py"
 
@@ -28,15 +31,79 @@ def user_folder(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     Path("a.csv").write_text("name,delay\nZoë,3\nAl,NA\n")
 
 
-def test_a_file_comes_back_as_parquet_with_no_noise_and_no_litter(cluster: Cluster) -> None:
-    common = ("-b", cluster.bootstrap_servers)
-    status, output, errors = run("ingest", "a.csv", "--topic", "trip", "--json", *common)
+def test_a_file_comes_back_as_parquet_with_no_noise_and_no_litter(servers: str) -> None:
+    status, output, errors = run("ingest", "a.csv", "--topic", "trip", "--json")
     assert (status, errors) == (0, "")
-    assert json.loads(output) == {"topic": "trip", "rows_written": 2}
+    counts = {"rows_read": 2, "rows_written": 2, "rows_rejected": 0, "tombstones_skipped": 0}
+    assert json.loads(output) == {"topic": "trip", **counts}
 
-    assert run("export", "trip", "--to", "out", *common) == (0, "Wrote 2 rows to out.\n", "")
+    summary = "Rows read: 2. Written to out: 2. Rejected: 0.\n"
+    assert run("export", "trip", "--to", "out") == (0, summary, "")
     pandas.testing.assert_frame_equal(pandas.read_parquet("out"), pandas.read_csv("a.csv"))
     assert sorted(os.listdir()) == ["a.csv", "out"]
+
+
+def test_a_printed_table_holds_no_escape_sequence(servers: str) -> None:
+    produce(servers, "printed", [{"text": "\x1b[2J[b]\n", "n": 10}, {"text": "é", "n": None}])
+    table = "text             n\n\\x1b[2J[b]\\n    10\né             NULL\n"
+    assert run("sql", "SELECT * FROM printed") == (0, table, "")
+
+
+@pytest.mark.full
+def test_three_jobs_follow_each_other_until_they_are_interrupted(servers: str, held) -> None:
+    Path("in").mkdir()
+    Path("a.csv").rename("in/a.csv")
+    query = "SELECT name FROM followed"
+    processes = []
+    for topic, *command in [
+        ("followed", "ingest", "in", "--topic", "followed"),
+        ("names", "sql", query, "--into", "names"),
+        (None, "export", "names", "--to", "out"),
+    ]:
+        process = held.enter_context(started(*command, "--checkpoint", command[0], "--follow"))
+        processes.append(process)
+        if topic is not None:
+            wait_until(lambda t=topic: Topic.find(servers, t) and objects(servers, t), process)
+    Path("in/b.csv").write_text("name\nBo\n")
+    wait_until(lambda: Path("export/commits").exists() and len(pandas.read_parquet("out")) == 3, process)
+    for topic, group in (("followed", "floodmark-names"), ("names", "floodmark-out")):
+        wait_until(lambda t=topic, g=group: lag(servers, g, t) == 0, process)
+    for process in processes:
+        process.terminate()
+        status, output, errors = finish(process)
+        assert (status, errors) == (0, "")
+        assert re.fullmatch(r"Rows read: 3\. Written to .*: 3\. Rejected: 0\.\n", output)
+
+
+JOB = """
+import sys
+from pyspark.sql import SparkSession
+from floodmark import pipeline
+
+spark = SparkSession.builder.master("local[1]").config("spark.ui.enabled", "false").getOrCreate()
+pipeline.write(spark.range(int(sys.argv[1])), sys.argv[2])
+stream = pipeline.read_stream(pipeline.session(), sys.argv[2])
+pipeline.write_stream(stream, "twice", checkpoint="state", available_now=True).awaitTermination()
+print(pipeline.read(spark, "twice").count())
+"""
+
+
+def test_a_job_runs_on_a_temporary_cluster_and_shows_its_own_traceback() -> None:
+    Path("job.py").write_text(JOB + "raise KeyError('mine')\n")
+    status, output, errors = run("run", "job.py", "--temporary", "--", "3", "numbers")
+    assert (status, output) == (1, "3\n")
+    assert re.fullmatch(r'Traceback.*\n  File "job.py".*\n.*\nKeyError: .mine.\n', errors)
+    assert sorted(os.listdir()) == ["a.csv", "job.py", "state"]
+
+
+@pytest.mark.full
+def test_a_users_own_session_gets_the_connector(servers: str, monkeypatch) -> None:
+    monkeypatch.delenv("PYSPARK_PYTHON", raising=False)
+    monkeypatch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
+    monkeypatch.setenv("JAVA_HOME", str(find_java().parent.parent))
+    Path("job.py").write_text(JOB)
+    done = subprocess.run([sys.executable, "job.py", "4", "own"], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, "4\n"), done.stderr[-3000:]
 
 
 @pytest.mark.parametrize(
@@ -48,7 +115,10 @@ def test_a_file_comes_back_as_parquet_with_no_noise_and_no_litter(cluster: Clust
         ("ingest a.csv --topic __consumer_offsets", 2, "belongs to the cluster's coordinators"),
         ("export unknown --to out", 1, "there is no topic unknown"),
         ("export known --to .", 1, "is not empty"),
-        ("export known --to a.csv", 1, "Not a directory"),
+        ("export known --to a.csv", 1, "is not a folder"),
+        ("export known --to out --follow", 2, "--follow needs --checkpoint"),
+        ("sql query --key k", 2, "need --into"),
+        ("run missing.py", 1, "there is no file missing.py"),
     ],
 )
 def test_a_failure_is_one_line(cluster: Cluster, arguments: str, status: int, cause: str) -> None:

@@ -72,6 +72,14 @@ class Admin:
             )
         )
 
-    def offsets(self, name: str, indexes: Sequence[int] | None = None) -> list[range]:
-        """Return the readable offsets of these or all partitions, waiting through elections."""
-        return self.run(topics.offsets(self.connections, name, indexes, self._timeout))
+    def offsets(
+        self, name: str, indexes: Sequence[int] | None = None, *, committed: bool = False
+    ) -> list[range]:
+        """Return the readable offsets of these or all partitions, waiting through elections.
+
+        With `committed`, each range ends at the first open transaction.
+        """
+        return self.run(topics.offsets(self.connections, name, indexes, self._timeout, committed))
+
+    def topic_setting(self, name: str, setting: str) -> str:
+        return self.run(topics.topic_setting(self.connections, name, setting))

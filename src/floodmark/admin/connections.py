@@ -10,6 +10,10 @@ from floodmark.runtime.world import Address, Network
 GREETING_TIMEOUT = 3.0
 
 
+class Outage(FloodmarkError):
+    """No broker answers."""
+
+
 class Connections:
     def __init__(self, network: Network, bootstrap_servers: str) -> None:
         try:
@@ -24,17 +28,26 @@ class Connections:
         self._candidates = dict.fromkeys(bootstrap)
         self._clients: dict[Address, tuple[Client, dict[int, api_versions.ApiVersion]]] = {}
 
+    @property
+    def known_servers(self) -> str:
+        """The bootstrap servers and the brokers seen since: any one of them may die."""
+        return ",".join(map(str, self._candidates))
+
     async def request_at(
-        self, address: Address, api: Api[Request, Response], request: Request, timeout: float
+        self,
+        address: Address,
+        api: Api[Request, Response],
+        request: Request,
+        timeout: float,
+        newest: int | None = None,
     ) -> Response:
+        newest = api.newest if newest is None else newest
         client, versions = self._clients.get(address) or await self._greet(address)
         offered = versions.get(api.key)
-        if offered is None or offered.max_version < api.oldest or offered.min_version > api.newest:
+        if offered is None or offered.max_version < api.oldest or offered.min_version > newest:
             raise FloodmarkError(f"{address} does not serve {api.name} requests: is it a broker?")
         try:
-            response = await client.request(
-                api, request, timeout, min(offered.max_version, api.newest)
-            )
+            response = await client.request(api, request, timeout, min(offered.max_version, newest))
         except Unreachable:
             self._clients.pop(address, None)
             raise
@@ -55,7 +68,7 @@ class Connections:
             except Unreachable as error:
                 reasons.append(f"{address}: {error}")
                 self._candidates[address] = self._candidates.pop(address)
-        raise FloodmarkError(f"cannot reach the cluster ({'; '.join(reasons)})")
+        raise Outage(f"cannot reach the cluster ({'; '.join(reasons)})")
 
     def close(self) -> None:
         for client, _ in self._clients.values():

@@ -5,14 +5,17 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from floodmark.admin.connections import Connections
+from floodmark.admin.connections import Connections, Outage
+from floodmark.config.describe import ResourceType
 from floodmark.config.settings import INT_MAX
 from floodmark.errors import FloodmarkError, UsageError
 from floodmark.metadata.names import INTERNAL_TOPICS, check_topic_name
 from floodmark.network.client import Unreachable
 from floodmark.protocol.errors import ErrorCode, Refusal, error_name
-from floodmark.protocol.messages import create_topics, list_offsets, metadata
+from floodmark.protocol.ids import id_text
+from floodmark.protocol.messages import create_topics, describe_configs, list_offsets, metadata
 from floodmark.runtime.tasks import Backoff
+from floodmark.runtime.world import Address
 
 REQUEST_TIMEOUT = 10.0
 LATEST, EARLIEST = -1, -2
@@ -33,13 +36,17 @@ class NotYet(Exception):
     """The cluster is between two states. The message says what is missing."""
 
 
-async def patiently(attempt: Callable[[], Awaitable[Result]], timeout: float) -> Result:
+async def patiently(
+    attempt: Callable[[], Awaitable[Result]], timeout: float, *, through_outage: bool = False
+) -> Result:
     loop, backoff = asyncio.get_running_loop(), Backoff(0.005, 0.2)
     deadline = loop.time() + timeout
     while True:
         try:
             return await attempt()
-        except (NotYet, Unreachable) as error:
+        except (NotYet, Unreachable, Outage) as error:
+            if isinstance(error, Outage) and not through_outage:
+                raise
             if loop.time() >= deadline:
                 raise FloodmarkError(f"gave up after {timeout:g} s: {error}") from None
         await asyncio.sleep(backoff.next())
@@ -58,7 +65,7 @@ def check_writable(name: str) -> None:
         raise UsageError(f"topic {name} belongs to the cluster's coordinators: choose another name")
 
 
-async def describe_topic(connections: Connections, name: str) -> list[PartitionDescription] | None:
+async def _metadata(connections: Connections, name: str) -> metadata.MetadataResponseTopic | None:
     _check_name(name)
     request = metadata.MetadataRequest(
         topics=[metadata.MetadataRequestTopic(name=name)], allow_auto_topic_creation=False
@@ -68,6 +75,40 @@ async def describe_topic(connections: Connections, name: str) -> list[PartitionD
         return None
     if topic.error_code:
         raise FloodmarkError(f"cannot describe topic {name}: {error_name(topic.error_code)}")
+    return topic
+
+
+async def topic_id(connections: Connections, name: str) -> str | None:
+    topic = await _metadata(connections, name)
+    return None if topic is None else id_text(topic.topic_id)
+
+
+async def topic_setting(connections: Connections, name: str, setting: str) -> str:
+    resource = describe_configs.DescribeConfigsResource(
+        resource_type=ResourceType.TOPIC, resource_name=name, configuration_keys=[setting]
+    )
+    request = describe_configs.DescribeConfigsRequest(resources=[resource])
+
+    async def attempt() -> str:
+        reply = await connections.request_anywhere(describe_configs.API, request, REQUEST_TIMEOUT)
+        [result] = reply.results
+        if not result.configs:
+            raise NotYet(f"{setting} of topic {name}: {error_name(result.error_code)}")
+        return result.configs[0].value or ""
+
+    return await patiently(attempt, REQUEST_TIMEOUT)
+
+
+async def leader_address(connections: Connections, name: str, index: int) -> Address:
+    described = await describe_topic(connections, name) or ()
+    if index >= len(described) or described[index].leader not in connections.brokers:
+        raise NotYet(f"{name}-{index} has no leader")
+    return connections.brokers[described[index].leader]
+
+
+async def describe_topic(connections: Connections, name: str) -> list[PartitionDescription] | None:
+    if (topic := await _metadata(connections, name)) is None:
+        return None
     return sorted(
         PartitionDescription(
             each.partition_index,
@@ -117,7 +158,11 @@ async def create_topic(
 
 
 async def offsets(
-    connections: Connections, name: str, indexes: Sequence[int] | None, timeout: float
+    connections: Connections,
+    name: str,
+    indexes: Sequence[int] | None,
+    timeout: float,
+    committed: bool = False,
 ) -> list[range]:
     async def attempt() -> list[range]:
         if (described := await describe_topic(connections, name)) is None:
@@ -125,14 +170,21 @@ async def offsets(
         if indexes is not None:
             described = [described[index] for index in indexes]
         starts = await _list_offsets(connections, name, described, EARLIEST)
-        ends = await _list_offsets(connections, name, described, LATEST)
-        return [range(starts[each.index], ends[each.index]) for each in described]
+        ends = await _list_offsets(connections, name, described, LATEST, committed)
+        return [
+            range(starts[each.index], max(starts[each.index], ends[each.index]))
+            for each in described
+        ]
 
     return await patiently(attempt, timeout)
 
 
 async def _list_offsets(
-    connections: Connections, name: str, partitions: list[PartitionDescription], timestamp: int
+    connections: Connections,
+    name: str,
+    partitions: list[PartitionDescription],
+    timestamp: int,
+    committed: bool = False,
 ) -> dict[int, int]:
     by_leader: dict[int, list[list_offsets.ListOffsetsPartition]] = {}
     for each in partitions:
@@ -148,7 +200,9 @@ async def _list_offsets(
     found, brokers = {}, connections.brokers
     for leader, wanted in by_leader.items():
         topic = list_offsets.ListOffsetsTopic(name=name, partitions=wanted)
-        request = list_offsets.ListOffsetsRequest(replica_id=-1, topics=[topic])
+        request = list_offsets.ListOffsetsRequest(
+            replica_id=-1, isolation_level=int(committed), topics=[topic]
+        )
         response = await connections.request_at(
             brokers[leader], list_offsets.API, request, REQUEST_TIMEOUT
         )

@@ -6,8 +6,10 @@ from typing import Annotated
 
 import typer
 
-from floodmark.cli.options import DEFAULT_BOOTSTRAP_SERVER, AsJson, BootstrapServer, parse_pairs
-from floodmark.cli.spark_job import Master, SparkSettings, running_job
+from floodmark.cli.options import AsJson, BootstrapServer, parse_pairs
+from floodmark.cli.pipeline_options import Master, SparkSettings
+from floodmark.cli.spark_job import running_job
+from floodmark.config.endpoints import DEFAULT_SERVERS
 from floodmark.errors import FloodmarkError
 
 
@@ -15,7 +17,7 @@ def audit(
     topics: Annotated[
         list[str] | None, typer.Argument(metavar="[TOPIC]...", show_default="all")
     ] = None,
-    bootstrap_server: BootstrapServer = DEFAULT_BOOTSTRAP_SERVER,
+    bootstrap_server: BootstrapServer = DEFAULT_SERVERS,
     master: Master = None,
     conf: SparkSettings = None,
     as_json: AsJson = False,

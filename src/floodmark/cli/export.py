@@ -1,39 +1,64 @@
 """`floodmark export`: a topic to Parquet."""
 
-import json
 from typing import Annotated
 
 import typer
 
-from floodmark.cli.options import DEFAULT_BOOTSTRAP_SERVER, AsJson, BootstrapServer, parse_pairs
-from floodmark.cli.spark_job import Master, Schema, SparkSettings, running_job
+from floodmark.cli.options import AsJson, BootstrapServer, parse_pairs
+from floodmark.cli.pipeline_options import (
+    AcceptLoss,
+    CheckpointFolder,
+    Follow,
+    Group,
+    Master,
+    RejectsFolder,
+    Schema,
+    SparkSettings,
+    needs_checkpoint,
+)
+from floodmark.cli.spark_job import report, running_job
+from floodmark.config.endpoints import DEFAULT_SERVERS
 
 
 def export(
     topic: Annotated[str, typer.Argument(metavar="TOPIC", help="A topic of JSON objects.")],
     to: Annotated[str, typer.Option("--to", metavar="DIR", help="A new or empty folder.")],
     schema: Schema = None,
-    bootstrap_server: BootstrapServer = DEFAULT_BOOTSTRAP_SERVER,
+    partition_by: Annotated[
+        list[str] | None,
+        typer.Option("--partition-by", metavar="COLUMN", help="A folder for each of its values."),
+    ] = None,
+    checkpoint: CheckpointFolder = None,
+    follow: Follow = False,
+    rejects: RejectsFolder = None,
+    group: Group = None,
+    accept_loss: AcceptLoss = False,
+    bootstrap_server: BootstrapServer = DEFAULT_SERVERS,
     master: Master = None,
     conf: SparkSettings = None,
     as_json: AsJson = False,
 ) -> None:
-    """Write the records that a topic holds now to Parquet files."""
+    """Write a topic's records to Parquet files exactly once."""
     settings = parse_pairs("--conf", conf)
-    with running_job() as progress:
+    needs_checkpoint(
+        checkpoint, {"--follow": follow, "--group": group, "--accept-data-loss": accept_loss}
+    )
+    with running_job(until_interrupted=follow) as progress:
         from floodmark.pipeline.export_job import ExportJob
         from floodmark.pipeline.launch import running_spark
-        from floodmark.pipeline.output_folder import staged_folder
+        from floodmark.pipeline.topic import Topic
 
-        job = ExportJob.plan(bootstrap_server, topic, schema=schema)
-        # Spark ends first, so that no task still writes while a failed run's files are removed.
-        with staged_folder(to) as folder, running_spark(master, settings, progress) as spark:
-            result = job.run(spark, folder, progress)
-
-    if as_json:
-        counts = {"rows_written": result.rows, "tombstones_skipped": result.tombstones}
-        print(json.dumps({"topic": topic, "folder": to, **counts}))
-    else:
-        print(f"Wrote {result.rows:,} {'row' if result.rows == 1 else 'rows'} to {to}.")
-        if result.tombstones:
-            print(f"Records without a value (tombstones), skipped: {result.tombstones:,}.")
+        job = ExportJob(
+            Topic.existing(bootstrap_server, topic),
+            to,
+            schema=schema,
+            partition_by=partition_by or (),
+            rejects=rejects,
+            checkpoint=checkpoint,
+            follow=follow,
+            group=group,
+            accept_loss=accept_loss,
+        )
+        with running_spark(master, settings, progress) as spark:
+            job.run(spark, progress)
+    report(progress, to, {"topic": topic, "folder": to} if as_json else None)

@@ -1,60 +1,92 @@
 """`floodmark ingest`: files to a topic."""
 
-import json
-import sys
+import functools
 from typing import Annotated
 
 import typer
 
-from floodmark.cli.options import DEFAULT_BOOTSTRAP_SERVER, AsJson, BootstrapServer, parse_pairs
-from floodmark.cli.spark_job import Master, Schema, SparkSettings, running_job
+from floodmark.cli.options import AsJson, BootstrapServer, parse_pairs
+from floodmark.cli.pipeline_options import (
+    CheckpointFolder,
+    Follow,
+    Key,
+    Master,
+    Partitions,
+    RejectsFolder,
+    Schema,
+    SparkSettings,
+    needs_checkpoint,
+)
+from floodmark.cli.spark_job import report, running_job
+from floodmark.config.endpoints import DEFAULT_SERVERS
+from floodmark.pipeline.files.options import DateOrder, DecimalMark, FileOptions, Format
+
+
+_reading = functools.partial(typer.Option, rich_help_panel="Reading files")
 
 
 def ingest(
     paths: Annotated[
         list[str],
-        typer.Argument(metavar="PATH...", help="CSV, JSON Lines or Parquet files, or folders."),
+        typer.Argument(
+            metavar="PATH...", help="CSV, TSV, JSON or Parquet: files, folders or patterns."
+        ),
     ],
     topic: Annotated[
         str, typer.Option("--topic", metavar="TOPIC", help="Created if it does not exist.")
     ],
-    key: Annotated[
-        str | None, typer.Option("--key", metavar="COLUMN", help="The records' key.")
-    ] = None,
+    key: Key = None,
     schema: Schema = None,
-    partitions: Annotated[
-        int | None,
-        typer.Option(
-            "--partitions",
-            metavar="COUNT",
-            min=1,
-            max=2**31 - 1,
-            help="Partitions of a new topic.",
-            show_default="the cluster's",
-        ),
+    partitions: Partitions = None,
+    checkpoint: CheckpointFolder = None,
+    follow: Follow = False,
+    rejects: RejectsFolder = None,
+    format: Annotated[Format | None, _reading("--format", help="Instead of the name's ending.")] = None,
+    encoding: Annotated[
+        str | None, _reading("--encoding", help="Such as windows-1250.", metavar="NAME")
     ] = None,
-    bootstrap_server: BootstrapServer = DEFAULT_BOOTSTRAP_SERVER,
+    separator: Annotated[
+        str | None, _reading("--separator", help="Between a row's values.", metavar="CHARACTER")
+    ] = None,
+    header_row: Annotated[
+        int | None, _reading("--header-row", help="The row with the names.", metavar="NUMBER", min=1)
+    ] = None,
+    decimal_mark: Annotated[
+        DecimalMark | None, _reading("--decimal-mark", help="Settles what 1.234 means.")
+    ] = None,
+    date_order: Annotated[
+        DateOrder | None, _reading("--date-order", help="Settles what 03/04/2024 means.")
+    ] = None,
+    text: Annotated[
+        list[str] | None, _reading("--text", help="A column to keep as written.", metavar="COLUMN")
+    ] = None,
+    bootstrap_server: BootstrapServer = DEFAULT_SERVERS,
     master: Master = None,
     conf: SparkSettings = None,
     as_json: AsJson = False,
 ) -> None:
-    """Write the rows of files to a topic, one JSON object a record."""
+    """Write the rows of files to a topic exactly once, one JSON object a record."""
     settings = parse_pairs("--conf", conf)
-    with running_job() as progress:
-        from floodmark.pipeline.ingest_job import SPARK_SETTINGS, IngestJob
+    needs_checkpoint(checkpoint, {"--follow": follow})
+    options = FileOptions(
+        key=key,
+        schema=schema,
+        format=format,
+        encoding=encoding,
+        separator=separator,
+        header_row=header_row,
+        decimal_mark=decimal_mark,
+        date_order=date_order,
+        text_columns=tuple(text or ()),
+    )
+    with running_job(until_interrupted=follow) as progress:
+        from floodmark.pipeline.files.listing import check_local
+        from floodmark.pipeline.ingest_job import IngestJob
         from floodmark.pipeline.launch import running_spark
+        from floodmark.pipeline.sink.destination import Destination
 
-        job = IngestJob.plan(
-            paths, bootstrap_server, topic, key=key, schema=schema, partitions=partitions
-        )
-        with running_spark(master, SPARK_SETTINGS | settings, progress) as spark:
-            result = job.run(spark, progress)
-
-    for name in result.kept_as_text:
-        print(
-            f"Column {name!r} went as text: not all its values are plain numbers.", file=sys.stderr
-        )
-    if as_json:
-        print(json.dumps({"topic": topic, "rows_written": result.rows}))
-    else:
-        print(f"Wrote {result.rows:,} {'row' if result.rows == 1 else 'rows'} to topic {topic}.")
+        check_local(paths)
+        destination = Destination.of(bootstrap_server, topic, partitions)
+        with running_spark(master, settings, progress) as spark:
+            IngestJob(paths, destination, options, rejects, checkpoint, follow).run(spark, progress)
+    report(progress, f"topic {topic}", {"topic": topic} if as_json else None)

@@ -4,16 +4,15 @@ from typing import Annotated
 
 import typer
 
+from floodmark.config.endpoints import SERVERS_VARIABLE
 from floodmark.errors import UsageError
-
-DEFAULT_BOOTSTRAP_SERVER = "localhost:9092"
 
 BootstrapServer = Annotated[
     str,
     typer.Option(
         "-b",
         "--bootstrap-server",
-        envvar="FLOODMARK_BOOTSTRAP_SERVERS",
+        envvar=SERVERS_VARIABLE,
         metavar="HOST:PORT,...",
         help="Brokers to connect to.",
     ),

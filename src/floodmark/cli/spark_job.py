@@ -1,61 +1,77 @@
-"""What the commands that run on Spark share: their options, a progress bar and a clean end."""
+"""What the commands that run on Spark share: a progress bar, a clean end and a report."""
 
+import functools
+import json
 import logging
 import signal
+import sys
 import threading
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
-
-from floodmark.errors import FloodmarkError
+from floodmark.cli.tables import printable
+from floodmark.errors import FloodmarkError, FloodmarkWarning
 
 if TYPE_CHECKING:
     from floodmark.pipeline.progress import Progress
-
-Master = Annotated[
-    str | None,
-    typer.Option("--master", metavar="URL", help="Where Spark runs.", show_default="local[*]"),
-]
-SparkSettings = Annotated[
-    list[str] | None, typer.Option("--conf", metavar="NAME=VALUE", help="A Spark setting.")
-]
-Schema = Annotated[
-    str | None,
-    typer.Option(
-        "--schema",
-        metavar="DDL",
-        help="Every column and its type, as in 'id BIGINT, day DATE'.",
-        show_default="inferred",
-    ),
-]
 
 _REFRESH_SECONDS = 0.25
 
 
 @contextmanager
-def running_job() -> Iterator["Progress"]:
-    """Show the job's progress, and turn Ctrl-C and SIGTERM into a one-line failure."""
+def running_job(*, until_interrupted: bool = False) -> Iterator["Progress"]:
+    """Show the job's progress and warnings, and end in one line on Ctrl-C or SIGTERM."""
     # PySpark and Py4J log a stack trace for each error that they also raise.
     logging.disable()
     # A script's background jobs inherit an ignored SIGINT.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
-    aftermath = ""
+    progress = None
     try:
         from floodmark.pipeline.progress import Progress
 
         progress = Progress()
-        try:
-            with _progress_bar(progress):
-                yield progress
-        finally:
-            aftermath = f"; {progress.step.if_stopped}" if progress.step.if_stopped else ""
-    except KeyboardInterrupt:
-        raise FloodmarkError(f"interrupted{aftermath}") from None
+        warnings.showwarning = functools.partial(_show_warning, set())
+        with _progress_bar(progress):
+            yield progress
+    except KeyboardInterrupt as interruption:
+        if progress is None or not until_interrupted:
+            raise FloodmarkError("; ".join(["interrupted", *_notes(interruption)])) from None
     except FloodmarkError as error:
-        raise type(error)(f"{error}{aftermath}") from error
+        raise type(error)("; ".join([str(error), *_notes(error)])) from error
+
+
+def _notes(error: BaseException) -> list[str]:
+    return list(getattr(error, "__notes__", ()))
+
+
+def _show_warning(shown: set[str], message: Warning | str, *_: object) -> None:
+    if isinstance(message, FloodmarkWarning) and str(message) not in shown:
+        shown.add(str(message))
+        print(f"floodmark: {printable(str(message))}", file=sys.stderr)
+
+
+def report(progress: "Progress", output: str, json_fields: Mapping[str, str] | None) -> None:
+    tally = progress.tally
+    if json_fields is not None:
+        counts = {
+            "rows_read": tally.read,
+            "rows_written": tally.written,
+            "rows_rejected": tally.rejected,
+            "tombstones_skipped": tally.tombstones,
+        }
+        print(json.dumps({**json_fields, **counts}))
+    else:
+        print(
+            f"Rows read: {tally.read:,}. Written to {output}: {tally.written:,}. "
+            f"Rejected: {tally.rejected:,}."
+        )
+        if tally.tombstones:
+            print(f"Records without a value (tombstones), skipped: {tally.tombstones:,}.")
+    if progress.blockage:
+        raise FloodmarkError(progress.blockage)
 
 
 @contextmanager
@@ -76,6 +92,7 @@ def _progress_bar(progress: "Progress") -> Iterator[None]:
         console=console,
         transient=True,
         auto_refresh=False,
+        redirect_stdout=sys.stdout.isatty(),
     )
     finished = threading.Event()
 

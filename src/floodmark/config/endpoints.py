@@ -6,6 +6,9 @@ from typing import NamedTuple
 from floodmark.config.settings import text_list
 from floodmark.runtime.world import Address
 
+DEFAULT_SERVERS = "localhost:9092"
+SERVERS_VARIABLE = "FLOODMARK_BOOTSTRAP_SERVERS"
+
 
 class Endpoint(NamedTuple):
     name: str

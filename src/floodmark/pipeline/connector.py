@@ -1,45 +1,54 @@
-"""Read and write topics through Spark's Kafka connector."""
+"""Read topics through Spark's Kafka connector."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from pyspark.sql import DataFrame, SparkSession
 
-_PRODUCER_OPTIONS = {
-    # Together these keep each record, once, when a leader dies with requests in flight.
-    "kafka.acks": "all",
-    "kafka.enable.idempotence": "true",
-    "kafka.compression.type": "lz4",
-    "kafka.linger.ms": "50",
-    "kafka.batch.size": str(512 * 1024),
-}
+from floodmark.pipeline.topic import Topic
+
+# Few enough for one transaction, and enough that a batch's fixed cost is small.
+MOST_RECORDS_IN_A_BATCH = 2_000_000
 
 
-def source_options(bootstrap_servers: str, topic: str, partitions: int) -> dict[str, str]:
-    """Return the options that read a topic's committed records, as a batch or as a stream."""
+def _options(topic: Topic) -> dict[str, str]:
     return {
-        "kafka.bootstrap.servers": bootstrap_servers,
-        "assign": json.dumps({topic: list(range(partitions))}),
-        # By default a stream starts at the end, and aborted records are returned.
-        "startingOffsets": "earliest",
+        "kafka.bootstrap.servers": topic.servers,
+        # By default aborted and open records are returned.
         "kafka.isolation.level": "read_committed",
         "kafka.allow.auto.create.topics": "false",
         "kafka.max.poll.records": "10000",
+        # A consumer asks for more at the end of a partition, and its next task waits that out.
+        "kafka.fetch.max.wait.ms": "20",
+        "includeHeaders": "true",
     }
 
 
 def read_ranges(
-    spark: SparkSession, bootstrap_servers: str, topic: str, offsets: Sequence[range]
+    spark: SparkSession,
+    topic: Topic,
+    offsets: Sequence[range],
+    options: Mapping[str, str] | None = None,
 ) -> DataFrame:
     """Read one range of each partition. Every pass sees the same records, whoever writes."""
-    options = source_options(bootstrap_servers, topic, len(offsets)) | {
-        "startingOffsets": json.dumps({topic: dict(enumerate(span.start for span in offsets))}),
-        "endingOffsets": json.dumps({topic: dict(enumerate(span.stop for span in offsets))}),
+    bounds = {
+        "assign": json.dumps({topic.name: list(range(len(offsets)))}),
+        "startingOffsets": json.dumps(
+            {topic.name: dict(enumerate(span.start for span in offsets))}
+        ),
+        "endingOffsets": json.dumps({topic.name: dict(enumerate(span.stop for span in offsets))}),
     }
-    return spark.read.format("kafka").options(**options).load()
+    reader = spark.read.format("kafka").options(**_options(topic), **bounds)
+    return reader.options(**options or {}).load()
 
 
-def write_at_least_once(records: DataFrame, bootstrap_servers: str, topic: str) -> None:
-    """Write the columns `key` and `value`. A task that Spark runs again sends its rows again."""
-    options = {"kafka.bootstrap.servers": bootstrap_servers, "topic": topic, **_PRODUCER_OPTIONS}
-    records.write.format("kafka").options(**options).save()
+def read_stream(
+    spark: SparkSession, topic: Topic, options: Mapping[str, str] | None = None
+) -> DataFrame:
+    reader = spark.readStream.format("kafka").options(
+        **_options(topic),
+        subscribe=topic.name,
+        startingOffsets="earliest",
+        maxOffsetsPerTrigger=MOST_RECORDS_IN_A_BATCH,
+    )
+    return reader.options(**options or {}).load()

@@ -1,75 +1,186 @@
 """A topic to Parquet."""
 
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Self
+import hashlib
+import time
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
 
-from pyspark.sql import SparkSession, functions
+from pyspark.sql import DataFrame, Observation, SparkSession, functions
+from pyspark.sql.types import StructType
 
-from floodmark.admin.client import Admin
-from floodmark.errors import FloodmarkError
-from floodmark.pipeline.connector import read_ranges
+from floodmark.errors import FloodmarkError, UsageError
+from floodmark.pipeline import positions, topic_rows
+from floodmark.pipeline.checkpoint import START_AFRESH, Checkpoint
+from floodmark.pipeline.connector import MOST_RECORDS_IN_A_BATCH, read_ranges
 from floodmark.pipeline.failures import explained_failures
-from floodmark.pipeline.json_values import decode_rows, infer_table, problem_with
+from floodmark.pipeline.inference import readable
+from floodmark.pipeline.location import Location
+from floodmark.pipeline.output_folder import OutputFolder, count_files
 from floodmark.pipeline.progress import Progress, Step
-from floodmark.pipeline.row_checks import check_rows
-from floodmark.pipeline.schemas import parse_schema
+from floodmark.pipeline.rejects import Rejects
+from floodmark.pipeline.schemas import listed, named, parse_schema, quoted
+from floodmark.pipeline.tally import Tally
+from floodmark.pipeline.topic import Topic
 
-
-@dataclass(frozen=True, slots=True)
-class ExportResult:
-    rows: int
-    tombstones: int
+_POLL_SECONDS = 1.0
 
 
 @dataclass(frozen=True, slots=True)
 class ExportJob:
-    bootstrap_servers: str
-    topic: str
-    offsets: tuple[range, ...]
-    schema: str | None
+    topic: Topic
+    folder: str
+    schema: str | None = None
+    partition_by: Sequence[str] = ()
+    rejects: str | None = None
+    checkpoint: str | None = None
+    follow: bool = False
+    group: str | None = None
+    accept_loss: bool = False
 
-    @classmethod
-    def plan(cls, bootstrap_servers: str, topic: str, *, schema: str | None = None) -> Self:
-        """Fix what will be exported: the records that the topic holds now."""
-        with Admin(bootstrap_servers) as admin:
-            if admin.describe_topic(topic) is None:
-                raise FloodmarkError(f"there is no topic {topic} at {bootstrap_servers}")
-            return cls(bootstrap_servers, topic, tuple(admin.offsets(topic)), schema)
+    def run(self, spark: SparkSession, progress: Progress) -> None:
+        with explained_failures(f"cannot export topic {self.topic.name}"):
+            folder = Location.of(spark, self.folder)
+            if self.checkpoint is None:
+                self._run_once(spark, folder, progress)
+                return
+            facts = {
+                "job": "export",
+                "output": folder.address,
+                "--schema": self.schema,
+                "--partition-by": ",".join(self.partition_by) or None,
+            }
+            checkpoint = Checkpoint.open(Location.of(spark, self.checkpoint), facts, [self.topic])
+            with checkpoint.locked():
+                self._resume(spark, OutputFolder(folder, checkpoint.id), checkpoint, progress)
 
-    def run(self, spark: SparkSession, folder: Path, progress: Progress) -> ExportResult:
-        with explained_failures(f"cannot export topic {self.topic}"):
-            return self._export(spark, folder, progress)
+    def _run_once(self, spark: SparkSession, folder: Location, progress: Progress) -> None:
+        # By this id, a run clears away what a killed one has left.
+        output = OutputFolder(folder, hashlib.sha256(folder.address.encode()).hexdigest()[:16])
+        output.check_empty()
+        if blockage := positions.blockage(self.topic):
+            raise FloodmarkError(blockage)
+        ranges = self.topic.offsets()
+        schema = self._first_schema(spark, ranges, progress)
+        rejects = Rejects.at(spark, self.rejects, uuid.uuid4().hex[:16])
+        with self._staged(output, ranges, schema, rejects, 0, progress) as (staged, tally):
+            output.publish_whole(staged)
+        progress.tally += tally
 
-    def _export(self, spark: SparkSession, folder: Path, progress: Progress) -> ExportResult:
-        schema = parse_schema(self.schema)
-        # Only a bound for the progress bar: compaction and transactions leave gaps.
-        most_rows = sum(map(len, self.offsets))
-        place = functions.format_string("partition %d, offset %d", "partition", "offset")
-        records = read_ranges(spark, self.bootstrap_servers, self.topic, self.offsets).select(
-            place.alias("place"), functions.col("value").cast("string").alias("text")
-        )
-        text = functions.col("text")
-        objects = records.where(text.isNotNull())
+    def _resume(
+        self, spark: SparkSession, output: OutputFolder, checkpoint: Checkpoint, progress: Progress
+    ) -> None:
+        batch = checkpoint.next_batch()
+        done: dict[str, Any] = checkpoint.plan_of(batch - 1) if batch else {"ends": [], "files": 0}
+        files = self._reconcile(output, checkpoint, batch, done["files"])
+        rejects = Rejects.at(spark, self.rejects, checkpoint.id)
+        if rejects is not None:
+            rejects.retract(batch)
+        # Readers take the columns from one of the files, so all files must have the same.
+        schema = StructType.fromJson(done["schema"]) if batch else None
+        group = self.group or positions.default_group(output.folder.name)
+        ends: list[int] = done["ends"]
+        if ends:
+            positions.publish(self.topic, group, ends)
 
-        progress.step = Step(f"Checking {self.topic}", most_rows)
-        summary = check_rows(
-            records.withColumn(
-                "problem", functions.when(text.isNotNull(), problem_with(text, schema))
-            ),
-            functions.count(text).alias("objects"),
-            functions.json_object_keys(functions.first(text, ignorenulls=True)).alias("names"),
-        )
-        if schema is None:
-            if not summary.objects:
-                raise FloodmarkError(
-                    f"topic {self.topic} holds no rows; with --schema, an empty table is written"
-                )
-            progress.step = Step("Inferring the types", most_rows)
-            table = infer_table(objects, summary.names)
-        else:
-            table = decode_rows(objects, schema)
+        blockage = None if self.follow else positions.blockage(self.topic)
+        goal = [span.stop for span in self.topic.offsets()]
+        while True:
+            ahead = positions.unread(self.topic, ends, accept_loss=self.accept_loss)
+            if not self.follow:
+                stops = [*goal, *[0] * len(ahead)]
+                ahead = [
+                    range(span.start, max(span.start, stop))
+                    for span, stop in zip(ahead, stops, strict=False)
+                ]
+            if not any(ahead):
+                if not self.follow:
+                    break
+                progress.step = Step("Waiting for records")
+                time.sleep(_POLL_SECONDS)
+                continue
 
-        progress.step = Step("Writing Parquet", most_rows)
-        table.write.parquet(str(folder), mode="append")
-        return ExportResult(rows=summary.objects, tombstones=summary.rows - summary.objects)
+            schema = schema or self._first_schema(spark, ahead, progress)
+            share = max(1, MOST_RECORDS_IN_A_BATCH // sum(map(bool, ahead)))
+            ranges = [span[:share] for span in ahead]
+            ends = [span.stop for span in ranges]
+            with self._staged(output, ranges, schema, rejects, batch, progress) as (staged, tally):
+                files += count_files(staged) if tally.written else 0
+                checkpoint.plan(batch, {"ends": ends, "files": files, "schema": schema.jsonValue()})
+                if tally.written:
+                    output.publish(staged, batch)
+            checkpoint.commit(batch)
+            checkpoint.forget(batch - 1)
+            progress.tally += tally
+            positions.publish(self.topic, group, ends)
+            batch += 1
+        progress.blockage = blockage
+
+    def _reconcile(
+        self, output: OutputFolder, checkpoint: Checkpoint, batch: int, files: int
+    ) -> int:
+        """Take back the batch that was under way, and return how many files the folder has."""
+        batches = [number for number, _ in output.own_files()]
+        if max(batches, default=-1) >= batch + checkpoint.is_planned(batch):
+            raise FloodmarkError(
+                f"{output.folder} holds files that checkpoint {checkpoint} does not know of: "
+                f"it was deleted, or is an old copy, and rows would come twice. {START_AFRESH}"
+            )
+        found = sum(number < batch for number in batches)
+        if found < files:
+            loss = (
+                f"{output.folder} has lost {files - found:,} of the {files:,} files exported to it"
+            )
+            if not self.accept_loss:
+                raise FloodmarkError(f"{loss}. Put them back, or pass --accept-data-loss")
+            positions.warn(loss)
+        output.retract(batch)
+        if not batch and count_files(output.folder):
+            output.check_empty()
+        return found
+
+    def _first_schema(
+        self, spark: SparkSession, ranges: Sequence[range], progress: Progress
+    ) -> StructType:
+        progress.step = Step("Finding the columns", sum(map(len, ranges)))
+        schema = parse_schema(self.schema) or topic_rows.find_schema(spark, self.topic, ranges)
+        if unknown := [name for name in self.partition_by if name not in schema.names]:
+            raise UsageError(
+                f"--partition-by {unknown[0]!r} is not among the columns {listed(schema.names)}"
+            )
+        return readable(schema)
+
+    @contextmanager
+    def _staged(
+        self,
+        output: OutputFolder,
+        ranges: Sequence[range],
+        schema: StructType,
+        rejects: Rejects | None,
+        batch: int,
+        progress: Progress,
+    ) -> Iterator[tuple[Location, Tally]]:
+        progress.step = Step("Writing Parquet", sum(map(len, ranges)))
+        parsed = topic_rows.parse(read_ranges(output.folder.spark, self.topic, ranges), schema)
+        read, written = Observation(), Observation()
+        counted = parsed.observe(read, *topic_rows.counts())
+        sound = topic_rows.or_fail(counted) if rejects is None else topic_rows.sound(counted)
+        table = self._fit_for_folder_names(topic_rows.table_of(sound, schema))
+        writer = table.observe(written, functions.count("*").alias("rows")).write
+        with output.staged(writer.partitionBy(*self.partition_by).parquet) as staged:
+            tally = replace(topic_rows.tally_of(read.get), written=written.get["rows"])
+            if rejects is not None and tally.rejected:
+                rejects.write(topic_rows.rejects_of(parsed), batch)
+            yield staged, tally
+
+    def _fit_for_folder_names(self, table: DataFrame) -> DataFrame:
+        for name in self.partition_by:
+            refusal = f"--partition-by {name!r} holds empty text, which would come back as null"
+            is_empty = named(name).cast("string") == ""
+            table = table.withColumn(
+                name,
+                functions.when(is_empty, functions.raise_error(refusal)).otherwise(named(name)),
+            )
+        return table

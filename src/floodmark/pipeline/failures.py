@@ -6,12 +6,29 @@ from contextlib import contextmanager
 from typing import Any
 
 from py4j.protocol import Py4JError, Py4JJavaError  # type: ignore[import-untyped]
-from pyspark.errors import PySparkException
+from pyspark.errors import (
+    AnalysisException,
+    ArithmeticException,
+    DateTimeException,
+    IllegalArgumentException,
+    PySparkException,
+    PythonException,
+    SparkRuntimeException,
+)
 from pyspark.errors.exceptions.captured import CapturedException
 
 from floodmark.errors import FloodmarkError
 
-_LONGEST_MESSAGE = 400
+SPARK_ERRORS = (PySparkException, Py4JError, ConnectionError)
+_LONGEST_MESSAGE = 600
+_OURS_IN_A_TASK = re.compile(r"^floodmark\.errors\.\w+: (.*)", re.MULTILINE)
+_LASTING = (
+    AnalysisException,
+    ArithmeticException,
+    DateTimeException,
+    IllegalArgumentException,
+    SparkRuntimeException,
+)
 _JVM_GONE = "its JVM ended unexpectedly; if memory ran out, try --conf spark.driver.memory=4g"
 _PLAINER_MESSAGES = {
     "OutOfMemoryError": "out of memory; give it more, as in --conf spark.driver.memory=4g",
@@ -25,8 +42,15 @@ _PLAINER_MESSAGES = {
 def explained_failures(subject: str = "Spark failed") -> Iterator[None]:
     try:
         yield
-    except (PySparkException, Py4JError, ConnectionError) as error:
+    except SPARK_ERRORS as error:
         raise FloodmarkError(f"{subject}: {cause_of(error)}") from error
+
+
+def may_pass(error: Exception) -> bool:
+    """Tell a lost task or executor from a fault in the query or its data."""
+    if isinstance(error, _LASTING) or _OURS_IN_A_TASK.search(str(error)):
+        return False
+    return cause_of(error) != _JVM_GONE and "cancelled" not in cause_of(error)
 
 
 def cause_of(error: Exception) -> str:
@@ -39,6 +63,11 @@ def cause_of(error: Exception) -> str:
         message = str(error)
     else:
         message = _JVM_GONE
+    if isinstance(error, PythonException) or "Traceback (most recent" in message:
+        raised = re.findall(r"^[\w.]+(?:Error|Exception|Refused): .*", message, re.MULTILINE)
+        message = (
+            raised[-1].removeprefix("floodmark.errors.FloodmarkError: ") if raised else message
+        )
     first_line = message.strip().partition("\n")[0]
     return re.sub(r"^\[[A-Z_.\d]+\] | SQLSTATE: .*", "", first_line)[:_LONGEST_MESSAGE]
 

@@ -1,71 +1,129 @@
 """Files to a topic."""
 
-from collections.abc import Sequence
+import hashlib
+import time
+import uuid
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Self
 
 from pyspark.sql import SparkSession
 
-from floodmark.admin.client import Admin
-from floodmark.admin.topics import check_writable
-from floodmark.errors import UsageError
-from floodmark.pipeline.connector import write_at_least_once
-from floodmark.pipeline.failures import explained_failures
-from floodmark.pipeline.file_records import read_records
-from floodmark.pipeline.input_files import InputFiles, find_input_files
+from floodmark.errors import FloodmarkError, UsageError
+from floodmark.pipeline.files.listing import InputFile, list_files
+from floodmark.pipeline.files.options import FileOptions
+from floodmark.pipeline.files.records import Records, read_records
+from floodmark.pipeline.location import Location
+from floodmark.pipeline.positions import warn
 from floodmark.pipeline.progress import Progress, Step
-from floodmark.pipeline.schemas import parse_schema
+from floodmark.pipeline.rejects import Rejects
+from floodmark.pipeline.schema_store import stored_schema
+from floodmark.pipeline.sent_files import SentFiles
+from floodmark.pipeline.sink.destination import Destination
+from floodmark.pipeline.sink.topic_sink import TopicSink
+from floodmark.pipeline.tally import Tally
+from floodmark.pipeline.topic import Topic
 
-# A retried task would double its rows without a word. Failing is the lesser harm.
-SPARK_SETTINGS = {"spark.task.maxFailures": "1", "spark.speculation": "false"}
-
-
-@dataclass(frozen=True, slots=True)
-class IngestResult:
-    rows: int
-    kept_as_text: tuple[str, ...]
+# A file is never split between transactions, so one that is larger goes alone.
+MOST_BYTES_IN_A_BATCH = 512 * 1024 * 1024
+MOST_FILES_IN_A_BATCH = 1000
+# With --follow, a file must stay as it is for this long before it counts as complete.
+POLL_SECONDS = 2.0
+_DEFAULT_BATCH_BYTES = 1024 * 1024
+_FRAMING_BYTES = 128
 
 
 @dataclass(frozen=True, slots=True)
 class IngestJob:
-    files: InputFiles
-    bootstrap_servers: str
-    topic: str
-    key: str | None
-    schema: str | None
-    partitions: int | None
+    names: Sequence[str]
+    destination: Destination
+    options: FileOptions
+    rejects: str | None = None
+    checkpoint: str | None = None
+    follow: bool = False
 
-    @classmethod
-    def plan(
-        cls,
-        paths: Sequence[str],
-        bootstrap_servers: str,
-        topic: str,
-        *,
-        key: str | None = None,
-        schema: str | None = None,
-        partitions: int | None = None,
-    ) -> Self:
-        """Check what can be checked without Spark, which takes seconds to start."""
-        check_writable(topic)
-        files = find_input_files(paths)
-        with Admin(bootstrap_servers) as admin:
-            existing = admin.describe_topic(topic)
-        if existing is not None and partitions not in (None, len(existing)):
-            raise UsageError(
-                f"topic {topic} exists, and its partition count is {len(existing)}, "
-                f"not {partitions}: leave out --partitions"
-            )
-        return cls(files, bootstrap_servers, topic, key, schema, partitions)
+    def run(self, spark: SparkSession, progress: Progress) -> None:
+        self._check_apart(spark)
+        files = list_files(spark, self.names)
+        if self.checkpoint is not None:
+            self._resume(spark, self.checkpoint, files, progress)
+            return
+        if not files:
+            raise FloodmarkError(f"there are no files at {', '.join(self.names)}")
+        rejects = Rejects.at(spark, self.rejects, uuid.uuid4().hex[:16])
+        records = self._read(spark, files, self.destination.existing, progress)
+        job = " ".join([self.destination.name, *(file.address for file in files)])
+        job_id = hashlib.sha256(job.encode()).hexdigest()[:16]
+        with TopicSink.once(self.destination.topic(), job_id) as sink:
+            self._send(records, sink, rejects, progress)
 
-    def run(self, spark: SparkSession, progress: Progress) -> IngestResult:
+    def _resume(
+        self, spark: SparkSession, folder: str, files: list[InputFile], progress: Progress
+    ) -> None:
+        facts = {"job": "ingest", "key": self.options.key}
+        topic, checkpoint = self.destination.with_checkpoint(Location.of(spark, folder), facts)
+        with checkpoint.locked():
+            sink = TopicSink.resume(topic, checkpoint)
+            sent = SentFiles(checkpoint, sink.next_batch)
+            rejects = Rejects.at(spark, self.rejects, checkpoint.id)
+            if rejects is not None:
+                rejects.retract(sink.next_batch)
+            while True:
+                complete = files
+                if self.follow:
+                    progress.step = Step("Waiting for files")
+                    time.sleep(POLL_SECONDS)
+                    earlier, files = set(files), list_files(spark, self.names)
+                    complete = [file for file in files if file in earlier]
+                for batch in _batches(sent.others(complete, files)):
+                    records = self._read(spark, batch, topic, progress)
+                    with sent.sending(batch):
+                        self._send(records, sink, rejects, progress)
+                if not self.follow:
+                    return
+
+    def _check_apart(self, spark: SparkSession) -> None:
+        inputs = tuple(f"{Location.of(spark, name).address}/" for name in self.names)
+        for flag, name in (("--checkpoint", self.checkpoint), ("--rejects", self.rejects)):
+            if name is not None and f"{Location.of(spark, name).address}/".startswith(inputs):
+                raise UsageError(f"{flag} {name} would be read as input: name a folder elsewhere")
+
+    def _read(
+        self, spark: SparkSession, files: list[InputFile], topic: Topic | None, progress: Progress
+    ) -> Records:
         progress.step = Step("Checking the files")
-        records = read_records(spark, self.files, self.key, parse_schema(self.schema))
-        with Admin(self.bootstrap_servers) as admin:
-            admin.create_topic(self.topic, self.partitions, exist_ok=True)
+        records = read_records(
+            spark,
+            files,
+            self.options,
+            known=topic and stored_schema(topic),
+            most_bytes=(topic.most_batch_bytes() if topic else _DEFAULT_BATCH_BYTES)
+            - _FRAMING_BYTES,
+            keep_going=self.rejects is not None,
+        )
+        for note in records.notes:
+            warn(note)
+        return records
 
-        warning = f"topic {self.topic} may hold some of the rows, which a rerun would send again"
-        progress.step = Step(f"Writing to {self.topic}", records.count, if_stopped=warning)
-        with explained_failures(f"cannot write to topic {self.topic}"):
-            write_at_least_once(records.frame, self.bootstrap_servers, self.topic)
-        return IngestResult(records.count, records.kept_as_text)
+    def _send(
+        self, records: Records, sink: TopicSink, rejects: Rejects | None, progress: Progress
+    ) -> None:
+        if rejects is not None and records.rejects is not None:
+            rejects.write(records.rejects, sink.next_batch)
+        progress.step = Step(f"Writing to {sink.topic.name}", records.count)
+        written = sink.write(records.frame, records.schema, expected_rows=records.count)
+        progress.tally += Tally(records.count + records.rejected, written, records.rejected)
+
+
+def _batches(files: list[InputFile]) -> Iterator[list[InputFile]]:
+    batch: list[InputFile] = []
+    size = 0
+    for file in files:
+        if batch and (
+            size + file.size > MOST_BYTES_IN_A_BATCH or len(batch) == MOST_FILES_IN_A_BATCH
+        ):
+            yield batch
+            batch, size = [], 0
+        batch.append(file)
+        size += file.size
+    if batch:
+        yield batch

@@ -1,95 +1,129 @@
 """Rows as JSON objects, and JSON objects as rows."""
 
-from collections.abc import Sequence
-
 from pyspark.sql import Column, DataFrame, functions
-from pyspark.sql.types import DoubleType, StringType, StructField, StructType
+from pyspark.sql.types import ArrayType, DataType, MapType, StringType, StructField, StructType
 
-from floodmark.errors import FloodmarkError
-from floodmark.pipeline.schemas import named
-from floodmark.pipeline.text_types import kinds_seen, narrowest_type
+from floodmark.pipeline.schemas import contains, named
 
-# By default Spark drops null fields, and cuts timestamps to milliseconds.
+# By default Spark drops null fields, cuts timestamps to milliseconds, and uses the session's zone.
 _WRITING = {
     "ignoreNullFields": "false",
+    "timeZone": "UTC",
     "timestampFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSSXXXXX",
     "timestampNTZFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSS",
 }
+_READING = {"timeZone": "UTC", "allowSingleQuotes": "false"}
+_NOT_AN_OBJECT = "not one whole JSON object with distinct field names"
+_FIELDS = "map<string, variant>"
+
+
+def as_json(column: Column) -> Column:
+    return functions.to_json(column, _WRITING)
 
 
 def encode_row(table: DataFrame) -> Column:
-    return functions.to_json(functions.struct(*map(named, table.columns)), _WRITING)
+    return as_json(functions.struct(*map(named, table.columns)))
+
+
+def decoded(text: Column, schema: StructType) -> Column:
+    return functions.from_json(text, schema, _READING)
 
 
 def decode_rows(objects: DataFrame, schema: StructType) -> DataFrame:
-    """Turn the column `text` into a table."""
-    return objects.select(_decoded(schema).alias("row")).select("row.*")
+    """Turn the column `text`, which has no problem, into a table."""
+    return objects.select(decoded(functions.col("text"), schema).alias("row")).select("row.*")
 
 
 def problem_with(text: Column, schema: StructType | None) -> Column:
     """Return why the text is not one JSON object that fits the schema, or null."""
-    # Spark's parsers ignore whatever follows the first value, except inside an array.
+    names = functions.json_object_keys(text)
+    if schema is None:
+        return _malformed(text, names)
+    return _problem(text, names, _attempt(text, schema), schema)
+
+
+def with_rows(records: DataFrame, schema: StructType) -> DataFrame:
+    """Add `row` and `problem`, from the column `text`."""
+    text = functions.col("text")
+    parses = functions.struct(
+        functions.json_object_keys(text).alias("names"), _attempt(text, schema).alias("row")
+    )
+    # Spark copies an expression into every filter on it, unless it comes out of a generator.
+    parsed = records.select("*", functions.inline(functions.array(parses)))
+    problem = _problem(text, functions.col("names"), functions.col("row"), schema)
+    return parsed.withColumn("problem", functions.when(text.isNotNull(), problem)).drop("names")
+
+
+def unlisted_field(text: Column, schema: StructType, names: Column | None = None) -> Column:
+    """Return the path of a field, at any depth, that the schema lacks; or null."""
+    names = functions.json_object_keys(text) if names is None else names
+    outer = _first_other(names, schema)
+    if not any(contains(field.dataType, StructType) for field in schema):
+        return outer
+    return functions.coalesce(outer, _unlisted_within(functions.try_parse_json(text), schema, ""))
+
+
+def _problem(text: Column, names: Column, row: Column, schema: StructType) -> Column:
+    unlisted = unlisted_field(text, schema, names)
+    return functions.coalesce(
+        _malformed(text, names),
+        functions.concat(functions.lit("the schema lacks the field "), unlisted),
+        functions.when(row[_misfit(schema)].isNotNull(), "a value does not fit the schema"),
+    )
+
+
+def _malformed(text: Column, names: Column) -> Column:
+    # Spark's parsers ignore whatever follows the first value, except inside an array. That costs
+    # another parse, which an object whose only closing brace is its last byte can do without.
     array = functions.concat(functions.lit("["), text, functions.lit("]"))
     values = functions.size(functions.try_parse_json(array).try_cast("array<variant>"))
     bare = functions.btrim(text, functions.lit(" \t\r\n"))
-    is_object = bare.startswith("{") & bare.endswith("}") & values.eqNullSafe(1)
-    problem = functions.when(~functions.is_valid_utf8(text), "not UTF-8 text").when(
-        ~is_object, "not one whole JSON object with distinct field names"
+    is_flat = functions.octet_length(
+        functions.substring_index(text, "}", 1)
+    ) + 1 == functions.octet_length(text)
+    is_object = (
+        names.isNotNull()
+        & (functions.size(functions.array_distinct(names)) == functions.size(names))
+        & (is_flat | (bare.endswith("}") & values.eqNullSafe(1)))
     )
-    if schema is None:
-        return problem
+    return functions.when(~functions.is_valid_utf8(text), "not UTF-8 text").when(
+        ~is_object, _NOT_AN_OBJECT
+    )
 
-    unlisted = functions.array_except(functions.json_object_keys(text), functions.lit(schema.names))
-    misfit = "_" * max(map(len, schema.names)) + "misfit"
-    parsed = functions.from_json(
+
+def _misfit(schema: StructType) -> str:
+    return "_" * max(map(len, schema.names), default=0) + "misfit"
+
+
+def _attempt(text: Column, schema: StructType) -> Column:
+    misfit = _misfit(schema)
+    return functions.from_json(
         text,
         StructType([*schema.fields, StructField(misfit, StringType())]),
-        {"columnNameOfCorruptRecord": misfit},
+        _READING | {"columnNameOfCorruptRecord": misfit},
     )
-    return problem.when(
-        functions.size(unlisted) > 0,
-        functions.concat(functions.lit("--schema lacks the field "), unlisted[0]),
-    ).when(parsed[misfit].isNotNull(), "a value does not fit --schema")
 
 
-def infer_table(objects: DataFrame, leading_names: Sequence[str]) -> DataFrame:
-    """Turn the column `text` into a table, typed from every row, with `leading_names` first."""
-    spark = objects.sparkSession
-    # PySpark's own reader would pass each row through Python on the way.
-    encoder = spark._jvm.org.apache.spark.sql.Encoders.STRING()  # type: ignore[union-attr]
-    texts = getattr(objects.select("text")._jdf, "as")(encoder)
-    schema = DataFrame(spark._jsparkSession.read().json(texts), spark).schema
-    if not schema.fields:
-        raise FloodmarkError("the records have no fields")
-
-    # Spark has sorted the fields by name.
-    names = dict.fromkeys(name for name in [*leading_names, *schema.names] if name in schema.names)
-    rows = objects.select("text", _decoded(schema).alias("row"))
-    columns = {name: functions.col("row")[name] for name in names}
-    doubles = [field.name for field in schema.fields if isinstance(field.dataType, DoubleType)]
-    if too_long := _too_long_for_doubles(objects, doubles):
-        rows = rows.withColumn("digits", _digits(too_long))
-        columns |= {name: functions.col("digits")[name] for name in too_long}
-    return rows.select(*(column.alias(name) for name, column in columns.items()))
+def _first_other(names: Column, schema: StructType) -> Column:
+    listed = functions.array(*map(functions.lit, schema.names)).cast("array<string>")
+    return functions.get(functions.array_except(names, listed), 0)
 
 
-def _decoded(schema: StructType) -> Column:
-    return functions.from_json("text", schema, {"mode": "FAILFAST"})
-
-
-def _digits(names: Sequence[str]) -> Column:
-    """Return these fields as text. `from_json` would pass their numbers through a double."""
-    as_text = StructType([StructField(name, StringType()) for name in names])
-    return functions.parse_json("text").cast(as_text)
-
-
-def _too_long_for_doubles(objects: DataFrame, names: Sequence[str]) -> list[str]:
-    if not names:
-        return []
-    digits = objects.select(_digits(names).alias("digits"))
-    (kinds,) = digits.agg(*(kinds_seen(functions.col("digits")[name]) for name in names)).collect()
-    return [
-        name
-        for name, seen in zip(names, kinds, strict=True)
-        if isinstance(narrowest_type(seen), StringType)
-    ]
+def _unlisted_within(value: Column, kind: DataType, path: str) -> Column:
+    if isinstance(kind, StructType):
+        fields = value.try_cast(_FIELDS)
+        inner = (
+            _unlisted_within(fields[field.name], field.dataType, f"{path}{field.name}.")
+            for field in kind
+            if contains(field.dataType, StructType)
+        )
+        here = _first_other(functions.map_keys(fields), kind)
+        return functions.coalesce(functions.concat(functions.lit(path), here), *inner)
+    if isinstance(kind, MapType):
+        items, item_kind = functions.map_values(value.try_cast(_FIELDS)), kind.valueType
+    else:
+        assert isinstance(kind, ArrayType)
+        items, item_kind = value.try_cast("array<variant>"), kind.elementType
+    return functions.array_min(
+        functions.transform(items, lambda item: _unlisted_within(item, item_kind, path))
+    )

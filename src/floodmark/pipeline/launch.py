@@ -26,7 +26,7 @@ from floodmark.pipeline.jars import SPARK_HOME, connector_jars
 from floodmark.pipeline.java import find_java
 from floodmark.pipeline.progress import Progress, Step
 
-_SETTINGS = {
+SETTINGS = {
     "spark.app.name": "floodmark",
     "spark.ui.showConsoleProgress": "false",
     "spark.sql.session.timeZone": "UTC",
@@ -37,6 +37,11 @@ _SETTINGS = {
     "spark.sql.sources.partitionColumnTypeInference.enabled": "false",
     # Spark's stock local file system writes a hidden checksum file beside each of ours.
     "spark.hadoop.fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",
+}
+# A user's own program expects Spark's usual ways.
+FOR_PROGRAMS = {
+    "spark.sql.caseSensitive": "false",
+    "spark.sql.sources.partitionColumnTypeInference.enabled": "true",
 }
 _EXIT_SECONDS = 10
 
@@ -76,8 +81,8 @@ def spark_settings(
     master: str, overrides: Mapping[str, str], jars: list[Path], scratch: Path
 ) -> dict[str, str]:
     """Return our settings under the user's. The user's jars add to the connector's."""
-    settings = _SETTINGS | {"spark.sql.warehouse.dir": str(scratch / "warehouse")}
-    if _is_local(master):
+    settings = SETTINGS | {"spark.sql.warehouse.dir": str(scratch / "warehouse")}
+    if is_local(master):
         cores = os.cpu_count() or 1
         java_options = [
             # Most local jobs end before the optimising compiler has earned back its cost.
@@ -102,8 +107,8 @@ def spark_settings(
     return {**settings, **overrides, name: all_jars, "spark.master": master}
 
 
-def _is_local(master: str) -> bool:
-    return master.partition("[")[0] == "local"
+def is_local(master: str | None) -> bool:
+    return (master or "").partition("[")[0] == "local"
 
 
 def _set_environment(java: Path, master: str) -> None:
@@ -111,7 +116,7 @@ def _set_environment(java: Path, master: str) -> None:
     os.environ["JAVA_HOME"] = str(java.parent.parent)
     # Another Spark on this machine would not match the connector's version.
     os.environ["SPARK_HOME"] = str(SPARK_HOME)
-    if _is_local(master):
+    if is_local(master):
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
 
@@ -154,11 +159,17 @@ def _end_jvm(gateway: Any) -> None:
     gateway.close()
 
 
+@contextmanager
+def without_remarks_on_pandas() -> Iterator[None]:
+    """PySpark needs pandas to be there and comments on its version. The pipeline never calls it."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*pandas", FutureWarning)
+        yield
+
+
 def _session(gateway: Any) -> SparkSession:
     on_interrupt = signal.getsignal(signal.SIGINT)
-    with warnings.catch_warnings(), explained_failures("Spark did not start"):
-        # PySpark comments on the version of pandas, which the pipeline does not use.
-        warnings.simplefilter("ignore", FutureWarning)
+    with without_remarks_on_pandas(), explained_failures("Spark did not start"):
         context = SparkContext(gateway=gateway)
     # PySpark's own handler calls the JVM from inside the call that it interrupted, and fails.
     if threading.current_thread() is threading.main_thread():

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 
 from py4j.protocol import Py4JError  # type: ignore[import-untyped]
 
+from floodmark.pipeline.tally import Tally
+
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
@@ -13,13 +15,14 @@ if TYPE_CHECKING:
 class Step:
     description: str
     total_rows: int | None = None
-    # What the user must know if the job ends during this step.
-    if_stopped: str = ""
 
 
 class Progress:
     def __init__(self) -> None:
         self.step = Step("Connecting")
+        self.tally = Tally()
+        self.blockage: str | None = None
+        """Why the job, though it did all it could, has not reached the end."""
         self.spark: SparkSession | None = None
 
     def rows_done(self) -> int | None:

@@ -7,12 +7,12 @@ from typing import Self
 from pyspark.sql import SparkSession
 
 from floodmark.admin.client import Admin
-from floodmark.config.describe import ResourceType
 from floodmark.errors import FloodmarkError
 from floodmark.pipeline.audit.comparison import Finding, Span, compare
 from floodmark.pipeline.failures import explained_failures
+from floodmark.pipeline.shipping import shipped
 from floodmark.protocol.errors import ErrorCode, error_name
-from floodmark.protocol.messages import describe_configs, metadata
+from floodmark.protocol.messages import metadata
 
 OFFSETS_PER_SPAN = 5_000_000
 TASKS_PER_CORE = 4
@@ -59,7 +59,7 @@ class AuditJob:
                 ]
                 ranges, compacted = (
                     admin.offsets(name, [each.partition_index for each in led]),
-                    _is_compacted(admin, name),
+                    "compact" in admin.topic_setting(name, "cleanup.policy"),
                 )
                 for partition, offsets in zip(led, ranges, strict=True):
                     index, replicas = (
@@ -96,20 +96,10 @@ class AuditJob:
         context = spark.sparkContext
         tasks = max(1, min(len(self.spans), TASKS_PER_CORE * context.defaultParallelism))
         with explained_failures("the audit failed"):
-            found = context.parallelize(self.spans, tasks).flatMap(compare).collect()
+            found = (
+                context.parallelize(self.spans, tasks).flatMap(shipped(spark, compare)).collect()
+            )
         first: dict[tuple[object, ...], Finding] = {}
         for each in sorted([*self.findings, *found]):
             first.setdefault((each.topic, each.partition, each.brokers), each)
         return list(first.values())
-
-
-def _is_compacted(admin: Admin, name: str) -> bool:
-    resource = describe_configs.DescribeConfigsResource(
-        resource_type=ResourceType.TOPIC, resource_name=name, configuration_keys=["cleanup.policy"]
-    )
-    response = admin.request(
-        describe_configs.API, describe_configs.DescribeConfigsRequest(resources=[resource])
-    )
-    return any(
-        "compact" in (each.value or "") for result in response.results for each in result.configs
-    )

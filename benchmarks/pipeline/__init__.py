@@ -1,0 +1,1 @@
+"""The pipeline beside stock Spark, on one Floodmark cluster."""

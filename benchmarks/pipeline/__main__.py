@@ -1,0 +1,88 @@
+"""Runs each contender in a process of its own, in turn, and prints the medians."""
+
+import argparse
+import json
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from pathlib import Path
+
+from benchmarks.report import machine, summary, median_ratio
+from examples.flights import unpack_flights
+from floodmark import Cluster
+
+FLIGHTS = 336_776
+GROWTH = 10
+Samples = dict[str, list[float]]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.pipeline", description=__doc__)
+    parser.add_argument("--rounds", type=int, default=3)
+    rounds = parser.parse_args().rounds
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with tempfile.TemporaryDirectory(prefix="benchmark-") as scratch:
+        source = unpack_flights(Path(scratch))
+        samples: Samples = defaultdict(list, _run("sinks", source, 2 * rounds + 1)[1])
+        larger = _repeated(source, GROWTH)
+        jobs = [("stock", source, 1), ("ours", source, 1), ("ours", larger, GROWTH)]
+        _run("jobs", "resolve")
+        for number in range(rounds):
+            for contender, file, copies in reversed(jobs) if number % 2 else jobs:
+                seconds, result = _run("jobs", contender, file)
+                if result.pop("flights") != [FLIGHTS * copies]:
+                    sys.exit(f"benchmarks: the {contender} job has the wrong total")
+                for name, values in (result | {"seconds": [seconds]}).items():
+                    samples[f"{contender} {copies} {name}"] += values
+                print(f"{contender}, {copies} x the flights: {seconds:.1f} s", file=sys.stderr)
+    print(_table(samples))
+
+
+def _run(module: str, *arguments: object) -> tuple[float, Samples]:
+    with Cluster() as cluster, tempfile.TemporaryDirectory(prefix="benchmark-") as scratch:
+        cluster.create_topic("flights", 6)
+        program = [sys.executable, "-m", f"benchmarks.pipeline.{module}"]
+        command = [*program, cluster.bootstrap_servers, scratch, *map(str, arguments)]
+        started = time.monotonic()
+        done = subprocess.run(command, capture_output=True, text=True)
+        seconds = time.monotonic() - started
+        if done.returncode:
+            sys.exit(f"benchmarks: {module} failed:\n{done.stderr[-3000:]}")
+        return seconds, json.loads(Path(scratch, "result.json").read_text())
+
+
+def _repeated(source: Path, copies: int) -> Path:
+    larger = source.with_stem("larger")
+    with larger.open("wb") as output:
+        for copy in range(copies):
+            with source.open("rb") as rows:
+                if copy:
+                    rows.readline()
+                shutil.copyfileobj(rows, output)
+    return larger
+
+
+def _table(samples: Samples) -> str:
+    rows = [
+        ("Sink, rows a second; against Spark's, tuned", "exactly once", "at least once"),
+        ("The flights job, s; against Spark's defaults", "ours 1 seconds", "stock 1 seconds"),
+        ("Ten times the flights, s; against once", "ours 10 seconds", "ours 1 seconds"),
+        ("The same, the driver's Python at its peak, MB", "ours 10 python", "ours 1 python"),
+        ("The same, the JVM at its peak, MB", "ours 10 jvm", "ours 1 jvm"),
+        ("The same, the JVM's live heap at the end, MB", "ours 10 heap", "ours 1 heap"),
+    ]
+    lines = ["| Median (lowest to highest) | Floodmark | Against | Ratio |", "|-|-|-|-|"]
+    for title, ours, other in rows:
+        ratio = median_ratio(samples[ours], samples[other])
+        lines.append(
+            f"| {title} | {summary(samples[ours])} | {summary(samples[other])} | {ratio:.2f} |"
+        )
+    return "\n".join([*lines, "", machine()])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,121 @@
+"""Writing record batches to a partition's leader, and reading a small partition whole."""
+
+import asyncio
+from collections import deque
+from collections.abc import Iterable
+from itertools import islice
+
+from floodmark.admin.connections import Connections
+from floodmark.admin.coordinators import Refused
+from floodmark.admin.topics import NotYet, leader_address, patiently
+from floodmark.protocol.batch import CONTROL, Record, read_records, split_batches
+from floodmark.protocol.errors import ErrorCode, error_name
+from floodmark.protocol.messages import fetch, produce
+from floodmark.runtime.world import Address, FileRange
+
+REQUEST_TIMEOUT = 30.0
+# A broker knows a repeat only among a producer's last five batches.
+MOST_IN_FLIGHT = 5
+FETCH_BYTES = 4 * 1024 * 1024
+# The newest versions that name topics. A later Produce would also change the transaction protocol.
+_PRODUCE_VERSION, _FETCH_VERSION = 11, 12
+_PASSING = {
+    ErrorCode.UNKNOWN_TOPIC_OR_PARTITION,
+    ErrorCode.LEADER_NOT_AVAILABLE,
+    ErrorCode.NOT_LEADER_OR_FOLLOWER,
+    ErrorCode.REQUEST_TIMED_OUT,
+    ErrorCode.NOT_ENOUGH_REPLICAS,
+    ErrorCode.NOT_ENOUGH_REPLICAS_AFTER_APPEND,
+    ErrorCode.KAFKA_STORAGE_ERROR,
+    ErrorCode.CONCURRENT_TRANSACTIONS,
+    ErrorCode.COORDINATOR_LOAD_IN_PROGRESS,
+    ErrorCode.COORDINATOR_NOT_AVAILABLE,
+    ErrorCode.NOT_COORDINATOR,
+}
+
+
+class PartitionWriter:
+    """After a failure it sends the same bytes again, so only batches with sequences come once."""
+
+    def __init__(
+        self,
+        connections: Connections,
+        topic: str,
+        index: int,
+        patience: float,
+        transactional_id: str | None = None,
+    ) -> None:
+        self._connections, self._topic, self._index = connections, topic, index
+        self._patience, self._transactional_id = patience, transactional_id
+        self._leader: Address | None = None
+        self._waiting: deque[memoryview] = deque()
+
+    async def write(self, batches: Iterable[memoryview]) -> None:
+        self._waiting += batches
+        while self._waiting:
+            await patiently(self._write_some, self._patience, through_outage=True)
+
+    async def _write_some(self) -> None:
+        # The first goes alone: a broker that has not seen the producer takes any sequence, and
+        # requests that wait for a connection may overtake each other.
+        window = MOST_IN_FLIGHT if self._leader else 1
+        leader = self._leader or await leader_address(self._connections, self._topic, self._index)
+        self._leader = None
+        sending = [self._send(leader, batch) for batch in islice(self._waiting, window)]
+        for failure in await asyncio.gather(*sending, return_exceptions=True):
+            if failure is not None:
+                raise failure
+            self._waiting.popleft()
+        self._leader = leader
+
+    async def _send(self, leader: Address, batch: memoryview) -> None:
+        data = produce.PartitionProduceData(index=self._index, records=batch)
+        request = produce.ProduceRequest(
+            transactional_id=self._transactional_id,
+            acks=-1,
+            timeout_ms=round(REQUEST_TIMEOUT * 500),
+            topic_data=[produce.TopicProduceData(name=self._topic, partition_data=[data])],
+        )
+        reply = await self._connections.request_at(
+            leader, produce.API, request, REQUEST_TIMEOUT, _PRODUCE_VERSION
+        )
+        [answer] = reply.responses[0].partition_responses
+        if answer.error_code in _PASSING:
+            raise NotYet(f"{self._topic}-{self._index}: {error_name(answer.error_code)}")
+        if answer.error_code:
+            reasons = [each.batch_index_error_message for each in answer.record_errors]
+            reason = next(filter(None, reasons), answer.error_message)
+            raise Refused(f"a write to {self._topic}-{self._index}", answer.error_code, reason)
+
+
+async def read_partition(
+    connections: Connections, topic: str, index: int, offsets: range, patience: float
+) -> list[Record]:
+    """Return these records, and any that follow in their last batch, committed or not."""
+    records: list[Record] = []
+    position = offsets.start
+
+    async def read_some() -> int:
+        partition = fetch.FetchPartition(
+            partition=index, fetch_offset=position, partition_max_bytes=FETCH_BYTES
+        )
+        request = fetch.FetchRequest(topics=[fetch.FetchTopic(topic=topic, partitions=[partition])])
+        leader = await leader_address(connections, topic, index)
+        reply = await connections.request_at(
+            leader, fetch.API, request, REQUEST_TIMEOUT, _FETCH_VERSION
+        )
+        [answer] = reply.responses[0].partitions
+        assert not isinstance(answer.records, FileRange)
+        batches = list(split_batches(bytes(answer.records or b"")))
+        if not batches:
+            raise NotYet(f"{topic}-{index} gives no records: {error_name(answer.error_code)}")
+        for header, batch in batches:
+            if not header.attributes & CONTROL:
+                records.extend(
+                    each for each in read_records(header, batch) if each.offset >= position
+                )
+        return batches[-1][0].end_offset
+
+    while position < offsets.stop:
+        position = await patiently(read_some, patience)
+    return records

@@ -1,0 +1,64 @@
+"""Options that the commands on Spark share."""
+
+from collections.abc import Mapping
+from typing import Annotated
+
+import typer
+
+from floodmark.errors import UsageError
+
+Master = Annotated[
+    str | None,
+    typer.Option("--master", metavar="URL", help="Where Spark runs.", show_default="local[*]"),
+]
+SparkSettings = Annotated[
+    list[str] | None, typer.Option("--conf", metavar="NAME=VALUE", help="A Spark setting.")
+]
+Schema = Annotated[
+    str | None,
+    typer.Option(
+        "--schema",
+        metavar="DDL",
+        help="Every column and its type, as in 'id BIGINT, day DATE'.",
+        show_default="stored or inferred",
+    ),
+]
+Key = Annotated[str | None, typer.Option("--key", metavar="COLUMN", help="The records' key.")]
+Partitions = Annotated[
+    int | None,
+    typer.Option(
+        "--partitions",
+        metavar="COUNT",
+        min=1,
+        max=2**31 - 1,
+        help="Partitions of a new topic.",
+        show_default="the cluster's",
+    ),
+]
+CheckpointFolder = Annotated[
+    str | None,
+    typer.Option("--checkpoint", metavar="DIR", help="Lets a rerun go on where this run stops."),
+]
+Follow = Annotated[bool, typer.Option("--follow", help="Keep going until Ctrl-C.")]
+RejectsFolder = Annotated[
+    str | None,
+    typer.Option("--rejects", metavar="DIR", help="Set bad records aside here, and go on."),
+]
+Group = Annotated[
+    str | None,
+    typer.Option(
+        "--group",
+        metavar="NAME",
+        help="The consumer group that shows this job's lag.",
+        show_default="floodmark-OUTPUT",
+    ),
+]
+AcceptLoss = Annotated[
+    bool, typer.Option("--accept-data-loss", help="Go on without what has been deleted.")
+]
+
+
+def needs_checkpoint(checkpoint: str | None, given: Mapping[str, object]) -> None:
+    for flag, value in given.items():
+        if value and checkpoint is None:
+            raise UsageError(f"{flag} needs --checkpoint")

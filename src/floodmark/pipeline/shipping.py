@@ -1,0 +1,65 @@
+"""Get Floodmark's code to executors that do not have it installed."""
+
+import atexit
+import functools
+import importlib.util
+import pickle
+import shutil
+import sys
+import tempfile
+import zipfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar, cast
+
+from pyspark import SparkFiles
+from pyspark.sql import SparkSession
+
+from floodmark.pipeline.launch import is_local
+
+# What tasks import, apart from pyarrow, which Spark itself needs on every executor.
+_LIBRARIES = ("cramjam", "fastcrc", "msgspec")
+_ARCHIVE = "floodmark-code.zip"
+_supplied_applications: set[str] = set()
+
+Argument = TypeVar("Argument")
+Result = TypeVar("Result")
+
+
+def shipped(
+    spark: SparkSession, function: Callable[[Argument], Result]
+) -> Callable[[Argument], Result]:
+    """Return a function that an executor can load before it has any of our modules."""
+    context = spark.sparkContext
+    if is_local(context.master):
+        return lambda argument: function(argument)
+    if context.applicationId not in _supplied_applications:
+        # Python cannot import compiled modules from a zip file, and Spark unpacks archives.
+        context.addArchive(str(_archive()))
+        _supplied_applications.add(context.applicationId)
+    pickled, archive = pickle.dumps(function), _ARCHIVE
+
+    def run(argument: Argument) -> Result:
+        ours, libraries = (SparkFiles.get(f"{archive}/{name}") for name in ("ours", "libraries"))
+        if ours not in sys.path:
+            # Our code must be the driver's version. An executor's own libraries suit its platform.
+            sys.path[:] = [ours, *sys.path, libraries]
+        return cast(Result, pickle.loads(pickled)(argument))
+
+    return run
+
+
+@functools.cache
+def _archive() -> Path:
+    folder = tempfile.mkdtemp(prefix="floodmark-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    with zipfile.ZipFile(Path(folder, _ARCHIVE), "w") as archive:
+        for name in ("floodmark", *_LIBRARIES):
+            found = importlib.util.find_spec(name)
+            assert found is not None and found.origin is not None
+            package = Path(found.origin).parent
+            for file in package.rglob("*"):
+                if file.suffix in (".py", ".so"):
+                    shelf = "ours" if name == "floodmark" else "libraries"
+                    archive.write(file, shelf / file.relative_to(package.parent))
+    return Path(folder, _ARCHIVE)

@@ -1,0 +1,107 @@
+"""The sink's first stage, in a task: rows to compressed record batches. It sends nothing."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow
+from pyspark import TaskContext
+
+from floodmark.errors import FloodmarkError
+from floodmark.protocol.batch import HEADER_BYTES, MAGIC, TRANSACTIONAL, Header, with_records
+from floodmark.protocol.compression import Codec
+from floodmark.protocol.record_pack import Cells, RecordPack
+
+PACKED = "partition INT, rank INT, task INT, number BIGINT, batch BINARY"
+_TYPES = (pyarrow.int32(), pyarrow.int32(), pyarrow.int32(), pyarrow.int64(), pyarrow.binary())
+_USUAL_BYTES = 512 * 1024
+
+
+@dataclass(frozen=True, slots=True)
+class Packer:
+    """Takes the columns `key`, `value`, `timestamp`, `headers` and `rank`."""
+
+    partitions: int
+    most_batch_bytes: int
+
+    def __call__(self, tables: Iterable[Any]) -> Iterator[Any]:
+        context = TaskContext.get()
+        task = 0 if context is None else context.partitionId()
+        numbers = itertools.count()
+        for table in tables:
+            rows = [
+                (partition, rank, task, next(numbers), batch)
+                for partition, rank, batch in self.batches(table)
+            ]
+            if rows:
+                columns = map(pyarrow.array, zip(*rows, strict=True), _TYPES)
+                names = [each.split()[0] for each in PACKED.split(",")]
+                yield pyarrow.record_batch(list(columns), names=names)
+
+    def batches(self, table: Any) -> Iterator[tuple[int, int, memoryview]]:
+        """Yield each batch with its partition and its rows' rank."""
+        if not table.num_rows:
+            return
+        headers = _whole(table["headers"])
+        pack = RecordPack(
+            _cells(table["key"]),
+            _cells(table["value"]),
+            _numbers(table["timestamp"]),
+            _numbers(headers.offsets),
+            _cells(headers.values.field("key")),
+            _cells(headers.values.field("value")),
+        )
+        most_bytes = min(_USUAL_BYTES, self.most_batch_bytes - HEADER_BYTES)
+        first = 0
+        for rank, run in itertools.groupby(_numbers(table["rank"])):
+            stop = first + len(list(run))
+            for partition, row in enumerate(pack.place(first, stop, self.partitions)):
+                while row >= 0:
+                    row = pack.fill(row, most_bytes)
+                    yield partition, rank, self._batch(pack)
+            first = stop
+
+    def _batch(self, pack: RecordPack) -> memoryview:
+        header = Header(
+            base_offset=0,
+            length=0,
+            leader_epoch=-1,
+            magic=MAGIC,
+            checksum=0,
+            attributes=TRANSACTIONAL,
+            last_offset_delta=pack.count - 1,
+            base_timestamp=pack.base_timestamp,
+            max_timestamp=pack.max_timestamp,
+            producer_id=-1,
+            producer_epoch=-1,
+            base_sequence=-1,
+            count=pack.count,
+        )
+        records = memoryview(pack.buffer)[: pack.size]
+        # Bytes that do not compress grow a little, and may then be too many.
+        for codec in (Codec.LZ4, Codec.NONE):
+            if len(batch := with_records(header, records, codec)) <= self.most_batch_bytes:
+                return batch
+        raise FloodmarkError(
+            f"a record of {pack.size:,} bytes is larger than the topic's max.message.bytes "
+            f"({self.most_batch_bytes:,}), even compressed"
+        )
+
+
+def _whole(column: Any) -> Any:
+    """A slice shares its parent's buffers, in which its rows do not come first."""
+    return pyarrow.concat_arrays([column]) if column.offset else column
+
+
+def _numbers(column: Any) -> memoryview:
+    wide = _whole(column if column.type == pyarrow.int64() else column.cast(pyarrow.int64()))
+    return memoryview(wide.buffers()[1]).cast("B")[: 8 * len(wide)].cast("q")
+
+
+def _cells(column: Any) -> Cells:
+    bitmap, starts, data = (
+        memoryview(each or b"").cast("B")
+        for each in _whole(column.cast(pyarrow.large_binary())).buffers()
+    )
+    return Cells(bitmap, starts[: 8 * (len(column) + 1)].cast("q"), data)

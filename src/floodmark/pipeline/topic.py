@@ -1,0 +1,88 @@
+"""What the driver knows of a topic, and asks about it."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+from floodmark.admin import topics
+from floodmark.admin.client import Admin
+from floodmark.config.endpoints import DEFAULT_SERVERS, SERVERS_VARIABLE
+from floodmark.errors import FloodmarkError, UsageError
+
+
+def default_servers() -> str:
+    return os.environ.get(SERVERS_VARIABLE) or DEFAULT_SERVERS
+
+
+@dataclass(frozen=True, slots=True)
+class Topic:
+    servers: str
+    name: str
+    id: str
+
+    @classmethod
+    def find(cls, servers: str, name: str) -> Self | None:
+        with Admin(servers) as admin:
+            found = admin.run(topics.topic_id(admin.connections, name))
+            return None if found is None else cls(admin.connections.known_servers, name, found)
+
+    @classmethod
+    def existing(cls, servers: str, name: str) -> Self:
+        if (topic := cls.find(servers, name)) is None:
+            raise FloodmarkError(f"there is no topic {name} at {servers}")
+        return topic
+
+    @classmethod
+    def find_output(cls, servers: str, name: str, partitions: int | None) -> Self | None:
+        topics.check_writable(name)
+        topic = cls.find(servers, name)
+        if topic is not None and partitions not in (None, count := topic.partitions()):
+            raise UsageError(
+                f"topic {name} exists, and its partition count is {count}, not {partitions}: "
+                "leave the count out"
+            )
+        return topic
+
+    @classmethod
+    def create(
+        cls,
+        servers: str,
+        name: str,
+        partitions: int | None,
+        settings: Mapping[str, str] | None = None,
+    ) -> Self:
+        with Admin(servers) as admin:
+            admin.create_topic(name, partitions, settings=settings, exist_ok=True)
+            found = admin.run(topics.topic_id(admin.connections, name))
+            if found is None:
+                raise FloodmarkError(f"topic {name} was deleted as soon as it was created")
+            return cls(admin.connections.known_servers, name, found)
+
+    def partitions(self) -> int:
+        with Admin(self.servers) as admin:
+            return len(admin.run(self._described(admin)))
+
+    def most_batch_bytes(self) -> int:
+        with Admin(self.servers) as admin:
+            return int(admin.topic_setting(self.name, "max.message.bytes"))
+
+    def offsets(self, *, committed: bool = True) -> list[range]:
+        with Admin(self.servers) as admin:
+            admin.run(self._described(admin))
+            return admin.offsets(self.name, committed=committed)
+
+    def check_unchanged(self) -> None:
+        self.partitions()
+
+    async def _described(self, admin: Admin) -> list[topics.PartitionDescription]:
+        async def attempt() -> list[topics.PartitionDescription]:
+            found = await topics.topic_id(admin.connections, self.name)
+            if found not in (None, self.id):
+                raise FloodmarkError(f"topic {self.name} was deleted and created again meanwhile")
+            # A broker may be a moment behind the one that told us of the topic.
+            if not (described := await topics.describe_topic(admin.connections, self.name)):
+                raise topics.NotYet(f"topic {self.name} has been deleted")
+            return described
+
+        return await topics.patiently(attempt, topics.REQUEST_TIMEOUT, through_outage=True)

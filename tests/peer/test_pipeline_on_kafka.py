@@ -1,0 +1,33 @@
+"""The pipeline needs nothing that only Floodmark has."""
+
+import re
+
+import pytest
+
+from benchmarks.apache_kafka import QUICK_START, ApacheKafka, run_tool
+from benchmarks.deployment import NODES, Deployment
+from tests.support.flights import FLIGHTS, Journey, killed_at, rows_written
+from tests.support.java import jdk
+
+pytestmark = [pytest.mark.full, pytest.mark.timeout(900), pytest.mark.usefixtures("in_repository")]
+
+
+def test_the_flights_arrive_once_through_apache_kafka(flights, tmp_path, held, monkeypatch):
+    jdk()
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    kafka = Deployment(ApacheKafka(QUICK_START), held)
+    kafka.start(*NODES)
+    journey = Journey(kafka.bootstrap_servers, flights, tmp_path, "flights")
+    killed_at("mark", journey.ingest)
+    assert rows_written(journey.ingest) == FLIGHTS
+    killed_at("commit", journey.sql)
+    assert rows_written(journey.sql) == 0
+    assert rows_written(journey.export) == FLIGHTS
+    journey.check_output()
+
+    described = run_tool(
+        "org.apache.kafka.tools.consumer.group.ConsumerGroupCommand",
+        *("--bootstrap-server", kafka.bootstrap_servers, "--describe", "--all-groups"),
+    )
+    for group, topic in (("floodmark-flights_copy", "flights"), ("floodmark-out", "flights_copy")):
+        assert len(re.findall(rf"{group} +{topic} +\d +(\d+) +\1 +0 ", described.stdout)) == 6

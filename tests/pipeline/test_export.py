@@ -1,0 +1,138 @@
+"""Export, as pandas, DuckDB and Spark see its folder."""
+
+import base64
+import json
+import os
+import shutil
+from dataclasses import replace
+
+import duckdb
+import pandas
+import pytest
+from confluent_kafka.admin import NewPartitions
+
+from floodmark import FloodmarkError
+from floodmark.pipeline.checkpoint import Checkpoint
+from floodmark.pipeline.export_job import ExportJob
+from floodmark.pipeline.location import Location
+from floodmark.pipeline.positions import unread
+from floodmark.pipeline.tally import Tally
+from floodmark.pipeline.topic import Topic
+from tests.support.pipeline import (
+    Crash,
+    administer,
+    delete_before,
+    fail_once,
+    lag,
+    open_transaction,
+    produce,
+    run_job,
+)
+
+
+@pytest.fixture
+def job(cluster, servers, name, tmp_path):
+    cluster.create_topic(name)
+    return ExportJob(Topic.existing(servers, name), str(tmp_path / "out"))
+
+
+def add(job, numbers, partition=0):
+    rows = [{"n": number, "odd one": number % 2} for number in numbers]
+    produce(job.topic.servers, job.topic.name, rows, partition)
+
+
+def numbers_in(spark, folder):
+    by_pandas = sorted(pandas.read_parquet(folder)["n"])
+    by_duckdb = duckdb.execute("SELECT n FROM read_parquet(?)", [f"{folder}/**/*.parquet"])
+    assert sorted(number for (number,) in by_duckdb.fetchall()) == by_pandas
+    assert sorted(row.n for row in spark.read.parquet(folder).collect()) == by_pandas
+    return by_pandas
+
+
+def test_a_bad_record_stops_it_or_is_set_aside(spark, servers, job, tmp_path):
+    produce(servers, job.topic.name, [{"n": 1}, b"plain\xff", None])
+    job = replace(job, folder=str(tmp_path / "odd [1]* %20:"))
+    with pytest.raises(FloodmarkError, match=r"partition 0, offset 1: not UTF-8 text: plain"):
+        run_job(job, spark)
+    assert os.listdir(tmp_path) == []
+
+    progress = run_job(replace(job, rejects=str(tmp_path / "bad")), spark)
+    assert progress.tally == Tally(read=2, written=1, rejected=1, tombstones=1)
+    assert pandas.read_parquet(job.folder).to_dict("list") == {"n": [1]}
+    [file] = (tmp_path / "bad").iterdir()
+    reject = json.loads(file.read_text())
+    assert (reject["partition"], reject["offset"], reject["reason"]) == (0, 1, "not UTF-8 text")
+    assert base64.b64decode(reject["bytes"]) == b"plain\xff"
+
+
+def test_an_empty_topic_needs_a_schema(spark, job):
+    os.mkdir(job.folder)
+    with pytest.raises(FloodmarkError, match="holds no JSON object"):
+        run_job(job, spark)
+    assert run_job(replace(job, schema="a INT"), spark).tally == Tally()
+    assert pandas.read_parquet(job.folder).to_dict("list") == {"a": []}
+
+
+def test_a_rerun_after_a_crash_at_any_step_adds_only_what_is_missing(
+    spark, servers, job, tmp_path, monkeypatch
+):
+    job = replace(job, checkpoint=str(tmp_path / "checkpoint"), partition_by=["odd one"])
+    add(job, range(4))
+    run_job(job, spark)
+    administer(servers, "create_partitions", [NewPartitions(job.topic.name, 2)])
+    add(job, range(4, 8), partition=1)
+    for owner, method, after in [(Checkpoint, "plan", True), (Checkpoint, "commit", False)]:
+        fail_once(monkeypatch, owner, method, Crash(), after=after)
+        with pytest.raises(Crash):
+            run_job(job, spark)
+    add(job, [8])
+    assert run_job(job, spark).tally == Tally(read=5, written=5)
+    assert run_job(job, spark).tally == Tally()
+    assert numbers_in(spark, job.folder) == list(range(9))
+    assert sorted(os.listdir(job.folder)) == ["odd one=0", "odd one=1"]
+    assert lag(servers, "floodmark-out", job.topic.name) == 0
+
+    produce(servers, job.topic.name, [{"n": 9, "late": 1}])
+    with pytest.raises(FloodmarkError, match="offset 5: the schema lacks the field late"):
+        run_job(job, spark)
+
+
+def test_what_would_skip_or_repeat_rows_is_refused(spark, servers, job, tmp_path, impatient):
+    once, job = job, replace(job, checkpoint=str(tmp_path / "checkpoint"))
+    add(job, [0])
+    with open_transaction(servers, job.topic.name, {"n": -1}):
+        add(job, [1, 2])
+        with pytest.raises(FloodmarkError, match="holds back offsets 1 to 3"):
+            run_job(once, spark)
+        assert "holds back offsets 1 to 3" in run_job(job, spark).blockage
+
+    delete_before(servers, job.topic.name, 3)
+    with pytest.raises(FloodmarkError, match=r"offsets 1 to 2 .* --accept-data-loss"):
+        run_job(job, spark)
+    with pytest.warns(UserWarning, match="offsets 1 to 2"):
+        run_job(replace(job, accept_loss=True), spark)
+    assert numbers_in(spark, job.folder) == [0, 2]
+
+    with pytest.raises(FloodmarkError, match=r"was made with the output .*/out', not .*/other'"):
+        run_job(replace(job, folder=str(tmp_path / "other")), spark)
+    with pytest.raises(FloodmarkError, match="is not empty"):
+        run_job(replace(job, checkpoint=str(tmp_path / "other")), spark)
+    with (
+        Checkpoint.find(Location.of(spark, job.checkpoint), {}, []).locked(),
+        pytest.raises(FloodmarkError, match="another run is using"),
+    ):
+        run_job(job, spark)
+    min((tmp_path / "out").iterdir()).unlink()
+    with pytest.raises(FloodmarkError, match="has lost 1 of the 2 files"):
+        run_job(job, spark)
+    shutil.rmtree(job.checkpoint)
+    with pytest.raises(FloodmarkError, match="does not know of: it was deleted"):
+        run_job(job, spark)
+
+
+def test_an_end_before_the_checkpoint_is_never_taken_for_true(job, impatient):
+    add(job, [0])
+    with pytest.raises(FloodmarkError, match="up to offset 2, but it now ends at 1"):
+        unread(job.topic, [2], accept_loss=True)
+    with pytest.raises(FloodmarkError, match="had 2 partitions, and now has 1"):
+        unread(job.topic, [0, 0], accept_loss=True)

@@ -1,0 +1,110 @@
+"""Files to a topic: whole files, once each."""
+
+import datetime
+import json
+import os
+from dataclasses import replace
+from decimal import Decimal
+
+import pyarrow.parquet
+import pytest
+
+from floodmark.errors import FloodmarkError, UsageError
+from floodmark.pipeline.export_job import ExportJob
+from floodmark.pipeline.files.options import FileOptions
+from floodmark.pipeline.ingest_job import IngestJob
+from floodmark.pipeline.sink.destination import Destination
+from floodmark.pipeline.sink.topic_sink import TopicSink
+from floodmark.pipeline.tally import Tally
+from floodmark.pipeline.topic import Topic
+from tests.support.pipeline import Crash, column, fail_once, objects, run_job
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "in").mkdir()
+    return tmp_path / "in"
+
+
+@pytest.fixture
+def ingest(spark, servers, name, folder):
+    def ingest(key=None, partitions=None, **more):
+        destination = Destination.of(servers, name, partitions)
+        job = IngestJob([str(folder)], destination, FileOptions(key=key))
+        return run_job(replace(job, **{flag: str(more[flag]) for flag in more}), spark).tally
+
+    return ingest
+
+
+def test_a_key_keeps_its_order_within_files_and_across_them(ingest, servers, name, folder, spark):
+    """The later file is the larger, which Spark reads first, and in several tasks."""
+    for file, numbers in (("1.csv", range(100)), ("2.csv", range(100, 5000))):
+        (folder / file).write_text("user,n\n" + "".join(f"u{n % 10},{n}\n" for n in numbers))
+    spark.conf.set("spark.sql.files.maxPartitionBytes", "16k")
+    try:
+        assert ingest(key="user", partitions=3) == Tally(read=5000, written=5000)
+    finally:
+        spark.conf.unset("spark.sql.files.maxPartitionBytes")
+    rows = objects(servers, name)
+    for user in range(10):
+        assert [row["n"] for row in rows if row["user"] == f"u{user}"] == [*range(user, 5000, 10)]
+    with pytest.raises(UsageError, match="partition count is 3, not 4"):
+        ingest(partitions=4)
+
+
+def test_a_bad_row_stops_it_before_the_topic_exists_or_is_set_aside(
+    ingest, servers, name, folder, tmp_path
+):
+    (folder / "a.csv").write_text("a,b\n1,2\n")
+    (folder / "b.csv").write_text(f"a,b\n3,4\n5\n6,{'x' * 2_000_000}\n")
+    with pytest.raises(FloodmarkError, match=r"b\.csv.* row 3"):
+        ingest()
+    assert Topic.find(servers, name) is None
+    with pytest.raises(UsageError, match="would be read as input"):
+        ingest(rejects=folder / "bad")
+
+    assert ingest(rejects=tmp_path / "bad") == Tally(read=4, written=2, rejected=2)
+    assert column(servers, name, "a") == [1, 3]
+    [file] = (tmp_path / "bad").iterdir()
+    rejects = sorted(map(json.loads, file.read_text().splitlines()), key=lambda row: row["row"])
+    assert [(row["row"], row["text"][:3]) for row in rejects] == [(3, "5"), (4, "6,x")]
+
+
+def test_a_rerun_sends_only_what_has_not_arrived(
+    ingest, servers, name, folder, tmp_path, monkeypatch
+):
+    checkpoint = tmp_path / "checkpoint"
+    assert ingest(checkpoint=checkpoint) == Tally()
+    for number, has_arrived in ((1, True), (2, False)):
+        (folder / f"{number}.csv").write_text(f"n,zip\n{number},{'0' if has_arrived else '1'}0501\n")
+        fail_once(monkeypatch, TopicSink, "write", Crash(), after=has_arrived)
+        with pytest.raises(Crash):
+            ingest(checkpoint=checkpoint)
+    (folder / "2.csv").write_text("n,zip\n22,10501\n")
+    assert ingest(checkpoint=checkpoint) == Tally(read=1, written=1)
+    assert objects(servers, name) == [{"n": 1, "zip": "00501"}, {"n": 22, "zip": "10501"}]
+
+    (folder / "1.csv").rename(folder / "renamed.csv")
+    with pytest.warns(UserWarning, match="renamed.csv is left out"):
+        assert ingest(checkpoint=checkpoint) == Tally()
+    (folder / "2.csv").write_text("n,zip\n22,10501\n23,10501\n")
+    with pytest.raises(FloodmarkError, match=r"2\.csv has changed since it was sent"):
+        ingest(checkpoint=checkpoint)
+
+
+def test_types_survive_from_file_to_topic_to_parquet(ingest, spark, servers, name, folder, tmp_path):
+    moment = datetime.datetime(2024, 4, 3, 10, 0, 0, 123456)
+    row = {
+        "price": Decimal("99999999999999.99"),
+        "large": 2**63 - 1,
+        "day": moment.date(),
+        "local": moment,
+        "utc": moment.replace(tzinfo=datetime.UTC),
+        "raw": b"\xff",
+        "nested": [{"at": moment, "price": Decimal("0.10")}],
+    }
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist([row]), folder / "a.parquet")
+    ingest()
+    run_job(ExportJob(Topic.existing(servers, name), f"file://{tmp_path}/out"), spark)
+    assert pyarrow.parquet.read_table(tmp_path / "out").to_pylist() == [row]
+    assert sorted(os.listdir(tmp_path)) == ["in", "out"]

@@ -1,0 +1,120 @@
+"""Queries over topics, printed or written."""
+
+import json
+
+import pytest
+
+from floodmark import FloodmarkError, pipeline
+from floodmark.errors import UsageError
+from floodmark.pipeline.progress import Progress
+from floodmark.pipeline.sink.columns import RecordColumns
+from floodmark.pipeline.sink.destination import Destination
+from floodmark.pipeline.sql.job import SqlJob, StreamOptions, as_objects
+from floodmark.pipeline.tally import Tally
+from tests.support.pipeline import column, objects, produce
+
+
+@pytest.fixture(scope="module")
+def orders(spark, cluster):
+    table = spark.sql("SELECT * FROM VALUES (1, 'é', 10), (2, 'b', 20) AS t(id, Who, timestamp)")
+    for topic in ("orders", "old.orders-2"):
+        pipeline.write(table, topic, key="Who", bootstrap_servers=cluster.bootstrap_servers)
+
+
+@pytest.fixture
+def job(spark, servers):
+    """A session of its own keeps a query's views and settings from the other tests."""
+    return lambda text, **more: SqlJob(spark.newSession(), Progress(), servers, text, **more)
+
+
+FIRST = {"id": 1, "Who": "é", "timestamp": 10}
+
+
+@pytest.mark.parametrize(
+    ("query", "row"),
+    [
+        ("SELECT * FROM orders WHERE who = 'é';", FIRST),
+        ("SELECT '😀' AS s, *, key FROM orders WHERE offset = 0", {"s": "😀", **FIRST, "key": "é"}),
+        (
+            "SELECT count(*) AS n, count(DISTINCT *) AS d, max(_offset) AS last FROM orders",
+            {"n": 2, "d": 2, "last": 1},
+        ),
+        (
+            "WITH orders AS (SELECT * EXCEPT (id), partition FROM orders WHERE offset = 0) "
+            "SELECT * FROM orders",
+            {"Who": "é", "timestamp": 10, "partition": 0},
+        ),
+        (
+            "SELECT a.*, struct(b.*) AS b FROM orders a JOIN `old.orders-2` b ON a.key = b.key "
+            "WHERE a.offset = (SELECT min(offset) FROM orders) AND year(b._timestamp) > 2020",
+            {**FIRST, "b": FIRST},
+        ),
+        ("SELECT * FROM `old.orders-2` WHERE offset = 0", FIRST),
+        ("SELECT id % 1 AS key, sum(timestamp) AS n FROM orders GROUP BY key", {"key": 0, "n": 30}),
+    ],
+)
+def test_a_records_own_columns_are_at_hand_but_outside_the_star(orders, job, query, row):
+    [text] = as_objects(job(query).result())
+    assert list(json.loads(text).items()) == list(row.items())
+
+
+@pytest.mark.parametrize(
+    ("query", "error", "cause"),
+    [
+        ("SELEC 1", UsageError, "Syntax error at or near 'SELEC'"),
+        ("DROP TABLE orders", UsageError, "not a query"),
+        ("SELECT * FROM ordres", FloodmarkError, "there is no topic ordres"),
+        ("SELECT nothing FROM orders", UsageError, "`nothing` cannot be resolved"),
+    ],
+)
+def test_a_wrong_query_is_explained(orders, job, query, error, cause):
+    with pytest.raises(error, match=cause):
+        job(query).result()
+
+
+def test_a_sorted_result_goes_into_a_topic_in_order(orders, job, servers, name):
+    once = job("SELECT id FROM orders ORDER BY id DESC")
+    once.write_once(Destination.of(servers, name, None), RecordColumns())
+    assert objects(servers, name) == [{"id": 2}, {"id": 1}]
+    assert once.progress.tally == Tally(read=2, written=2)
+
+
+def test_windows_are_written_once_and_bad_and_late_records_are_told_of(
+    job, cluster, servers, name, tmp_path
+):
+    query = (
+        f"SELECT minute(window.start) AS minute, count(*) AS n FROM {name} "
+        "WATERMARK at DELAY OF INTERVAL 0 SECONDS GROUP BY window(at, '10 minutes')"
+    )
+
+    def run(minutes, text=query, **more):
+        rows = [{"at": f"2024-01-01T00:{minute:02}:00Z"} for minute in minutes]
+        produce(servers, name, rows)
+        stream = job(text, schemas={None: "at TIMESTAMP"}, **more)
+        destination = Destination.of(servers, f"{name}-out", None)
+        stream.write_stream(destination, RecordColumns(), StreamOptions(str(tmp_path / "state")))
+        return stream.progress.tally
+
+    cluster.create_topic(name)
+    produce(servers, name, [{"at": "soon"}])
+    with pytest.raises(FloodmarkError, match="offset 0: a value does not fit the schema"):
+        run([1, 2, 11])
+    assert run([], rejects=str(tmp_path / "bad")) == Tally(read=4, written=1, rejected=1)
+    [file] = (tmp_path / "bad").iterdir()
+    assert json.loads(file.read_text())["text"] == '{"at": "soon"}'
+    with pytest.warns(UserWarning, match="came after the watermark"):
+        assert run([3, 12, 21]) == Tally(read=3, written=1)
+    assert objects(servers, f"{name}-out") == [{"minute": 0, "n": 2}, {"minute": 10, "n": 2}]
+
+    with pytest.raises(FloodmarkError, match="was made with the query"):
+        run([], query.replace("10 minutes", "5 minutes"))
+
+
+def test_a_restart_takes_in_a_field_that_came_later(job, cluster, servers, name, tmp_path):
+    cluster.create_topic(name)
+    for row in ({"n": 1}, {"late": "x", "n": 2}):
+        produce(servers, name, [row])
+        destination = Destination.of(servers, f"{name}-out", None)
+        options = StreamOptions(str(tmp_path))
+        job(f"SELECT * FROM {name}").write_stream(destination, RecordColumns(), options)
+    assert objects(servers, f"{name}-out") == [{"n": 1}, {"n": 2, "late": "x"}]
