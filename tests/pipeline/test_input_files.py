@@ -1,9 +1,14 @@
+"""Every file that a user names is found once, or the failure says why not."""
+
 from pathlib import Path
 
 import pytest
+from pyspark.sql import SparkSession
 
 from floodmark.errors import FloodmarkError, UsageError
-from floodmark.pipeline.input_files import Format, find_input_files
+from floodmark.pipeline.files.listing import check_local, list_files
+from floodmark.pipeline.files.options import FileOptions, Format
+from floodmark.pipeline.files.records import read_records
 
 
 @pytest.fixture(autouse=True)
@@ -11,32 +16,70 @@ def files(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.chdir(tmp_path)
     (tmp_path / "empty").mkdir()
     for name in [
-        *("a.csv", "a.jsonl", "a.xlsx", "_a.csv", "flat/a.csv", "flat/b.tsv.gz", "flat/_SUCCESS"),
-        *("nested/a.csv", "nested/old/b.csv", "tables/a.parquet", "tables/old/b.parquet"),
+        *("a.csv", "[a].csv", "a.xlsx", "_a.csv", "flat/a.csv", "flat/b.tsv.gz", "flat/_SUCCESS"),
+        *("nested/10:30.csv", "nested/old/b.csv", "nested/.git/c.csv", "mixed/notes.txt"),
     ]:
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).touch()
-
-
-def test_a_file_named_twice_is_read_once(tmp_path: Path) -> None:
-    found = find_input_files(["flat", "flat/a.csv", "empty/../flat/a.csv"])
-    assert found.format is Format.CSV
-    assert found.paths == (tmp_path / "flat/a.csv", tmp_path / "flat/b.tsv.gz")
+        (tmp_path / name).write_text("a\n1\n")
 
 
 @pytest.mark.parametrize(
-    ("names", "error", "cause"),
+    ("names", "expected"),
     [
-        (["missing.csv"], FloodmarkError, "cannot read missing.csv: No such file"),
-        (["empty"], FloodmarkError, "holds no files"),
-        (["_a.csv"], FloodmarkError, "rename it"),
-        (["nested"], FloodmarkError, "old is a folder within a folder"),
-        (["tables"], FloodmarkError, "old is a folder within a folder"),
-        (["a.xlsx"], UsageError, "must end in .csv"),
-        (["a.csv", "a.jsonl"], UsageError, "one format at a time"),
-        (["file:///a.csv"], UsageError, "only local"),
+        (["flat/b.tsv.gz", "flat", "empty/../flat/a.csv"], ["flat/a.csv", "flat/b.tsv.gz"]),
+        (["nested"], ["nested/10:30.csv", "nested/old/b.csv"]),
+        (["[a].csv"], ["[a].csv"]),
+        (["*.csv"], ["[a].csv", "a.csv"]),
+        (["{flat,nested}/*.csv"], ["flat/a.csv", "nested/10:30.csv"]),
+        (["nested/**/*.csv"], ["nested/10:30.csv", "nested/old/b.csv"]),
+        (["empty", "none/*.csv"], []),
     ],
 )
-def test_nothing_is_skipped_silently(names: list[str], error: type[Exception], cause: str) -> None:
+def test_files_folders_and_patterns(
+    spark: SparkSession, tmp_path: Path, names: list[str], expected: list[str]
+) -> None:
+    check_local(names)
+    assert list(map(str, list_files(spark, names))) == [str(tmp_path / name) for name in expected]
+
+
+def test_a_file_has_its_address_size_and_time(spark: SparkSession, tmp_path: Path) -> None:
+    (file,) = list_files(spark, [f"file://{tmp_path}/a.csv"])
+    modified = (tmp_path / "a.csv").stat().st_mtime_ns // 10**6
+    assert (file.address, file.size, file.modified) == (f"file:{tmp_path}/a.csv", 4, modified)
+
+
+def test_files_are_read_through_another_file_system(spark: SparkSession, tmp_path: Path) -> None:
+    """Hadoop's viewfs mounts a local folder under an address that Python cannot open."""
+    spark.conf.set("fs.viewfs.mounttable.files.link./in", f"file://{tmp_path}/flat")
+    (tmp_path / "flat/b.tsv.gz").rename(tmp_path / "flat/b.csv")
+    found = list_files(spark, ["viewfs://files/in", "viewfs://files/in/*.csv"])
+    assert list(map(str, found)) == ["viewfs://files/in/a.csv", "viewfs://files/in/b.csv"]
+    rows = read_records(spark, found, FileOptions()).frame.collect()
+    assert sorted((row.rank, row.value) for row in rows) == [(0, '{"a":1}'), (1, '{"a":1}')]
+
+
+@pytest.mark.parametrize(
+    ("name", "error", "cause"),
+    [
+        ("missing.csv", FloodmarkError, "cannot read missing.csv: No such file"),
+        ("_a.csv", FloodmarkError, "rename it"),
+        ("a.xlsx", UsageError, "must end in .csv"),
+        ("mixed", UsageError, "notes.txt: the name must end in"),
+        ("", UsageError, "empty"),
+    ],
+)
+def test_nothing_is_skipped_silently(name: str, error: type[Exception], cause: str) -> None:
     with pytest.raises(error, match=cause):
-        find_input_files(names)
+        check_local([name])
+
+
+@pytest.mark.parametrize("name", ["missing.csv", "_a.csv"])
+def test_an_address_is_checked_when_it_is_listed(
+    spark: SparkSession, tmp_path: Path, name: str
+) -> None:
+    with pytest.raises(FloodmarkError, match=name):
+        list_files(spark, [f"file://{tmp_path}/{name}"])
+
+
+def test_a_format_allows_any_ending() -> None:
+    check_local(["mixed"], Format.CSV)
