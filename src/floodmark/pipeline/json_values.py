@@ -7,7 +7,6 @@ from pyspark.sql.types import DoubleType, StringType, StructField, StructType
 
 from floodmark.errors import FloodmarkError
 from floodmark.pipeline.schemas import named
-from floodmark.pipeline.files.text_types import kinds_seen, narrowest_type
 
 # By default Spark drops null fields, and cuts timestamps to milliseconds.
 _WRITING = {

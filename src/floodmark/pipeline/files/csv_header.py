@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import re
+import statistics
 from collections import Counter
 from dataclasses import dataclass
 
@@ -121,13 +122,13 @@ def _past_title(rows: list[_Row]) -> list[_Row]:
     if not rows:
         return rows
     width = Counter(len(row.cells) for row in reversed(rows)).most_common(1)[0][0]
+    filled = statistics.median_high(row.filled for row in rows)
     all_single = True
     for index, row in enumerate(rows):
         is_single = row.filled == 1 and bool(row.cells[0].strip())
         # One name may be missing: pandas and R save their row labels without one.
-        is_full = all(cell.strip() for cell in row.cells[1 : row.filled])
-        is_widest = all(row.filled + 1 >= other.filled for other in rows[index:])
-        if len(row.cells) >= width and not is_single and (is_widest or (is_full and all_single)):
+        named = row.filled + (not row.cells[0].strip())
+        if len(row.cells) >= width and not is_single and named >= min(filled, width):
             is_set_off = index > 0 and rows[index - 1].number + 1 < row.number
             has_names = not any(
                 map(_NUMBER_OR_DATE.fullmatch, row.cells[: 1 if is_set_off else None])

@@ -231,7 +231,8 @@ def _joined(lines: DataFrame, layout: Layout) -> DataFrame:
             "headings",
             "header_row",
             r"array_join(parts.text, '\n') AS text",
-            f"binary(array_join(CAST(parts.bytes AS ARRAY<STRING>), string(X'{line_break}'))) AS bytes",
+            f"binary(array_join(CAST(parts.bytes AS ARRAY<STRING>), "
+            f"string(X'{line_break}'))) AS bytes",
         )
         .sortWithinPartitions("rank", "row")
     )

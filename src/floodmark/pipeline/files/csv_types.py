@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from pyspark.sql import Column, DataFrame, functions
 from pyspark.sql.types import (
+    BooleanType,
     ByteType,
     DataType,
     DateType,
@@ -176,8 +177,8 @@ class TypeChooser:
         if Kind.MISSING in common:
             return self._column(index, StringType())
         if Kind.BOOLEAN in common:
-            return self._column(index, text_types.narrowest_type(common))
-        if isinstance(time := text_types.narrowest_type(common), _TIMES):
+            return self._column(index, BooleanType())
+        if (time := text_types.time_type(common)) is not None:
             if Kind.ISO in common:
                 return self._column(index, time)
             if order := self._order(index, common):

@@ -76,16 +76,16 @@ def read_objects(reading: Reading, encoding: Encoding, ranks: Sequence[int]) -> 
     )
     # Object 0 is what stands before the first brace; the others end with what follows them.
     in_file = "PARTITION BY rank ORDER BY object"
+    is_empty = r"written RLIKE r'\A\s*+(?:\[\s*+\]\s*+)?\z'"
     is_sound_start = r"written RLIKE r'\A\s*+(?:\[\s*+)?\z'"
     return (
         objects.selectExpr(
             "*",
-            rf"first(written RLIKE r'\A\s*+\[') OVER ({in_file} ROWS UNBOUNDED PRECEDING) AS in_array",
+            rf"first(written RLIKE r'\A\s*+\[') "
+            f"OVER ({in_file} ROWS UNBOUNDED PRECEDING) AS in_array",
             f"lead(object) OVER ({in_file}) IS NULL AS is_last",
         )
-        .where(
-            rf"object > 0 OR NOT IF(is_last, written RLIKE r'\A\s*+(?:\[\s*+\]\s*+)?\z', {is_sound_start})"
-        )
+        .where(f"object > 0 OR NOT IF(is_last, {is_empty}, {is_sound_start})")
         .selectExpr(
             "rank",
             "row",

@@ -2,14 +2,9 @@
 
 import enum
 
-from pyspark.sql import Column, functions
 from pyspark.sql.types import (
-    BooleanType,
     DataType,
     DateType,
-    DoubleType,
-    LongType,
-    StringType,
     TimestampNTZType,
     TimestampType,
 )
@@ -61,6 +56,7 @@ _ZONE = r"(?:Z| ?UTC| ?[-+]\d\d(?::?\d\d)?)"
 _ISO_DATE = r"(?!0000)\d{4}-\d\d-\d\d"
 _YEAR_FIRST = r"\A([12]\d{3})/(\d\d?)/(\d\d?)"
 _YEAR_LAST = r"\A(\d\d?)([-./])(\d\d?)\2([12]\d{3})"
+_LOOKS_TYPED = rf"\A(?=\D*+\d)[-+\d\h.,:/()%eETZ\p{{Sc}}\x{{2212}}{_GROUPING}]++(?:[AP]M)?\z"
 _INTEGER = (
     Kind.POINT_NUMBER | Kind.POINT_LONG | Kind.POINT_DOUBLE
     | Kind.COMMA_NUMBER | Kind.COMMA_LONG | Kind.COMMA_DOUBLE
@@ -93,7 +89,7 @@ def kinds_of(text: str) -> str:
             | IF(try_cast({day_first} AS TIMESTAMP_NTZ) IS NULL, 0, {Kind.DAY_FIRST:d})
             | IF(try_cast({month_first} AS TIMESTAMP_NTZ) IS NULL, 0, {Kind.MONTH_FIRST:d})
             | IF({day_first} = {month_first}, {Kind.SAME_EITHER_WAY:d}, 0)
-        WHEN {value} RLIKE r'\A(?=\D*+\d)[-+\d\h.,:/()%eETZ\p{{Sc}}\x{{2212}}{_GROUPING}]++(?:[AP]M)?\z'
+        WHEN {value} RLIKE r'{_LOOKS_TYPED}'
             THEN {Kind.LOOKS_TYPED:d}
             | {_number_kinds(value, DecimalMark.POINT)} | {_number_kinds(value, DecimalMark.COMMA)}
             | IF({value} RLIKE r'\A[-+\d.eE]++\z', {Kind.PLAIN_NUMBER:d}, 0)
@@ -103,33 +99,15 @@ def kinds_of(text: str) -> str:
     END"""
 
 
-def kinds_seen(text: Column) -> Column:
-    """Aggregate a column into the number that `narrowest_type` takes."""
-    # Only a lambda's parameter gives a `Column` a name that SQL can use.
-    each = functions.transform(
-        functions.array(text), lambda text: functions.expr(kinds_of(text._jc.toString()))
-    )
-    return functions.bit_and(each[0])
-
-
-def narrowest_type(kinds: int | None, mark: DecimalMark = DecimalMark.POINT) -> DataType:
-    seen = Kind(kinds or 0)
-    if Kind.MISSING in seen:
-        return StringType()
-    if fits_long(seen, mark):
-        return LongType()
-    if fits_double(seen, mark):
-        return DoubleType()
-    if Kind.BOOLEAN in seen:
-        return BooleanType()
-    if seen & (Kind.DAY_FIRST | Kind.MONTH_FIRST):
-        times = {
-            Kind.DATE: DateType(),
-            Kind.LOCAL_TIME: TimestampNTZType(),
-            Kind.INSTANT: TimestampType(),
-        }
-        return next((times[kind] for kind in times if kind in seen), StringType())
-    return StringType()
+def time_type(kinds: Kind) -> DataType | None:
+    if not kinds & (Kind.DAY_FIRST | Kind.MONTH_FIRST):
+        return None
+    types = {
+        Kind.DATE: DateType(),
+        Kind.LOCAL_TIME: TimestampNTZType(),
+        Kind.INSTANT: TimestampType(),
+    }
+    return next((types[kind] for kind in types if kind in kinds), None)
 
 
 def fits_long(kinds: Kind, mark: DecimalMark) -> bool:
@@ -178,4 +156,5 @@ def _number_kinds(value: str, mark: DecimalMark) -> str:
     return rf"""IF({_is_number(value, mark)}, {NUMBERS[mark]:d} * (1
         + IF({number} RLIKE r'\A-?\d++\z' AND try_cast({number} AS BIGINT) IS NOT NULL, 2, 0)
         + IF(length({value}) <= {_DOUBLE_DIGITS} OR {digits(printed)} = {digits(value)}
-            OR (length({digits(value)}) <= {_DOUBLE_DIGITS} AND length({value}) < 300), 4, 0)), 0)"""
+            OR (length({digits(value)}) <= {_DOUBLE_DIGITS} AND length({value}) < 300),
+            4, 0)), 0)"""
