@@ -11,7 +11,7 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
-from benchmarks.report import machine, summary, median_ratio
+from benchmarks.report import machine, median_ratio, summary
 from examples.flights import unpack_flights
 from floodmark import Cluster
 

@@ -4,15 +4,11 @@ import os
 import signal
 import subprocess
 import sys
-import zipfile
-from importlib.util import find_spec
-from pathlib import Path
 
-import pandas
 import pytest
 
 from floodmark.admin.client import Admin
-from tests.support.commands import finish, reserve_ports_for_up, run, started, up, wait_until
+from tests.support.commands import finish, reserve_ports_for_up, started, up, wait_until
 from tests.support.flights import FLIGHTS, Journey, rows_written
 
 pytestmark = [pytest.mark.full, pytest.mark.timeout(900)]

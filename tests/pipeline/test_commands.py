@@ -14,9 +14,9 @@ import pytest
 
 from floodmark import Cluster
 from floodmark.admin.client import Admin
-from tests.support.commands import finish, run, started, wait_until
 from floodmark.pipeline.java import find_java
 from floodmark.pipeline.topic import Topic
+from tests.support.commands import finish, run, started, wait_until
 from tests.support.pipeline import lag, objects, produce
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "flights.py"
@@ -65,7 +65,9 @@ def test_three_jobs_follow_each_other_until_they_are_interrupted(servers: str, h
         if topic is not None:
             wait_until(lambda t=topic: Topic.find(servers, t) and objects(servers, t), process)
     Path("in/b.csv").write_text("name\nBo\n")
-    wait_until(lambda: Path("export/commits").exists() and len(pandas.read_parquet("out")) == 3, process)
+    wait_until(
+        lambda: Path("export/commits").exists() and len(pandas.read_parquet("out")) == 3, process
+    )
     for topic, group in (("followed", "floodmark-names"), ("names", "floodmark-out")):
         wait_until(lambda t=topic, g=group: lag(servers, g, t) == 0, process)
     for process in processes:

@@ -76,7 +76,9 @@ def test_a_rerun_sends_only_what_has_not_arrived(
     checkpoint = tmp_path / "checkpoint"
     assert ingest(checkpoint=checkpoint) == Tally()
     for number, has_arrived in ((1, True), (2, False)):
-        (folder / f"{number}.csv").write_text(f"n,zip\n{number},{'0' if has_arrived else '1'}0501\n")
+        (folder / f"{number}.csv").write_text(
+            f"n,zip\n{number},{'0' if has_arrived else '1'}0501\n"
+        )
         fail_once(monkeypatch, TopicSink, "write", Crash(), after=has_arrived)
         with pytest.raises(Crash):
             ingest(checkpoint=checkpoint)
@@ -92,7 +94,9 @@ def test_a_rerun_sends_only_what_has_not_arrived(
         ingest(checkpoint=checkpoint)
 
 
-def test_types_survive_from_file_to_topic_to_parquet(ingest, spark, servers, name, folder, tmp_path):
+def test_types_survive_from_file_to_topic_to_parquet(
+    ingest, spark, servers, name, folder, tmp_path
+):
     moment = datetime.datetime(2024, 4, 3, 10, 0, 0, 123456)
     row = {
         "price": Decimal("99999999999999.99"),

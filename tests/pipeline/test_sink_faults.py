@@ -85,7 +85,11 @@ class Counting:
         stream = pipeline.read_stream(self.spark, self.source, schema="n INT", options=options)
         counts = stream.selectExpr("n % 2 AS odd").groupBy("odd").count()
         pipeline.write_stream(
-            counts, self.output, checkpoint=self.checkpoint, output_mode="update", available_now=True
+            counts,
+            self.output,
+            checkpoint=self.checkpoint,
+            output_mode="update",
+            available_now=True,
         ).awaitTermination()
 
     @property

@@ -38,7 +38,9 @@ def test_the_flights_arrive_once_when_executors_die(rig, flights, tmp_path, held
 
         before = progress()
         with started(*command) as process:
-            wait_until(lambda progress=progress, before=before: progress() > before + bool(before), process)
+            wait_until(
+                lambda progress=progress, before=before: progress() > before + bool(before), process
+            )
             os.kill(max(spark.executors()), signal.SIGKILL)
             status, output, errors = finish(process)
         assert (status, errors) == (0, "")

@@ -11,7 +11,7 @@ from floodmark.pipeline.sink.columns import RecordColumns
 from floodmark.pipeline.sink.destination import Destination
 from floodmark.pipeline.sql.job import SqlJob, StreamOptions, as_objects
 from floodmark.pipeline.tally import Tally
-from tests.support.pipeline import column, objects, produce
+from tests.support.pipeline import objects, produce
 
 
 @pytest.fixture(scope="module")

@@ -23,7 +23,9 @@ SCHEMA = pyarrow.schema(
         "key": pyarrow.binary(),
         "value": pyarrow.binary(),
         "timestamp": pyarrow.int64(),
-        "headers": pyarrow.list_(pyarrow.struct({"key": pyarrow.string(), "value": pyarrow.binary()})),
+        "headers": pyarrow.list_(
+            pyarrow.struct({"key": pyarrow.string(), "value": pyarrow.binary()})
+        ),
         "rank": pyarrow.int64(),
     }
 )

@@ -21,7 +21,6 @@ from floodmark.cli.spark_job import report, running_job
 from floodmark.config.endpoints import DEFAULT_SERVERS
 from floodmark.pipeline.files.options import DateOrder, DecimalMark, FileOptions, Format
 
-
 _reading = functools.partial(typer.Option, rich_help_panel="Reading files")
 
 
@@ -41,7 +40,9 @@ def ingest(
     checkpoint: CheckpointFolder = None,
     follow: Follow = False,
     rejects: RejectsFolder = None,
-    format: Annotated[Format | None, _reading("--format", help="Instead of the name's ending.")] = None,
+    format: Annotated[
+        Format | None, _reading("--format", help="Instead of the name's ending.")
+    ] = None,
     encoding: Annotated[
         str | None, _reading("--encoding", help="Such as windows-1250.", metavar="NAME")
     ] = None,
@@ -49,7 +50,8 @@ def ingest(
         str | None, _reading("--separator", help="Between a row's values.", metavar="CHARACTER")
     ] = None,
     header_row: Annotated[
-        int | None, _reading("--header-row", help="The row with the names.", metavar="NUMBER", min=1)
+        int | None,
+        _reading("--header-row", help="The row with the names.", metavar="NUMBER", min=1),
     ] = None,
     decimal_mark: Annotated[
         DecimalMark | None, _reading("--decimal-mark", help="Settles what 1.234 means.")

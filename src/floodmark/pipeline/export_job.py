@@ -21,7 +21,7 @@ from floodmark.pipeline.location import Location
 from floodmark.pipeline.output_folder import OutputFolder, count_files
 from floodmark.pipeline.progress import Progress, Step
 from floodmark.pipeline.rejects import Rejects
-from floodmark.pipeline.schemas import listed, named, parse_schema, quoted
+from floodmark.pipeline.schemas import listed, named, parse_schema
 from floodmark.pipeline.tally import Tally
 from floodmark.pipeline.topic import Topic
 

@@ -95,7 +95,7 @@ class IngestJob:
             spark,
             files,
             self.options,
-            known=topic and stored_schema(topic),
+            known=stored_schema(topic) if topic else None,
             most_bytes=(topic.most_batch_bytes() if topic else _DEFAULT_BATCH_BYTES)
             - _FRAMING_BYTES,
             keep_going=self.rejects is not None,
