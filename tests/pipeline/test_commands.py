@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import signal
 import socket
 import subprocess
@@ -17,7 +18,7 @@ from floodmark.admin.client import Admin
 from floodmark.pipeline.java import find_java
 from floodmark.pipeline.topic import Topic
 from tests.support.commands import finish, run, started, wait_until
-from tests.support.pipeline import lag, objects, produce
+from tests.support.pipeline import column, lag, objects, produce
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "flights.py"
 
@@ -164,3 +165,16 @@ def test_the_flights_example_passes() -> None:
     assert re.search(r"UA +58,665 +3\.558", example.stdout)
     assert re.search(r"OO +32 +11\.931", example.stdout)
     assert "without an arrival delay: 9,430" in example.stdout
+
+
+@pytest.mark.full
+def test_the_manuals_first_steps_work(servers: str) -> None:
+    page = (EXAMPLE.parents[1] / "docs" / "pipeline.md").read_text()
+    job, _, commands = re.findall(r"```(?:python|sh)\n(.*?)```", page, re.DOTALL)[:3]
+    Path("job.py").write_text(job.replace('"orders"', '"first-orders"'))
+    Path("orders.csv").write_text("id,shop\n1,a\n2,b\n")
+    for line in ["floodmark run job.py", *commands.splitlines()]:
+        status, _, errors = run(*shlex.split(line)[1:])
+        assert (status, errors) == (0, ""), line
+    assert column(servers, "large", "id") == list(range(990, 1000))
+    assert pandas.read_parquet("later-parquet").to_dict("list") == {"id": [2], "shop": ["b"]}

@@ -211,11 +211,13 @@ def disturb_a_transform(story, backlog=60):
             worker.kill()
         story.until(lambda: len(worker.done) > before, "a transaction")
 
-    for key_type in (1, 0):
-        make_progress()
-        with story.lose_broker(story.coordinator(key_type)):
-            make_progress(patience=3 if story.may_hang else inf)
+    patience = 3 if story.may_hang else inf
     make_progress()
+    for key_type in (1, 0):
+        with story.lose_broker(story.coordinator(key_type)):
+            make_progress(patience)
+        # A transaction may have ended just after the kill, and only the next one hung.
+        make_progress(patience)
     story.kill(worker)
     story.start("transform")
     story.write(backlog)

@@ -17,15 +17,17 @@ async function main() {
     console.log("owns", ...[...(payload.memberAssignment[topic] ?? [])].sort()));
   consumer.on(consumer.events.CRASH, ({ payload }) => fail(payload.error));
 
-  async function begin(values) {
+  // One partition a send: see docs/compatibility.md.
+  async function begin(values, partition) {
     const transaction = await producer.transaction();
-    await transaction.send({ topic: `${topic}-out`, messages: values.map((value) => ({ value })) });
+    const messages = values.map((value) => ({ value, partition }));
+    await transaction.send({ topic: `${topic}-out`, messages });
     return transaction;
   }
 
   async function copy(values, partition, offset) {
-    await (await begin(["aborted"])).abort();
-    const transaction = await begin(values);
+    await (await begin(["aborted"], partition)).abort();
+    const transaction = await begin(values, partition);
     const topics = [{ topic, partitions: [{ partition, offset }] }];
     await transaction.sendOffsets({ consumerGroupId: groupId, topics });
     await transaction.commit();
