@@ -3,6 +3,7 @@
 import functools
 import json
 import logging
+import re
 import signal
 import sys
 import threading
@@ -18,6 +19,11 @@ if TYPE_CHECKING:
     from floodmark.pipeline.progress import Progress
 
 _REFRESH_SECONDS = 0.25
+_ADVICE = {
+    r"offset \d+: the schema lacks": "to keep the field, add it to --schema, run sql again, "
+    "or export to a new folder",
+    r"partition \d+, offset \d+: ": "--rejects DIR sets such records aside",
+}
 
 
 @contextmanager
@@ -40,11 +46,15 @@ def running_job(*, until_interrupted: bool = False) -> Iterator["Progress"]:
         if progress is None or not until_interrupted:
             raise FloodmarkError("; ".join(["interrupted", *_notes(interruption)])) from None
     except FloodmarkError as error:
-        raise type(error)("; ".join([str(error), *_notes(error)])) from error
+        raise type(error)("; ".join([str(error), *_notes(error), *_ways_on(error)])) from error
 
 
 def _notes(error: BaseException) -> list[str]:
     return list(getattr(error, "__notes__", ()))
+
+
+def _ways_on(error: FloodmarkError) -> list[str]:
+    return [advice for symptom, advice in _ADVICE.items() if re.search(symptom, str(error))]
 
 
 def _show_warning(shown: set[str], message: Warning | str, *_: object) -> None:
