@@ -87,7 +87,7 @@ def ingest(
         from floodmark.pipeline.launch import running_spark
         from floodmark.pipeline.sink.destination import Destination
 
-        check_local(paths)
+        check_local(paths, format)
         destination = Destination.of(bootstrap_server, topic, partitions)
         with running_spark(master, settings, progress) as spark:
             IngestJob(paths, destination, options, rejects, checkpoint, follow).run(spark, progress)
