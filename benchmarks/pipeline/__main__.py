@@ -17,6 +17,7 @@ from floodmark import Cluster
 
 FLIGHTS = 336_776
 GROWTH = 10
+SINK_GROWTH = 5
 Samples = dict[str, list[float]]
 
 
@@ -27,7 +28,10 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="benchmark-") as scratch:
         source = unpack_flights(Path(scratch))
-        samples: Samples = defaultdict(list, _run("sinks", source, 2 * rounds + 1)[1])
+        samples: Samples = defaultdict(list)
+        for copies, forms in ((1, "rows,bytes"), (SINK_GROWTH, "rows")):
+            rates = _run("sinks", _repeated(source, copies), 2 * rounds + 1, forms)[1]
+            samples |= {f"{name} {copies}": rates[name] for name in rates}
         larger = _repeated(source, GROWTH)
         jobs = [("stock", source, 1), ("ours", source, 1), ("ours", larger, GROWTH)]
         _run("jobs", "resolve")
@@ -56,7 +60,7 @@ def _run(module: str, *arguments: object) -> tuple[float, Samples]:
 
 
 def _repeated(source: Path, copies: int) -> Path:
-    larger = source.with_stem("larger")
+    larger = source.with_stem(f"{copies}-times")
     with larger.open("wb") as output:
         for copy in range(copies):
             with source.open("rb") as rows:
@@ -68,7 +72,9 @@ def _repeated(source: Path, copies: int) -> Path:
 
 def _table(samples: Samples) -> str:
     rows = [
-        ("Sink, rows a second; against Spark's, tuned", "exactly once", "at least once"),
+        ("Sink, rows a second; against Spark's, tuned", "ours rows 1", "stock rows 1"),
+        ("The same, for five times the flights", "ours rows 5", "stock rows 5"),
+        ("The same, once, with the JSON made beforehand", "ours bytes 1", "stock bytes 1"),
         ("The flights job, s; against Spark's defaults", "ours 1 seconds", "stock 1 seconds"),
         ("Ten times the flights, s; against once", "ours 10 seconds", "ours 1 seconds"),
         ("The same, the driver's Python at its peak, MB", "ours 10 python", "ours 1 python"),

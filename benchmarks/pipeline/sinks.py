@@ -3,9 +3,10 @@
 import json
 import sys
 import time
+from collections import defaultdict
 from pathlib import Path
 
-from pyspark.sql import functions
+from pyspark.sql import DataFrame, functions
 
 from floodmark import pipeline
 from floodmark.pipeline.json_values import encode_row
@@ -22,31 +23,34 @@ TUNED = {
 WARM_UP_ROUNDS = 2
 
 
-def main(servers: str, scratch: str, source: str, rounds: str) -> None:
-    # With the optimising compiler on, as on a cluster. Spark's sink gains more from it than ours.
+def main(servers: str, scratch: str, source: str, rounds: str, forms: str) -> None:
+    # With the optimising compiler on, as on a cluster.
     spark = pipeline.session(conf={"spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=4"})
     flights = spark.read.csv(source, header=True, inferSchema=True, nullValue="NA")
+    flights = flights.coalesce(spark.sparkContext.defaultParallelism).cache()
     key = functions.col("flight").cast("string").alias("key")
-    records = flights.select(key, encode_row(flights).alias("value"))
-    records = records.coalesce(spark.sparkContext.defaultParallelism).cache()
-    rows, topic = records.count(), Topic.existing(servers, "flights")
+    rows, topic = flights.count(), Topic.existing(servers, "flights")
 
-    def at_least_once() -> None:
+    def at_least_once(records: DataFrame) -> None:
         options = {"kafka.bootstrap.servers": servers, "topic": topic.name, **TUNED}
         records.write.format("kafka").options(**options).save()
 
-    def exactly_once() -> None:
+    def exactly_once(records: DataFrame) -> None:
         with TopicSink.once(topic) as sink:
             sink.write(records, flights.schema, expected_rows=rows)
 
-    sinks = [("at least once", at_least_once), ("exactly once", exactly_once)]
-    rates: dict[str, list[float]] = {name: [] for name, _ in sinks}
-    for number in range(WARM_UP_ROUNDS + int(rounds)):
-        for name, write in reversed(sinks) if number % 2 else sinks:
-            started = time.monotonic()
-            write()
-            if number >= WARM_UP_ROUNDS:
-                rates[name].append(rows / (time.monotonic() - started))
+    sinks = [("stock", at_least_once), ("ours", exactly_once)]
+    records = flights.select(key, encode_row(flights).alias("value"))
+    rates: dict[str, list[float]] = defaultdict(list)
+    for form in forms.split(","):
+        if form == "bytes":
+            records.cache().count()
+        for number in range(WARM_UP_ROUNDS + int(rounds)):
+            for name, write in reversed(sinks) if number % 2 else sinks:
+                started = time.monotonic()
+                write(records.select("*"))
+                if number >= WARM_UP_ROUNDS:
+                    rates[f"{name} {form}"].append(rows / (time.monotonic() - started))
     Path(scratch, "result.json").write_text(json.dumps(rates))
 
 

@@ -17,6 +17,7 @@ from tests.support.generated import repeatably
 
 PLAIN = runpy.run_path(str(Path(record_pack.__file__).with_name("record_pack.py")))
 FORMS = {"installed": vars(record_pack), "plain": PLAIN}
+FORMS = {kind: {name: FORMS[kind][name] for name in ("Cells", "RecordPack")} for kind in FORMS}
 MOST_BYTES = 700
 SCHEMA = pyarrow.schema(
     {
@@ -42,8 +43,8 @@ ROWS = some.lists(
 def test_rows_keep_their_content_and_order_on_javas_partition(form, rows, skipped, partitions):
     named = [dict(zip(SCHEMA.names, row, strict=True)) for row in rows]
     table = pyarrow.RecordBatch.from_pylist(named, SCHEMA)[skipped:]
-    with patch.multiple(packing, Cells=form["Cells"], RecordPack=form["RecordPack"]):
-        batches = list(packing.Packer(partitions, MOST_BYTES).batches(table))
+    with patch.multiple(packing, **form):
+        batches = list(packing.Packer(partitions, MOST_BYTES, 0).batches(table))
 
     read, expected = ([[] for _ in range(partitions)] for _ in range(2))
     for partition, rank, data in batches:

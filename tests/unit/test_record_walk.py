@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as some
 
-from floodmark.protocol import record_walk
+from floodmark.protocol import record_pack, record_walk
 from floodmark.protocol.batch import HEADER_BYTES
 from tests.support.batches import client_batch, timed_batch
 from tests.support.generated import mutated, repeatably
@@ -37,11 +37,12 @@ def findings(make_walk, records, count):
     return tuple(getattr(walk, name) for name in FINDINGS)
 
 
-def test_it_is_compiled_where_a_c_compiler_exists():
+@pytest.mark.parametrize("module", [record_walk, record_pack])
+def test_it_is_compiled_where_a_c_compiler_exists(module):
     compiler = (sysconfig.get_config_var("CC") or "cc").split()[0]
     if not shutil.which(compiler) or not Path(sysconfig.get_path("include"), "Python.h").exists():
         pytest.skip("there is no C compiler, or no Python.h for it")
-    assert record_walk.__file__.endswith(tuple(EXTENSION_SUFFIXES))
+    assert module.__file__.endswith(tuple(EXTENSION_SUFFIXES))
 
 
 @EITHER_WALK

@@ -49,14 +49,18 @@ def resolve(coordinates: Sequence[str]) -> list[Path]:
     return _cached(name, coordinates, excluded=())
 
 
+def cache_folder() -> Path:
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute()
+    return cache / "floodmark" / f"pyspark-{pyspark.__version__}"
+
+
 def _jars_in(folder: Path) -> list[Path]:
     return sorted(folder.glob("*.jar"))
 
 
 def _cached(name: str, coordinates: Sequence[str], excluded: Sequence[str]) -> list[Path]:
     """The folder appears by a rename once it is complete, so whatever is found there is whole."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute()
-    folder = cache / "floodmark" / f"pyspark-{pyspark.__version__}" / name
+    folder = cache_folder() / name
     if jars := _jars_in(folder):
         return jars
 

@@ -3,6 +3,7 @@
 from pyspark.sql import Column, DataFrame, functions
 from pyspark.sql.types import ArrayType, DataType, MapType, StringType, StructField, StructType
 
+from floodmark.pipeline.plain_objects import has_plain_form, is_plain, plain_value
 from floodmark.pipeline.schemas import contains, named
 
 # By default Spark drops null fields, cuts timestamps to milliseconds, and uses the session's zone.
@@ -43,15 +44,31 @@ def problem_with(text: Column, schema: StructType | None) -> Column:
 
 
 def with_rows(records: DataFrame, schema: StructType) -> DataFrame:
-    """Add `row` and `problem`, from the column `text`."""
+    """Add `problem`, and what `field_of` reads, from the column `text`."""
     text = functions.col("text")
+    cells = functions.lit(None).cast("array<string>")
+    if has_plain_form(schema):
+        cells = functions.when(is_plain(text, schema), functions.split(text, ","))
+    cut = _once(records, cells, "cells")
+    needs_parsing = text.isNotNull() & functions.isnull("cells")
     parses = functions.struct(
         functions.json_object_keys(text).alias("names"), _attempt(text, schema).alias("row")
     )
-    # Spark copies an expression into every filter on it, unless it comes out of a generator.
-    parsed = records.select("*", functions.inline(functions.array(parses)))
-    problem = _problem(text, functions.col("names"), functions.col("row"), schema)
-    return parsed.withColumn("problem", functions.when(text.isNotNull(), problem)).drop("names")
+    parsed = _once(cut, functions.when(needs_parsing, parses), "parsed")
+    problem = _problem(text, functions.col("parsed.names"), functions.col("parsed.row"), schema)
+    return parsed.withColumn("problem", functions.when(needs_parsing, problem))
+
+
+def field_of(schema: StructType, index: int) -> Column:
+    parsed, cells = functions.col("parsed.row")[schema[index].name], functions.col("cells")
+    if not has_plain_form(schema):
+        return parsed
+    return functions.when(cells.isNull(), parsed).otherwise(plain_value(cells, schema, index))
+
+
+def _once(records: DataFrame, column: Column, name: str) -> DataFrame:
+    """Spark copies an expression into every filter on it, unless it comes out of a generator."""
+    return records.select("*", functions.explode(functions.array(column)).alias(name))
 
 
 def unlisted_field(text: Column, schema: StructType, names: Column | None = None) -> Column:

@@ -9,7 +9,7 @@ import sys
 import tempfile
 import threading
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -21,6 +21,7 @@ from pyspark.java_gateway import launch_gateway
 from pyspark.sql import SparkSession
 
 from floodmark.errors import FloodmarkError
+from floodmark.pipeline.class_archive import WRITING_SECONDS, ClassArchive
 from floodmark.pipeline.failures import explained_failures
 from floodmark.pipeline.jars import SPARK_HOME, connector_jars
 from floodmark.pipeline.java import find_java
@@ -30,6 +31,8 @@ SETTINGS = {
     "spark.app.name": "floodmark",
     "spark.ui.showConsoleProgress": "false",
     "spark.sql.session.timeZone": "UTC",
+    # Noting the line of Python behind each column makes planning several times slower.
+    "spark.python.sql.dataFrameDebugging.enabled": "false",
     # JSON tells "id" from "ID".
     "spark.sql.caseSensitive": "true",
     "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
@@ -62,11 +65,16 @@ def running_spark(
     jars = connector_jars()
     progress.step = Step("Starting Spark")
     with tempfile.TemporaryDirectory(prefix="floodmark-", ignore_cleanup_errors=True) as scratch:
+        has_usual_classes = is_local(master) and "spark.driver.extraClassPath" not in settings
+        archive = ClassArchive(java, jars, Path(scratch)) if has_usual_classes else None
+        java_options = archive.java_options() if archive else []
         configuration = SparkConf(loadDefaults=False).setAll(
-            list(spark_settings(master, settings, jars, Path(scratch)).items())
+            list(spark_settings(master, settings, jars, Path(scratch), java_options).items())
         )
         _set_environment(java, master)
-        with _jvm(configuration, Path(scratch, "spark.log")) as gateway, explained_failures():
+        log = Path(scratch, "spark.log")
+        exit_seconds = 0 if archive and archive.is_due else _EXIT_SECONDS
+        with _jvm(configuration, log, exit_seconds) as gateway, explained_failures():
             progress.spark = spark = _session(gateway)
             try:
                 yield spark
@@ -75,10 +83,28 @@ def running_spark(
                 # A JVM that has died cannot be stopped, and that must not hide why it died.
                 with suppress(Exception):
                     spark.stop()
+            if archive and _has_run_a_query(gateway):
+                if archive.is_due:
+                    progress.step = Step("Saving Spark's classes, once, for faster starts")
+                # The job is done, so Ctrl-C now only gives up the archive.
+                with suppress(KeyboardInterrupt):
+                    _end_jvm(gateway, WRITING_SECONDS if archive.is_due else _EXIT_SECONDS)
+                    archive.after_job(jvm_ended_well=gateway.proc.returncode == 0)
+
+
+def _has_run_a_query(gateway: Any) -> bool:
+    with suppress(Exception):
+        metrics = gateway.jvm.org.apache.spark.metrics.source.CodegenMetrics
+        return bool(metrics.METRIC_COMPILATION_TIME().getCount())
+    return False
 
 
 def spark_settings(
-    master: str, overrides: Mapping[str, str], jars: list[Path], scratch: Path
+    master: str,
+    overrides: Mapping[str, str],
+    jars: list[Path],
+    scratch: Path,
+    more_java_options: Sequence[str] = (),
 ) -> dict[str, str]:
     """Return our settings under the user's. The user's jars add to the connector's."""
     settings = SETTINGS | {"spark.sql.warehouse.dir": str(scratch / "warehouse")}
@@ -88,6 +114,12 @@ def spark_settings(
             # Most local jobs end before the optimising compiler has earned back its cost.
             "-XX:TieredStopAtLevel=1",
             "-XX:+UseSerialGC",
+            # Loading Spark's classes would otherwise set off several full collections.
+            "-XX:MetaspaceSize=256m",
+            "-XX:InitialRAMPercentage=10",
+            # The code that Spark generates for a wide table would otherwise be interpreted.
+            "-XX:-DontCompileHugeMethods",
+            *more_java_options,
             f"-Djava.io.tmpdir={scratch}",
             f"-XX:ErrorFile={scratch / 'crash.log'}",
         ]
@@ -122,7 +154,7 @@ def _set_environment(java: Path, master: str) -> None:
 
 
 @contextmanager
-def _jvm(configuration: SparkConf, log_path: Path) -> Iterator[Any]:
+def _jvm(configuration: SparkConf, log_path: Path, exit_seconds: float) -> Iterator[Any]:
     # In this thread, Ctrl-C during the launch would lose our only handle on the JVM.
     with ThreadPoolExecutor(max_workers=1) as launcher:
         launch = launcher.submit(_launch_jvm, configuration, log_path)
@@ -130,7 +162,7 @@ def _jvm(configuration: SparkConf, log_path: Path) -> Iterator[Any]:
             yield launch.result()
         finally:
             if launch.exception() is None:
-                _end_jvm(launch.result())
+                _end_jvm(launch.result(), exit_seconds)
 
 
 def _launch_jvm(configuration: SparkConf, log_path: Path) -> Any:
@@ -145,13 +177,13 @@ def _launch_jvm(configuration: SparkConf, log_path: Path) -> Any:
             raise FloodmarkError(f"Spark did not start: {reason}") from error
 
 
-def _end_jvm(gateway: Any) -> None:
+def _end_jvm(gateway: Any, seconds: float) -> None:
     # PySpark would otherwise hand the dead JVM to the next session in this process.
     SparkContext._gateway = SparkContext._jvm = None
     # The JVM ends when its input closes, which also covers kill -9 of this process.
     gateway.proc.stdin.close()
     try:
-        gateway.proc.wait(_EXIT_SECONDS)
+        gateway.proc.wait(seconds)
     except subprocess.TimeoutExpired:
         gateway.proc.kill()
         gateway.proc.wait()

@@ -8,7 +8,7 @@ from pyspark.sql.types import StructType
 from floodmark.errors import FloodmarkError
 from floodmark.pipeline.connector import read_ranges
 from floodmark.pipeline.inference import complete_schema, readable
-from floodmark.pipeline.json_values import with_rows
+from floodmark.pipeline.json_values import field_of, with_rows
 from floodmark.pipeline.schema_store import stored_schema
 from floodmark.pipeline.schemas import filled
 from floodmark.pipeline.tally import Tally
@@ -35,7 +35,7 @@ def find_schema(
 
 
 def parse(records: DataFrame, schema: StructType) -> DataFrame:
-    """Add `row` and `problem` to what Spark's connector gives."""
+    """Add `problem`, and what `table_of` needs, to what Spark's connector gives."""
     return with_rows(_with_text(records), readable(schema))
 
 
@@ -57,8 +57,9 @@ def table_of(
     parsed: DataFrame, schema: StructType, extras: Mapping[str, Column] | None = None
 ) -> DataFrame:
     """Return the fields, then the `extras`. Tombstones are no rows."""
+    types = readable(schema)
     return parsed.where(functions.isnotnull("value")).select(
-        *(functions.col("row").getField(name).alias(name) for name in schema.names),
+        *(field_of(types, index).alias(name) for index, name in enumerate(types.names)),
         *(column.alias(name) for name, column in (extras or {}).items()),
     )
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from fastcrc import crc32
 from msgspec import Struct
 
-from floodmark.protocol.compression import Codec, Decompressor, compress
+from floodmark.protocol.compression import USUAL_ZSTD_LEVEL, Codec, Decompressor, compress
 from floodmark.protocol.varint import read_signed, write_signed
 from floodmark.runtime.world import Bytes
 
@@ -134,9 +134,11 @@ def locate_records(header: Header, data: memoryview) -> Iterator[tuple[Record, m
         )
 
 
-def with_records(header: Header, records: Bytes, codec: int) -> memoryview:
+def with_records(
+    header: Header, records: Bytes, codec: int, zstd_level: int = USUAL_ZSTD_LEVEL
+) -> memoryview:
     """Return a batch of these uncompressed records, and fit the header to it."""
-    batch = memoryview(bytearray(HEADER_BYTES) + compress(codec, records))
+    batch = memoryview(bytearray(HEADER_BYTES) + compress(codec, records, zstd_level))
     header.length = len(batch) - LENGTH_END
     header.attributes = header.attributes & ~CODEC_MASK | codec
     seal(header, batch)

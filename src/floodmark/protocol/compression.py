@@ -10,6 +10,7 @@ from floodmark.runtime.world import Bytes
 
 MOST_DECOMPRESSED_BYTES = 256 * 1024 * 1024
 USUAL_DECOMPRESSED_BYTES = 4 * 1024 * 1024
+USUAL_ZSTD_LEVEL = 3
 XERIAL_MAGIC = b"\x82SNAPPY\x00"
 XERIAL_HEADER_BYTES = 16
 XERIAL_VERSIONS = 2 * (1).to_bytes(4)
@@ -89,12 +90,12 @@ class Decompressor:
                 self._buffer = out
 
 
-def compress(codec: int, data: Bytes) -> Bytes:
+def compress(codec: int, data: Bytes, zstd_level: int = USUAL_ZSTD_LEVEL) -> Bytes:
     """Write the form that Java's client does, which all others can read."""
     if codec == Codec.GZIP:
         return bytes(cramjam.gzip.compress(data))
     if codec == Codec.ZSTD:
-        return bytes(cramjam.zstd.compress(data, level=3))
+        return bytes(cramjam.zstd.compress(data, level=zstd_level))
     if codec == Codec.LZ4:
         frame = cramjam.lz4.Compressor(level=1, content_checksum=False, block_linked=False)
         frame.compress(bytes(data))

@@ -6,17 +6,17 @@ cdef class Cells:
     cdef const unsigned char[::1] bitmap, data
     cdef const long long[::1] starts
 
-    cdef long long _length(self, Py_ssize_t row) except -2
+    cdef Py_ssize_t _length(self, Py_ssize_t row) except -2
 
     @cython.locals(length=cython.longlong)
-    cdef long long _size(self, Py_ssize_t row) except -1
+    cdef Py_ssize_t _size(self, Py_ssize_t row) except -1
 
     @cython.locals(
         length=Py_ssize_t, position=Py_ssize_t, end=Py_ssize_t, taken=Py_ssize_t, index=Py_ssize_t,
         prime=cython.ulonglong, mask=cython.ulonglong, state=cython.ulonglong,
         word=cython.ulonglong, byte=cython.ulonglong,
     )
-    cpdef long long murmur2(self, Py_ssize_t row) except -1
+    cpdef Py_ssize_t murmur2(self, Py_ssize_t row) except -1
 
 
 @cython.final
@@ -35,7 +35,7 @@ cdef class RecordPack:
     cpdef Py_ssize_t fill(self, Py_ssize_t row, long long most_bytes) except -2
 
     @cython.locals(first=Py_ssize_t, stop=Py_ssize_t, header=Py_ssize_t, length=cython.longlong)
-    cdef long long _record_length(self, Py_ssize_t row) except -1
+    cdef Py_ssize_t _record_length(self, Py_ssize_t row) except -1
 
     @cython.locals(first=Py_ssize_t, stop=Py_ssize_t, header=Py_ssize_t)
     cdef int _write_record(self, Py_ssize_t row, long long length) except -1

@@ -21,6 +21,13 @@ from floodmark.pipeline.schemas import listed, named
 
 Choice: TypeAlias = str | Column | None
 _HEADERS = "array<struct<key: string, value: binary>>"
+_PACKED_AS = {
+    "key": "binary",
+    "value": "binary",
+    "timestamp": "long",
+    "headers": _HEADERS,
+    "rank": "long",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,16 +48,10 @@ class RecordColumns:
         return table.select(*(column.alias(name) for name, column in columns.items()))
 
 
-def for_packing(records: DataFrame, now_ms: int) -> DataFrame:
-    """Fill in what is left out. Rows are sent in the order of `rank`, then as they stand."""
-    time, headers = functions.lit(now_ms), functions.array().cast(_HEADERS)
-    given = {name: functions.col(name) for name in records.columns}
-    return records.select(
-        given.get("key", functions.lit(None)).cast("binary").alias("key"),
-        given["value"].cast("binary").alias("value"),
-        functions.coalesce(given.get("timestamp", time), time).cast("long").alias("timestamp"),
-        functions.coalesce(given.get("headers", headers), headers).alias("headers"),
-        given.get("rank", functions.lit(0)).cast("long").alias("rank"),
+def for_packing(records: DataFrame) -> DataFrame:
+    """Rows are sent in the order of `rank`, then as they stand. All but `value` may be left out."""
+    return records.selectExpr(
+        *(f"CAST({name} AS {_PACKED_AS[name]}) AS {name}" for name in records.columns)
     )
 
 

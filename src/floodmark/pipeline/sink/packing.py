@@ -1,6 +1,7 @@
 """The sink's first stage, in a task: rows to compressed record batches. It sends nothing."""
 
 import itertools
+from array import array
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -16,14 +17,17 @@ from floodmark.protocol.record_pack import Cells, RecordPack
 PACKED = "partition INT, rank INT, task INT, number BIGINT, batch BINARY"
 _TYPES = (pyarrow.int32(), pyarrow.int32(), pyarrow.int32(), pyarrow.int64(), pyarrow.binary())
 _USUAL_BYTES = 512 * 1024
+# Nearly as fast as lz4 on JSON, with half the bytes to shuffle, send and replicate.
+_ZSTD_LEVEL = 1
 
 
 @dataclass(frozen=True, slots=True)
 class Packer:
-    """Takes the columns `key`, `value`, `timestamp`, `headers` and `rank`."""
+    """Takes the columns `key`, `value`, `timestamp`, `headers` and `rank`, or some of them."""
 
     partitions: int
     most_batch_bytes: int
+    now_ms: int
 
     def __call__(self, tables: Iterable[Any]) -> Iterator[Any]:
         context = TaskContext.get()
@@ -43,18 +47,29 @@ class Packer:
         """Yield each batch with its partition and its rows' rank."""
         if not table.num_rows:
             return
-        headers = _whole(table["headers"])
+        rows = table.num_rows
+        columns = dict(zip(table.schema.names, table.columns, strict=True))
+        absent = pyarrow.nulls(rows, pyarrow.large_binary())
+        header_starts, header_names, header_values = _repeated(0, rows + 1), absent, absent
+        if "headers" in columns:
+            headers = _whole(columns["headers"])
+            header_starts = _numbers(headers.offsets)
+            header_names, header_values = map(headers.values.field, ("key", "value"))
+        timestamps = _repeated(self.now_ms, rows)
+        if "timestamp" in columns:
+            timestamps = _numbers(columns["timestamp"].fill_null(self.now_ms))
         pack = RecordPack(
-            _cells(table["key"]),
-            _cells(table["value"]),
-            _numbers(table["timestamp"]),
-            _numbers(headers.offsets),
-            _cells(headers.values.field("key")),
-            _cells(headers.values.field("value")),
+            _cells(columns.get("key", absent)),
+            _cells(columns["value"]),
+            timestamps,
+            header_starts,
+            _cells(header_names),
+            _cells(header_values),
         )
+        ranks = _numbers(columns["rank"]) if "rank" in columns else _repeated(0, rows)
         most_bytes = min(_USUAL_BYTES, self.most_batch_bytes - HEADER_BYTES)
         first = 0
-        for rank, run in itertools.groupby(_numbers(table["rank"])):
+        for rank, run in itertools.groupby(ranks):
             stop = first + len(list(run))
             for partition, row in enumerate(pack.place(first, stop, self.partitions)):
                 while row >= 0:
@@ -80,8 +95,9 @@ class Packer:
         )
         records = memoryview(pack.buffer)[: pack.size]
         # Bytes that do not compress grow a little, and may then be too many.
-        for codec in (Codec.LZ4, Codec.NONE):
-            if len(batch := with_records(header, records, codec)) <= self.most_batch_bytes:
+        for codec in (Codec.ZSTD, Codec.NONE):
+            batch = with_records(header, records, codec, _ZSTD_LEVEL)
+            if len(batch) <= self.most_batch_bytes:
                 return batch
         raise FloodmarkError(
             f"a record of {pack.size:,} bytes is larger than the topic's max.message.bytes "
@@ -92,6 +108,10 @@ class Packer:
 def _whole(column: Any) -> Any:
     """A slice shares its parent's buffers, in which its rows do not come first."""
     return pyarrow.concat_arrays([column]) if column.offset else column
+
+
+def _repeated(number: int, count: int) -> memoryview:
+    return memoryview(array("q", [number]) * count)
 
 
 def _numbers(column: Any) -> memoryview:

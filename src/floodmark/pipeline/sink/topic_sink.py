@@ -132,10 +132,10 @@ class TopicSink:
         before the transaction opens, and Spark can never hand a sender other rows than before.
         """
         spark = records.sparkSession
-        packer = Packer(partitions, self.topic.most_batch_bytes())
+        packer = Packer(partitions, self.topic.most_batch_bytes(), time.time_ns() // 1_000_000)
         senders = min(partitions, spark.sparkContext.defaultParallelism)
         batches = (
-            _in_tasks(for_packing(records, time.time_ns() // 1_000_000), packer, PACKED)
+            _in_tasks(for_packing(records), packer, PACKED)
             .repartitionById(senders, functions.col("partition"))
             .sortWithinPartitions("rank", "task", "number")
             .select("partition", "batch")

@@ -74,7 +74,7 @@ def count_and_reject(
             if rejects is None:
                 records = records.withColumn("problem", functions.lit(None))
             else:
-                records = topic_rows.parse(records, table.schema).drop("row")
+                records = topic_rows.parse(records, table.schema).drop("parsed")
             parsed = records if parsed is None else parsed.union(records)
     if rejects is not None:
         rejects.retract(batch)
