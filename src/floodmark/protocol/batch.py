@@ -145,6 +145,25 @@ def with_records(
     return batch
 
 
+def new_header(count: int, base_timestamp: int, max_timestamp: int, attributes: int) -> Header:
+    """Return the header of a batch that has no place and no producer yet."""
+    return Header(
+        base_offset=0,
+        length=0,
+        leader_epoch=-1,
+        magic=MAGIC,
+        checksum=0,
+        attributes=attributes,
+        last_offset_delta=count - 1,
+        base_timestamp=base_timestamp,
+        max_timestamp=max_timestamp,
+        producer_id=-1,
+        producer_epoch=-1,
+        base_sequence=-1,
+        count=count,
+    )
+
+
 def build_batch(
     values: Sequence[bytes | None],
     timestamp: int,
@@ -166,21 +185,9 @@ def build_batch(
         record.append(0)
         write_signed(out, len(record))
         out += record
-    header = Header(
-        base_offset=0,
-        length=0,
-        leader_epoch=-1,
-        magic=MAGIC,
-        checksum=0,
-        attributes=attributes,
-        last_offset_delta=len(values) - 1,
-        base_timestamp=timestamp,
-        max_timestamp=timestamp,
-        producer_id=producer_id,
-        producer_epoch=producer_epoch,
-        base_sequence=base_sequence,
-        count=len(values),
-    )
+    header = new_header(len(values), timestamp, timestamp, attributes)
+    header.producer_id, header.producer_epoch = producer_id, producer_epoch
+    header.base_sequence = base_sequence
     return with_records(header, out, Codec.NONE)
 
 

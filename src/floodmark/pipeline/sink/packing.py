@@ -10,7 +10,7 @@ import pyarrow
 from pyspark import TaskContext
 
 from floodmark.errors import FloodmarkError
-from floodmark.protocol.batch import HEADER_BYTES, MAGIC, TRANSACTIONAL, Header, with_records
+from floodmark.protocol.batch import HEADER_BYTES, TRANSACTIONAL, new_header, with_records
 from floodmark.protocol.compression import Codec
 from floodmark.protocol.record_pack import Cells, RecordPack
 
@@ -78,21 +78,7 @@ class Packer:
             first = stop
 
     def _batch(self, pack: RecordPack) -> memoryview:
-        header = Header(
-            base_offset=0,
-            length=0,
-            leader_epoch=-1,
-            magic=MAGIC,
-            checksum=0,
-            attributes=TRANSACTIONAL,
-            last_offset_delta=pack.count - 1,
-            base_timestamp=pack.base_timestamp,
-            max_timestamp=pack.max_timestamp,
-            producer_id=-1,
-            producer_epoch=-1,
-            base_sequence=-1,
-            count=pack.count,
-        )
+        header = new_header(pack.count, pack.base_timestamp, pack.max_timestamp, TRANSACTIONAL)
         records = memoryview(pack.buffer)[: pack.size]
         # Bytes that do not compress grow a little, and may then be too many.
         for codec in (Codec.ZSTD, Codec.NONE):
