@@ -15,6 +15,7 @@ from floodmark import FloodmarkError
 from floodmark.pipeline.checkpoint import Checkpoint
 from floodmark.pipeline.export_job import ExportJob
 from floodmark.pipeline.location import Location
+from floodmark.pipeline.output_folder import OutputFolder
 from floodmark.pipeline.positions import unread
 from floodmark.pipeline.tally import Tally
 from floodmark.pipeline.topic import Topic
@@ -71,6 +72,42 @@ def test_an_empty_topic_needs_a_schema(spark, job):
         run_job(job, spark)
     assert run_job(replace(job, schema="a INT"), spark).tally == Tally()
     assert pandas.read_parquet(job.folder).to_dict("list") == {"a": []}
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"rejects": "out"}, "--rejects out would be read as part of"),
+        ({"rejects": "out/bad"}, "--rejects out/bad would be read as part of"),
+        ({"checkpoint": "out/state"}, r"would be read as part of .*/out/_checkpoint"),
+        ({"partition_by": ["_day"]}, "readers pass over a folder"),
+    ],
+)
+def test_a_folder_that_readers_would_misread_is_refused(
+    spark, job, tmp_path, monkeypatch, options, cause
+):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(FloodmarkError, match=cause):
+        run_job(replace(job, **options), spark)
+    assert os.listdir(tmp_path) == []
+
+
+def test_a_first_run_that_failed_leaves_nothing_in_the_way(spark, job, tmp_path, monkeypatch):
+    add(job, range(4))
+    os.mkdir(job.folder)
+    job = replace(job, partition_by=["odd one"])
+    fail_once(monkeypatch, OutputFolder, "publish", Crash())
+    with pytest.raises(Crash):
+        run_job(job, spark)
+    run_job(job, spark)
+    assert numbers_in(spark, job.folder) == [0, 1, 2, 3]
+    with pytest.raises(FloodmarkError, match="is not empty"):
+        run_job(job, spark)
+
+    job = replace(job, folder=str(tmp_path / "more"), checkpoint=str(tmp_path / "more/_state"))
+    with pytest.raises(FloodmarkError, match="'od' is not among the columns"):
+        run_job(replace(job, partition_by=["od"]), spark)
+    assert run_job(job, spark).tally == Tally(read=4, written=4)
 
 
 def test_a_rerun_after_a_crash_at_any_step_adds_only_what_is_missing(

@@ -94,6 +94,16 @@ def test_a_rerun_sends_only_what_has_not_arrived(
         ingest(checkpoint=checkpoint)
 
 
+def test_another_file_of_the_same_size_and_time_is_sent(ingest, servers, name, folder, tmp_path):
+    for number in (1, 2):
+        file = folder / f"{number}.csv"
+        file.write_text(f"n\n{number}\n")
+        os.utime(file, (0, 0))
+        ingest(checkpoint=tmp_path / "checkpoint")
+        file.unlink()
+    assert column(servers, name, "n") == [1, 2]
+
+
 def test_types_survive_from_file_to_topic_to_parquet(
     ingest, spark, servers, name, folder, tmp_path
 ):

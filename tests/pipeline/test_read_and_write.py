@@ -72,7 +72,7 @@ def test_inference_keeps_every_field_and_every_digit(spark, cluster, servers, na
     first = b'{"z": 9007199254740993, "a.b": "00501", "Z": 0.30000000000000004, "money": 1.5}'
     second = (
         b'{"z": null, "money": 99999999999999.99, "OBJECT<": {"n": [0.10000000000000000001], '
-        b'"e": {}}, "mixed": 1, "never": null, "huge": 12345678901234567890123}'
+        b'"e": {}}, "mixed": 12345678901234567.89, "never": null, "huge": 12345678901234567890123}'
     )
     produce(servers, name, [first, None, second, {"mixed": "x"}])
     assert list(pipeline.read(spark, name).toArrow().to_pydict().items()) == [
@@ -82,9 +82,13 @@ def test_inference_keeps_every_field_and_every_digit(spark, cluster, servers, na
         ("money", [Decimal("1.5"), Decimal("99999999999999.99"), None]),
         ("OBJECT<", [None, {"e": "{}", "n": [Decimal("0.10000000000000000001")]}, None]),
         ("huge", [None, 12345678901234567890123, None]),
-        ("mixed", [None, "1", "x"]),
+        ("mixed", [None, "12345678901234567.89", "x"]),
         ("never", [None, None, None]),
     ]
+    ordinary = spark.newSession()
+    ordinary.conf.set("spark.sql.caseSensitive", "false")
+    with pytest.raises(FloodmarkError, match="'z', 'Z' differ only in case"):
+        pipeline.read(ordinary, name)
 
 
 def test_later_fields_join_the_stored_types(spark, servers, name):
@@ -103,6 +107,7 @@ def test_later_fields_join_the_stored_types(spark, servers, name):
 
 def test_each_kind_of_bad_record_is_found_whatever_is_selected(spark, cluster, servers, name):
     not_an_object = "not one whole JSON object with distinct field names"
+    too_exact = "has more digits than the schema keeps"
     reasons = {
         b'{"a": 1, "s": {"b": "}"}} ': None,
         b"plain\ntext": not_an_object,
@@ -111,13 +116,19 @@ def test_each_kind_of_bad_record_is_found_whatever_is_selected(spark, cluster, s
         b'[{"a": 1}]': not_an_object,
         b"": not_an_object,
         b'{"a": "\xff"}': "not UTF-8 text",
-        b'{"a": 1.5}': "a value does not fit the schema",
+        b'{"s": null, "a": 1.5}': "the value of a does not fit the schema",
+        b'{"day": "2024-01-02T00:00:00.000Z", "at": "2024-01-02T03:04:05.123456000Z"}': None,
+        b'{"s": {"b": "1.005", "sums": [1.50, 1.5000, 15e-1, 1.234e1, null]}}': None,
+        b'{"day": "2024-01-02T00:00:01"}': f"the value of day {too_exact}",
+        b'{"at": "2024-01-02T03:04:05.1234567Z"}': f"the value of at {too_exact}",
+        b'{"s": {"sums": [1.5, 1.005]}}': f"the value of s.sums {too_exact}",
+        b'{"s": {"sums": [1e-3]}}': f"the value of s.sums {too_exact}",
         b'{"c": 1}': "the schema lacks the field c",
         b'{"s": {"c": 1}}': "the schema lacks the field s.c",
     }
     cluster.create_topic(name)
     produce(servers, name, reasons)
-    schema = "a INT, s STRUCT<b: STRING>"
+    schema = "a INT, s STRUCT<b: STRING, sums: ARRAY<DECIMAL(5,2)>>, day DATE, at TIMESTAMP"
     kept = pipeline.read(spark, name, schema=schema, rejected_column="bad").collect()
     assert [row.bad and (bytes(row.bad.bytes), row.bad.reason) for row in kept] == [
         reason and (value, reason) for value, reason in reasons.items()
@@ -156,6 +167,7 @@ def test_a_write_that_fails_leaves_no_row(spark, servers, name):
         pipeline.write(rows("1 / (id - 19)"), name)
     assert pipeline.write(rows("''").limit(0), name) == 0
     assert objects(servers, name) == []
+    assert pipeline.read(spark, name).dtypes == [("text", "string")]
 
 
 @pytest.mark.parametrize(

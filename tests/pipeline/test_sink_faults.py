@@ -138,6 +138,7 @@ def test_an_expired_marker_stops_only_a_job_with_a_batch_in_doubt(job, monkeypat
     (job.checkpoint / "skip-1").touch()
     job.run()
     assert job.counts() == [2, 3]
+    assert not (job.checkpoint / "skip-1").exists()
 
 
 def test_what_no_longer_belongs_together_is_refused(job, cluster, tmp_path):

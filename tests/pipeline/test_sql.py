@@ -65,6 +65,7 @@ def test_a_records_own_columns_are_at_hand_but_outside_the_star(orders, job, que
         ("DROP TABLE orders", UsageError, "not a query"),
         ("SELECT * FROM ordres", FloodmarkError, "there is no topic ordres"),
         ("SELECT nothing FROM orders", UsageError, "`nothing` cannot be resolved"),
+        ("SELECT a.key FROM orders a NATURAL JOIN orders b", UsageError, "write USING or ON"),
     ],
 )
 def test_a_wrong_query_is_explained(orders, job, query, error, cause):
@@ -97,7 +98,7 @@ def test_windows_are_written_once_and_bad_and_late_records_are_told_of(
 
     cluster.create_topic(name)
     produce(servers, name, [{"at": "soon"}])
-    with pytest.raises(FloodmarkError, match="offset 0: a value does not fit the schema"):
+    with pytest.raises(FloodmarkError, match="offset 0: the value of at does not fit the schema"):
         run([1, 2, 11])
     assert run([], rejects=str(tmp_path / "bad")) == Tally(read=4, written=1, rejected=1)
     [file] = (tmp_path / "bad").iterdir()
@@ -118,3 +119,11 @@ def test_a_restart_takes_in_a_field_that_came_later(job, cluster, servers, name,
         options = StreamOptions(str(tmp_path))
         job(f"SELECT * FROM {name}").write_stream(destination, RecordColumns(), options)
     assert objects(servers, f"{name}-out") == [{"n": 1}, {"n": 2, "late": "x"}]
+
+
+def test_a_stream_cannot_feed_itself(orders, job, servers, tmp_path):
+    destination = Destination.of(servers, "orders", None)
+    with pytest.raises(UsageError, match="would read its own rows"):
+        job("SELECT * FROM orders").write_stream(
+            destination, RecordColumns(), StreamOptions(str(tmp_path))
+        )

@@ -22,6 +22,7 @@ _REFRESH_SECONDS = 0.25
 _ADVICE = {
     r"offset \d+: the schema lacks": "to keep the field, add it to --schema, run sql again, "
     "or export to a new folder",
+    r"offset \d+: (the value of|a nested value) ": "--schema sets other types",
     r"partition \d+, offset \d+: ": "--rejects DIR sets such records aside",
 }
 

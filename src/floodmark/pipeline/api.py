@@ -11,7 +11,7 @@ from floodmark.errors import UsageError
 from floodmark.pipeline import connector, positions, topic_rows
 from floodmark.pipeline.location import Location
 from floodmark.pipeline.schema_store import stored_schema
-from floodmark.pipeline.schemas import contains, parse_schema
+from floodmark.pipeline.schemas import check_case, contains, parse_schema
 from floodmark.pipeline.sessions import equip, shared_session
 from floodmark.pipeline.sink.columns import RecordColumns
 from floodmark.pipeline.sink.destination import Destination
@@ -88,8 +88,8 @@ def write(
 ) -> int:
     """Write every row as a JSON object, in one transaction. Return how many were written.
 
-    `key`, `timestamp` and `headers` are column names or expressions. A missing topic is created,
-    with `partitions`. With a `checkpoint`, a second call writes nothing if the first got through.
+    `key`, `timestamp` and `headers` are each a column's name or a `Column`. A missing topic is
+    created, with `partitions`. With a `checkpoint`, only the first call to succeed writes.
     """
     if table.isStreaming:
         raise UsageError("this DataFrame is a stream: use write_stream")
@@ -108,7 +108,8 @@ def write(
         if sink.next_batch == 0:
             journal.plan(0, {})
             rows = sink.write(records, table.schema)
-        journal.commit(0)
+        if journal.next_batch() == 0:
+            journal.commit(0)
         return rows
 
 
@@ -149,6 +150,7 @@ def _table(
 ) -> DataFrame:
     if rejected_column in schema.names:
         raise UsageError(f"the records have a field {rejected_column!r}: name another column")
+    check_case(records.sparkSession, schema)
     extras = {
         topic_rows.metadata_name(name, schema): topic_rows.metadata_column(name)
         for name in (topic_rows.METADATA if metadata else ())

@@ -5,7 +5,6 @@ streaming query, and here for the jobs that plan their own batches.
 """
 
 import fcntl
-import hashlib
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,6 +12,7 @@ from contextlib import contextmanager
 from typing import Any, Self
 
 from floodmark.errors import FloodmarkError
+from floodmark.pipeline.identifiers import id_of
 from floodmark.pipeline.location import Location
 from floodmark.pipeline.topic import Topic
 
@@ -35,9 +35,11 @@ class Checkpoint:
         """Start a checkpoint, or check that the one there was made for the same job."""
         ids = {topic.name: topic.id for topic in topics}
         if not cls.check(folder, facts, ids):
+            if (folder / _IDENTITY).exists():
+                cls(folder, "")._clear()
             # If the folder is deleted, its next life has the same id, and meets its own marker.
             seed = json.dumps([folder.address, facts["output"], ids], sort_keys=True)
-            identifier = hashlib.sha256(seed.encode()).hexdigest()[:16]
+            identifier = id_of(seed)
             identity = {"version": VERSION, "id": identifier, "facts": facts, "topics": ids}
             (folder / _IDENTITY).write_text(json.dumps(identity, indent=2) + "\n")
         return cls(folder, _read_json(folder / _IDENTITY)["id"])
@@ -54,7 +56,7 @@ class Checkpoint:
     def check(
         folder: Location, facts: Mapping[str, str | None], ids: Mapping[str, str | None]
     ) -> bool:
-        """Return whether there is a checkpoint. Fail if it is another job's."""
+        """Return whether this job has a checkpoint there. Fail if another job has used it."""
         names = [name for name in folder.names() if not name.startswith(".")]
         if not names:
             return False
@@ -65,23 +67,11 @@ class Checkpoint:
         identity = _read_json(folder / _IDENTITY)
         if identity.get("version") != VERSION:
             raise FloodmarkError(f"checkpoint {folder} was written by a later Floodmark")
-        for name, value in facts.items():
-            if (recorded := identity["facts"].get(name)) != value:
-                raise FloodmarkError(
-                    f"checkpoint {folder} was made with the {name} {recorded!r}, not {value!r}. "
-                    f"{START_AFRESH}"
-                )
-        for name, topic_id in ids.items():
-            if name not in identity["topics"]:
-                raise FloodmarkError(
-                    f"checkpoint {folder} was not made for topic {name}. {START_AFRESH}"
-                )
-            if identity["topics"][name] != topic_id:
-                raise FloodmarkError(
-                    f"topic {name} is not the one that checkpoint {folder} was made for: it has "
-                    f"been deleted since, or this is another cluster. {START_AFRESH}"
-                )
-        return True
+        mismatch = _mismatch(folder, identity, facts, ids)
+        # A first run that failed before its first batch, as for a typing error, binds nobody.
+        if mismatch and any((folder / part).names() for part in ("offsets", "commits")):
+            raise FloodmarkError(f"{mismatch}. {START_AFRESH}")
+        return mismatch is None
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -134,6 +124,32 @@ class Checkpoint:
 
     def _plan_file(self, batch: int) -> Location:
         return self.folder / f"offsets/{batch}"
+
+    def _clear(self) -> None:
+        with self.locked():
+            # Only what Spark and we put there: the user may keep a folder of rejects beside it.
+            for name in ("sources", "metadata", "offsets", "commits", "schemas.json", _IDENTITY):
+                (self.folder / name).delete()
+
+
+def _mismatch(
+    folder: Location,
+    identity: Mapping[str, Any],
+    facts: Mapping[str, str | None],
+    ids: Mapping[str, str | None],
+) -> str | None:
+    for name, value in facts.items():
+        if (recorded := identity["facts"].get(name)) != value:
+            return f"checkpoint {folder} was made with the {name} {recorded!r}, not {value!r}"
+    for name, topic_id in ids.items():
+        if name not in identity["topics"]:
+            return f"checkpoint {folder} was not made for topic {name}"
+        if identity["topics"][name] != topic_id:
+            return (
+                f"topic {name} is not the one that checkpoint {folder} was made for: it has "
+                "been deleted since, or this is another cluster"
+            )
+    return None
 
 
 def _read_json(file: Location) -> dict[str, Any]:

@@ -4,12 +4,12 @@ The JVM writes the archive as it exits, which takes a while. So that waits for a
 second job. The JVM ignores an archive that does not suit it, and no failure here fails a job.
 """
 
-import hashlib
 import os
 import shutil
 from contextlib import suppress
 from pathlib import Path
 
+from floodmark.pipeline.identifiers import id_of
 from floodmark.pipeline.jars import SPARK_HOME, cache_folder
 
 WRITING_SECONDS = 120
@@ -21,7 +21,7 @@ class ClassArchive:
     def __init__(self, java: Path, jars: list[Path], scratch: Path) -> None:
         files = [java.resolve(), *jars, *sorted((SPARK_HOME / "jars").glob("*.jar"))]
         identity = " ".join(f"{file} {file.stat().st_mtime_ns}" for file in files)
-        name = hashlib.sha256(identity.encode()).hexdigest()[:16]
+        name = id_of(identity)
         self._written = scratch / "classes.jsa"
         self._archive = cache_folder() / "classes" / f"{name}.jsa"
         self._wanted, self._tried = map(self._archive.with_suffix, (".wanted", ".tried"))

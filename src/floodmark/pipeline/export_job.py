@@ -1,8 +1,6 @@
 """A topic to Parquet."""
 
-import hashlib
 import time
-import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -16,9 +14,10 @@ from floodmark.pipeline import positions, topic_rows
 from floodmark.pipeline.checkpoint import START_AFRESH, Checkpoint
 from floodmark.pipeline.connector import MOST_RECORDS_IN_A_BATCH, read_ranges
 from floodmark.pipeline.failures import explained_failures
+from floodmark.pipeline.identifiers import id_of, new_id
 from floodmark.pipeline.inference import readable
 from floodmark.pipeline.location import Location
-from floodmark.pipeline.output_folder import OutputFolder, count_files
+from floodmark.pipeline.output_folder import HIDDEN, OutputFolder, count_files
 from floodmark.pipeline.progress import Progress, Step
 from floodmark.pipeline.rejects import Rejects
 from floodmark.pipeline.schemas import listed, named, parse_schema
@@ -43,6 +42,7 @@ class ExportJob:
     def run(self, spark: SparkSession, progress: Progress) -> None:
         with explained_failures(f"cannot export topic {self.topic.name}"):
             folder = Location.of(spark, self.folder)
+            self._check_visible(folder)
             if self.checkpoint is None:
                 self._run_once(spark, folder, progress)
                 return
@@ -56,15 +56,35 @@ class ExportJob:
             with checkpoint.locked():
                 self._resume(spark, OutputFolder(folder, checkpoint.id), checkpoint, progress)
 
+    def _check_visible(self, folder: Location) -> None:
+        """Readers of the folder must find all of the rows there, and nothing else."""
+        for name in self.partition_by:
+            if name.startswith(HIDDEN):
+                raise UsageError(
+                    f"--partition-by {name!r}: readers pass over a folder whose name begins with "
+                    ". or _; rename the column with sql first"
+                )
+        if self.rejects and Location.of(folder.spark, self.rejects).is_within(folder):
+            raise UsageError(f"--rejects {self.rejects} would be read as part of {folder}")
+        if self.checkpoint:
+            place = Location.of(folder.spark, self.checkpoint)
+            below = place.address.removeprefix(f"{folder.address}/")
+            if place.is_within(folder) and not below.startswith(HIDDEN):
+                raise UsageError(
+                    f"--checkpoint {self.checkpoint} would be read as part of {folder}: "
+                    f"name a folder elsewhere, or {folder / '_checkpoint'}"
+                )
+
     def _run_once(self, spark: SparkSession, folder: Location, progress: Progress) -> None:
         # By this id, a run clears away what a killed one has left.
-        output = OutputFolder(folder, hashlib.sha256(folder.address.encode()).hexdigest()[:16])
+        output = OutputFolder(folder, id_of(folder.address))
+        output.retract_unfinished()
         output.check_empty()
         if blockage := positions.blockage(self.topic):
             raise FloodmarkError(blockage)
         ranges = self.topic.offsets()
         schema = self._first_schema(spark, ranges, progress)
-        rejects = Rejects.at(spark, self.rejects, uuid.uuid4().hex[:16])
+        rejects = Rejects.at(spark, self.rejects, new_id())
         with self._staged(output, ranges, schema, rejects, 0, progress) as (staged, tally):
             output.publish_whole(staged)
         progress.tally += tally

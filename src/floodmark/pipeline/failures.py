@@ -21,7 +21,7 @@ from floodmark.errors import FloodmarkError
 
 SPARK_ERRORS = (PySparkException, Py4JError, ConnectionError)
 _LONGEST_MESSAGE = 600
-_OURS_IN_A_TASK = re.compile(r"^floodmark\.errors\.\w+: (.*)", re.MULTILINE)
+_LASTING_IN_A_TASK = re.compile(r"^(floodmark\.errors\.\w+|ModuleNotFoundError): ", re.MULTILINE)
 _LASTING = (
     AnalysisException,
     ArithmeticException,
@@ -48,7 +48,7 @@ def explained_failures(subject: str = "Spark failed") -> Iterator[None]:
 
 def may_pass(error: Exception) -> bool:
     """Tell a lost task or executor from a fault in the query or its data."""
-    if isinstance(error, _LASTING) or _OURS_IN_A_TASK.search(str(error)):
+    if isinstance(error, _LASTING) or _LASTING_IN_A_TASK.search(str(error)):
         return False
     return cause_of(error) != _JVM_GONE and "cancelled" not in cause_of(error)
 

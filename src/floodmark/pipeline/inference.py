@@ -15,8 +15,9 @@ from pyspark.sql.types import (
     VariantType,
 )
 
-from floodmark.pipeline.json_values import decoded, problem_with, unlisted_field
-from floodmark.pipeline.schemas import Path, contains, filled, mapped
+from floodmark.pipeline.json_fit import unlisted_field
+from floodmark.pipeline.json_values import decoded, problem_with
+from floodmark.pipeline.schemas import Path, check_case, contains, filled, mapped
 
 _DOUBLE_DIGITS = 15
 _NAME_OR_OBJECT = re.compile(r"`[^`]*`|OBJECT<")
@@ -64,6 +65,7 @@ def _infer(objects: DataFrame) -> StructType | None:
         StructType([found[name] for name in names]),
         lambda kind, _: StringType() if isinstance(kind, VariantType) else kind,
     )
+    check_case(objects.sparkSession, exact)
     too_long = _too_long_for_doubles(objects, exact)
     return mapped(
         exact,

@@ -1,8 +1,6 @@
 """Files to a topic."""
 
-import hashlib
 import time
-import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -12,6 +10,7 @@ from floodmark.errors import FloodmarkError, UsageError
 from floodmark.pipeline.files.listing import InputFile, list_files
 from floodmark.pipeline.files.options import FileOptions
 from floodmark.pipeline.files.records import Records, read_records
+from floodmark.pipeline.identifiers import id_of, new_id
 from floodmark.pipeline.location import Location
 from floodmark.pipeline.positions import warn
 from floodmark.pipeline.progress import Progress, Step
@@ -49,10 +48,10 @@ class IngestJob:
             return
         if not files:
             raise FloodmarkError(f"there are no files at {', '.join(self.names)}")
-        rejects = Rejects.at(spark, self.rejects, uuid.uuid4().hex[:16])
+        rejects = Rejects.at(spark, self.rejects, new_id())
         records = self._read(spark, files, self.destination.existing, progress)
         job = " ".join([self.destination.name, *(file.address for file in files)])
-        job_id = hashlib.sha256(job.encode()).hexdigest()[:16]
+        job_id = id_of(job)
         with TopicSink.once(self.destination.topic(), job_id) as sink:
             self._send(records, sink, rejects, progress)
 
@@ -74,7 +73,7 @@ class IngestJob:
                     time.sleep(POLL_SECONDS)
                     earlier, files = set(files), list_files(spark, self.names)
                     complete = [file for file in files if file in earlier]
-                for batch in _batches(sent.others(complete, files)):
+                for batch in _batches(sent.others(complete)):
                     records = self._read(spark, batch, topic, progress)
                     with sent.sending(batch):
                         self._send(records, sink, rejects, progress)
@@ -82,9 +81,9 @@ class IngestJob:
                     return
 
     def _check_apart(self, spark: SparkSession) -> None:
-        inputs = tuple(f"{Location.of(spark, name).address}/" for name in self.names)
+        inputs = [Location.of(spark, name) for name in self.names]
         for flag, name in (("--checkpoint", self.checkpoint), ("--rejects", self.rejects)):
-            if name is not None and f"{Location.of(spark, name).address}/".startswith(inputs):
+            if name is not None and any(map(Location.of(spark, name).is_within, inputs)):
                 raise UsageError(f"{flag} {name} would be read as input: name a folder elsewhere")
 
     def _read(
@@ -110,7 +109,9 @@ class IngestJob:
         if rejects is not None and records.rejects is not None:
             rejects.write(records.rejects, sink.next_batch)
         progress.step = Step(f"Writing to {sink.topic.name}", records.count)
-        written = sink.write(records.frame, records.schema, expected_rows=records.count)
+        # Files without rows say nothing of the types.
+        schema = records.schema if records.count else None
+        written = sink.write(records.frame, schema, expected_rows=records.count)
         progress.tally += Tally(records.count + records.rejected, written, records.rejected)
 
 

@@ -1,7 +1,6 @@
 """Download jars once, with the resolver that Spark ships (Ivy), and keep them."""
 
 import fcntl
-import hashlib
 import os
 import re
 import shutil
@@ -13,6 +12,7 @@ from xml.etree.ElementTree import Element, ElementTree, SubElement
 import pyspark
 
 from floodmark.errors import FloodmarkError, UsageError
+from floodmark.pipeline.identifiers import id_of
 from floodmark.pipeline.java import find_java
 
 SPARK_HOME = Path(pyspark.__file__).parent
@@ -45,7 +45,7 @@ def resolve(coordinates: Sequence[str]) -> list[Path]:
     for coordinate in coordinates:
         if not re.fullmatch(r"[\w.-]+:[\w.-]+:[\w.-]+", coordinate):
             raise UsageError(f"{coordinate!r} is not of the form GROUP:ARTIFACT:VERSION")
-    name = hashlib.sha256(" ".join(sorted(coordinates)).encode()).hexdigest()[:16]
+    name = id_of(" ".join(sorted(coordinates)))
     return _cached(name, coordinates, excluded=())
 
 

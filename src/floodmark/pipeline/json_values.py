@@ -1,10 +1,11 @@
 """Rows as JSON objects, and JSON objects as rows."""
 
 from pyspark.sql import Column, DataFrame, functions
-from pyspark.sql.types import ArrayType, DataType, MapType, StringType, StructField, StructType
+from pyspark.sql.types import StringType, StructField, StructType
 
+from floodmark.pipeline.json_fit import cut_field, exact_value, unlisted_field, unread_field
 from floodmark.pipeline.plain_objects import has_plain_form, is_plain, plain_value
-from floodmark.pipeline.schemas import contains, named
+from floodmark.pipeline.schemas import named
 
 # By default Spark drops null fields, cuts timestamps to milliseconds, and uses the session's zone.
 _WRITING = {
@@ -15,7 +16,6 @@ _WRITING = {
 }
 _READING = {"timeZone": "UTC", "allowSingleQuotes": "false"}
 _NOT_AN_OBJECT = "not one whole JSON object with distinct field names"
-_FIELDS = "map<string, variant>"
 
 
 def as_json(column: Column) -> Column:
@@ -28,11 +28,6 @@ def encode_row(table: DataFrame) -> Column:
 
 def decoded(text: Column, schema: StructType) -> Column:
     return functions.from_json(text, schema, _READING)
-
-
-def decode_rows(objects: DataFrame, schema: StructType) -> DataFrame:
-    """Turn the column `text`, which has no problem, into a table."""
-    return objects.select(decoded(functions.col("text"), schema).alias("row")).select("row.*")
 
 
 def problem_with(text: Column, schema: StructType | None) -> Column:
@@ -60,7 +55,8 @@ def with_rows(records: DataFrame, schema: StructType) -> DataFrame:
 
 
 def field_of(schema: StructType, index: int) -> Column:
-    parsed, cells = functions.col("parsed.row")[schema[index].name], functions.col("cells")
+    parsed = exact_value(functions.col("text"), functions.col("parsed.row"), schema[index])
+    cells = functions.col("cells")
     if not has_plain_form(schema):
         return parsed
     return functions.when(cells.isNull(), parsed).otherwise(plain_value(cells, schema, index))
@@ -71,21 +67,22 @@ def _once(records: DataFrame, column: Column, name: str) -> DataFrame:
     return records.select("*", functions.explode(functions.array(column)).alias(name))
 
 
-def unlisted_field(text: Column, schema: StructType, names: Column | None = None) -> Column:
-    """Return the path of a field, at any depth, that the schema lacks; or null."""
-    names = functions.json_object_keys(text) if names is None else names
-    outer = _first_other(names, schema)
-    if not any(contains(field.dataType, StructType) for field in schema):
-        return outer
-    return functions.coalesce(outer, _unlisted_within(functions.try_parse_json(text), schema, ""))
-
-
 def _problem(text: Column, names: Column, row: Column, schema: StructType) -> Column:
-    unlisted = unlisted_field(text, schema, names)
+    def about(field: Column, before: str, after: str = "") -> Column:
+        return functions.concat(functions.lit(before), field, functions.lit(after))
+
+    misfit = "does not fit the schema"
     return functions.coalesce(
         _malformed(text, names),
-        functions.concat(functions.lit("the schema lacks the field "), unlisted),
-        functions.when(row[_misfit(schema)].isNotNull(), "a value does not fit the schema"),
+        about(unlisted_field(text, schema, names), "the schema lacks the field "),
+        functions.when(
+            row[_misfit(schema)].isNotNull(),
+            functions.coalesce(
+                about(unread_field(text, row), "the value of ", f" {misfit}"),
+                functions.lit(f"a nested value {misfit}"),
+            ),
+        ),
+        about(cut_field(text, schema), "the value of ", " has more digits than the schema keeps"),
     )
 
 
@@ -118,29 +115,4 @@ def _attempt(text: Column, schema: StructType) -> Column:
         text,
         StructType([*schema.fields, StructField(misfit, StringType())]),
         _READING | {"columnNameOfCorruptRecord": misfit},
-    )
-
-
-def _first_other(names: Column, schema: StructType) -> Column:
-    listed = functions.array(*map(functions.lit, schema.names)).cast("array<string>")
-    return functions.get(functions.array_except(names, listed), 0)
-
-
-def _unlisted_within(value: Column, kind: DataType, path: str) -> Column:
-    if isinstance(kind, StructType):
-        fields = value.try_cast(_FIELDS)
-        inner = (
-            _unlisted_within(fields[field.name], field.dataType, f"{path}{field.name}.")
-            for field in kind
-            if contains(field.dataType, StructType)
-        )
-        here = _first_other(functions.map_keys(fields), kind)
-        return functions.coalesce(functions.concat(functions.lit(path), here), *inner)
-    if isinstance(kind, MapType):
-        items, item_kind = functions.map_values(value.try_cast(_FIELDS)), kind.valueType
-    else:
-        assert isinstance(kind, ArrayType)
-        items, item_kind = value.try_cast("array<variant>"), kind.elementType
-    return functions.array_min(
-        functions.transform(items, lambda item: _unlisted_within(item, item_kind, path))
     )

@@ -14,6 +14,8 @@ from pyspark.sql import SparkSession
 from floodmark.errors import FloodmarkError, UsageError
 from floodmark.pipeline.failures import cause_of
 
+_LARGEST_ARRAY = 2**31 - 1
+
 
 def is_address(name: str) -> bool:
     """Tell `s3a://bucket/x` and `file:/x` from a local name, which may hold a colon too."""
@@ -52,6 +54,9 @@ class Location:
     def parent(self) -> "Location":
         return self._at(self.path.getParent() or self.path)
 
+    def is_within(self, other: "Location") -> bool:
+        return f"{self.address}/".startswith(f"{other.address.rstrip('/')}/")
+
     def exists(self) -> bool:
         with _explained(f"cannot reach {self}"):
             return bool(self.system.exists(self.path))
@@ -70,10 +75,14 @@ class Location:
             return sorted(each.getPath().getName() for each in self.system.listStatus(self.path))
 
     def read_text(self) -> str:
+        return self.read_bytes(0, _LARGEST_ARRAY).decode(errors="replace")
+
+    def read_bytes(self, start: int, most: int) -> bytes:
         with _explained(f"cannot read {self}"):
             stream = self.system.open(self.path)
             try:
-                return bytes(stream.readAllBytes()).decode(errors="replace")
+                stream.seek(start)
+                return bytes(stream.readNBytes(most))
             finally:
                 stream.close()
 

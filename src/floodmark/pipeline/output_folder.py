@@ -14,13 +14,14 @@ from floodmark.pipeline.failures import SPARK_ERRORS
 from floodmark.pipeline.location import Location
 
 _STAGING = "floodmark-staging"
-_HIDDEN = (".", "_")
+HIDDEN = (".", "_")
 
 
 class OutputFolder:
     def __init__(self, folder: Location, job_id: str) -> None:
         self.folder, self._job_id = folder, job_id
         self._own_name = re.compile(rf"part-(\d+)-\d+-{job_id}\.")
+        self._unfinished = folder / f".{_STAGING}-{job_id}.unfinished"
 
     def check_empty(self) -> None:
         if any(not name.startswith(f".{_STAGING}") for name in self.folder.names()):
@@ -55,6 +56,8 @@ class OutputFolder:
                 staging.delete()
 
     def publish(self, staged: Location, batch: int) -> None:
+        if not staged.exists():
+            raise FloodmarkError(f"another run is writing to {self.folder}")
         self.folder.make_folder()
         for number, file in enumerate(_files_under(staged)):
             folder = self.folder / file.parent.address.removeprefix(staged.address)
@@ -70,10 +73,22 @@ class OutputFolder:
         """Fill a new folder in one step, and an empty one file by file."""
         self.check_empty()
         if self.folder.exists():
+            self._unfinished.write_text("")
             self.publish(staged, 0)
+            self._unfinished.delete()
             (self.folder / "_SUCCESS").write_text("")
         else:
             staged.move_to(self.folder)
+
+    def retract_unfinished(self) -> None:
+        """Undo a `publish_whole` that was cut short."""
+        if self._unfinished.exists():
+            self.retract(0)
+            for name in self.folder.names():
+                place = self.folder / name
+                if "=" in name and place.is_folder() and not _files_under(place):
+                    place.delete()
+            self._unfinished.delete()
 
     def _empty_staging(self) -> Location:
         name = f"{_STAGING}-{self._job_id}"
@@ -97,6 +112,6 @@ def _files_under(folder: Location) -> list[Location]:
     for name in folder.names():
         if "=" in name and (folder / name).is_folder():
             files += _files_under(folder / name)
-        elif not name.startswith(_HIDDEN):
+        elif not name.startswith(HIDDEN):
             files.append(folder / name)
     return files

@@ -13,7 +13,7 @@ class Rejects:
 
     def __init__(self, folder: Location, job_id: str) -> None:
         folder.names()  # fails now, not at the first bad record, if this is a file
-        self._output = OutputFolder(folder, job_id)
+        self._output = OutputFolder(folder, f"rejects-{job_id}")
 
     @classmethod
     def at(cls, spark: SparkSession, folder: str | None, job_id: str) -> Self | None:

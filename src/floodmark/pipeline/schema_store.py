@@ -5,7 +5,6 @@ A compacted topic holds one record for each schema that was ever written to a to
 """
 
 import functools
-import hashlib
 import json
 import time
 
@@ -14,6 +13,7 @@ from pyspark.sql.types import StructType
 from floodmark.admin.client import Admin
 from floodmark.admin.records import PartitionWriter, read_partition
 from floodmark.errors import FloodmarkError
+from floodmark.pipeline.identifiers import id_of
 from floodmark.pipeline.schemas import agreed, plain
 from floodmark.pipeline.topic import Topic
 from floodmark.protocol.batch import build_batch
@@ -35,7 +35,7 @@ def store_schema(topic: Topic, schema: StructType) -> None:
 
 @functools.lru_cache(maxsize=1024)
 def _store(topic: Topic, value: bytes) -> None:
-    key = _prefix(topic) + hashlib.sha256(value).hexdigest()[:16].encode()
+    key = _prefix(topic) + id_of(value).encode()
     if key in _schemas_of(topic):
         return
     with Admin(topic.servers) as admin:

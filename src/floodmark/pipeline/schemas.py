@@ -1,10 +1,11 @@
 """Column names, and the schemas that users give and topics carry. VOID is a type not yet known."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from pyspark.errors import PySparkException
-from pyspark.sql import Column, functions
+from pyspark.sql import Column, SparkSession, functions
 from pyspark.sql.types import (
     ArrayType,
     ByteType,
@@ -44,6 +45,20 @@ def quoted(name: str) -> str:
 
 def listed(names: Sequence[str]) -> str:
     return ", ".join(map(repr, names))
+
+
+def differing_in_case(names: Sequence[str]) -> list[str]:
+    """SQL ignores case, and JSON does not."""
+    counts = Counter(name.lower() for name in names)
+    return [name for name in names if counts[name.lower()] > 1]
+
+
+def check_case(spark: SparkSession, schema: StructType) -> None:
+    alike = differing_in_case(schema.names)
+    if alike and str(spark.conf.get("spark.sql.caseSensitive")).lower() != "true":
+        raise UsageError(
+            f"the fields {listed(alike)} differ only in case: set spark.sql.caseSensitive to true"
+        )
 
 
 def parse_schema(definition: str | StructType | None) -> StructType | None:

@@ -10,7 +10,7 @@ import tempfile
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import Any, TypeVar
 
 from pyspark import SparkFiles
 from pyspark.sql import SparkSession
@@ -39,12 +39,13 @@ def shipped(
         _supplied_applications.add(context.applicationId)
     pickled, archive = pickle.dumps(function), _ARCHIVE
 
-    def run(argument: Argument) -> Result:
+    # This is pickled with its annotations, so they must not name anything of ours.
+    def run(argument: Any) -> Any:
         ours, libraries = (SparkFiles.get(f"{archive}/{name}") for name in ("ours", "libraries"))
         if ours not in sys.path:
             # Our code must be the driver's version. An executor's own libraries suit its platform.
             sys.path[:] = [ours, *sys.path, libraries]
-        return cast(Result, pickle.loads(pickled)(argument))
+        return pickle.loads(pickled)(argument)
 
     return run
 

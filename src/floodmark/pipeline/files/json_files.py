@@ -25,6 +25,7 @@ from floodmark.pipeline.files.text_files import (
     read_head,
     read_lines,
 )
+from floodmark.pipeline.json_fit import exact_value
 from floodmark.pipeline.json_values import problem_with
 
 
@@ -164,7 +165,7 @@ def _encoded(reading: Reading, rows: DataFrame, key_varies: bool) -> DataFrame:
     if reading.schema is not None:
         names = reading.schema.names
         rows = rows.withColumn("parsed", functions.from_json(text, reading.schema))
-        values = [functions.col("parsed")[name] for name in names]
+        values = [exact_value(text, functions.col("parsed"), field) for field in reading.schema]
         return encoded(rows, names, values, key_column(reading, names))
     rows = rows.withColumn("value", text)
     if key is None:

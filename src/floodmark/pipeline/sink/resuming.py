@@ -2,6 +2,7 @@
 
 from floodmark.errors import FloodmarkError
 from floodmark.pipeline.checkpoint import START_AFRESH, Checkpoint
+from floodmark.pipeline.location import Location
 
 
 def first_missing_batch(checkpoint: Checkpoint, topic: str, marker: int | None) -> int:
@@ -24,8 +25,18 @@ def first_missing_batch(checkpoint: Checkpoint, topic: str, marker: int | None) 
     )
 
 
+def forget_answer(checkpoint: Checkpoint) -> None:
+    """The next try at this batch may end otherwise."""
+    for answer in _answers(checkpoint, checkpoint.next_batch()):
+        answer.delete()
+
+
+def _answers(checkpoint: Checkpoint, batch: int) -> list[Location]:
+    return [checkpoint.folder / f"{word}-{batch}" for word in ("resend", "skip")]
+
+
 def _as_the_user_says(checkpoint: Checkpoint, topic: str, batch: int) -> int:
-    resend, skip = (checkpoint.folder / f"{word}-{batch}" for word in ("resend", "skip"))
+    resend, skip = _answers(checkpoint, batch)
     if resend.exists() != skip.exists():
         return batch if resend.exists() else batch + 1
     raise FloodmarkError(

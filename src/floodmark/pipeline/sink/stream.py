@@ -12,6 +12,7 @@ from floodmark.pipeline import positions
 from floodmark.pipeline.checkpoint import START_AFRESH, Checkpoint
 from floodmark.pipeline.location import Location
 from floodmark.pipeline.scala import items
+from floodmark.pipeline.schema_store import store_schema
 from floodmark.pipeline.sink.columns import RecordColumns
 from floodmark.pipeline.sink.destination import Destination
 from floodmark.pipeline.sink.topic_sink import TopicSink
@@ -54,6 +55,7 @@ class StreamToTopic:
     def start(self, output_mode: str, *, available_now: bool) -> StreamingQuery:
         self.check_sources()
         sink = TopicSink.resume(self._topic, self.checkpoint)
+        store_schema(self._topic, self._schema)
         self._publish(sink.next_batch - 1)
 
         def on_batch(records: DataFrame, batch: int) -> None:
@@ -73,7 +75,7 @@ class StreamToTopic:
             source.topic.check_unchanged()
         if batch == sink.next_batch:
             self.before_batch(batch)
-            self.after_batch(sink.write(records, self._schema))
+            self.after_batch(sink.write(records, None))
         elif batch == sink.next_batch - 1:
             # It has arrived, but the query's state advances only if the batch runs.
             records.write.format("noop").mode("append").save()

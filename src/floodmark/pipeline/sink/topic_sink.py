@@ -19,7 +19,7 @@ from floodmark.pipeline.schema_store import store_schema
 from floodmark.pipeline.shipping import shipped
 from floodmark.pipeline.sink.columns import for_packing
 from floodmark.pipeline.sink.packing import PACKED, Packer
-from floodmark.pipeline.sink.resuming import first_missing_batch
+from floodmark.pipeline.sink.resuming import first_missing_batch, forget_answer
 from floodmark.pipeline.sink.sending import SENT, Sender
 from floodmark.pipeline.sink.transaction import PARTING_PATIENCE, PATIENCE, Transactions
 from floodmark.pipeline.topic import Topic
@@ -49,6 +49,7 @@ class TopicSink:
                 transactions.mark(sink.next_batch)
                 transactions.commit()
                 transactions.finish()
+                forget_answer(checkpoint)
         return sink
 
     @classmethod
@@ -96,7 +97,7 @@ class TopicSink:
                         f"the source changed while it was read: {expected:,} rows, then {rows:,}"
                     )
                 self.topic.check_unchanged()
-                if schema is not None and rows:
+                if schema is not None:
                     store_schema(self.topic, schema)
                 transactions.mark(self.next_batch + 1)
                 self._in_doubt = True

@@ -1,8 +1,6 @@
 """Runs a query once, or as a stream into a topic."""
 
-import hashlib
 import json
-import uuid
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
@@ -15,6 +13,7 @@ from floodmark.errors import FloodmarkError, UsageError
 from floodmark.pipeline import connector, positions
 from floodmark.pipeline.checkpoint import Checkpoint
 from floodmark.pipeline.failures import cause_of
+from floodmark.pipeline.identifiers import id_of, new_id
 from floodmark.pipeline.json_values import as_json
 from floodmark.pipeline.location import Location
 from floodmark.pipeline.progress import Progress, Step
@@ -58,7 +57,7 @@ class SqlJob:
         self.progress.blockage = _first_blockage(topics)
         tables, ranges = self._tables_now(topics)
         result = result_of(self.spark, query, tables, skip_bad=self.rejects is not None)
-        if rejects := self._rejects(uuid.uuid4().hex[:16]):
+        if rejects := self._rejects(new_id()):
             self.progress.tally = count_and_reject(self.spark, tables, ranges, rejects, 0)
         self.progress.step = Step("Running the query", _size(ranges))
         return result
@@ -70,10 +69,8 @@ class SqlJob:
         tables, ranges = self._tables_now(topics)
         result = result_of(self.spark, query, tables, skip_bad=self.rejects is not None)
         records = columns.encode(result)
-        tally = count_and_reject(
-            self.spark, tables, ranges, self._rejects(uuid.uuid4().hex[:16]), 0
-        )
-        job_id = hashlib.sha256(f"{destination.name} {query.text}".encode()).hexdigest()[:16]
+        tally = count_and_reject(self.spark, tables, ranges, self._rejects(new_id()), 0)
+        job_id = id_of(f"{destination.name} {query.text}")
         self.progress.step = Step(f"Writing to {destination.name}", _size(ranges))
         with TopicSink.once(destination.topic(), job_id) as sink:
             self.progress.tally = replace(tally, written=sink.write(records, result.schema))
@@ -84,6 +81,11 @@ class SqlJob:
         query, topics = self._parse()
         if not topics:
             raise UsageError("the query reads no topic, so it has no use for --checkpoint")
+        if destination.name in query.topics:
+            raise UsageError(
+                f"the query reads topic {destination.name}, so as a stream it would read its own "
+                "rows without end: name another topic for --into"
+            )
         folder = Location.of(self.spark, options.checkpoint)
         facts = {"job": "sql", "query": " ".join(query.text.split()), "key": _name(columns.key)}
         blockage = _first_blockage(topics)

@@ -38,6 +38,7 @@ class Query:
     text: str
     topics: tuple[str, ...]
     stars: tuple[_Star, ...]
+    has_natural_join: bool
 
     @classmethod
     def parse(cls, spark: SparkSession, text: str) -> Self:
@@ -49,7 +50,13 @@ class Query:
         nodes = list(_nodes(plan, frozenset()))
         topics = (_topic_of(node, defined) for node, defined in nodes)
         stars = {star for node, defined in nodes for star in _stars_of(node, defined)}
-        return cls(text, tuple(dict.fromkeys(filter(None, topics))), tuple(sorted(stars)))
+        joins = (node.joinType().sql() for node, _ in nodes if node.nodeName() == "Join")
+        return cls(
+            text,
+            tuple(dict.fromkeys(filter(None, topics))),
+            tuple(sorted(stars)),
+            any(kind.startswith("NATURAL") for kind in joins),
+        )
 
     def mentions(self, name: str) -> bool:
         return re.search(rf"\b{re.escape(name)}\b", self.text, re.IGNORECASE) is not None

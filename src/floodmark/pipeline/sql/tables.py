@@ -12,7 +12,7 @@ from floodmark.pipeline import topic_rows
 from floodmark.pipeline.connector import read_ranges
 from floodmark.pipeline.failures import cause_of
 from floodmark.pipeline.rejects import Rejects
-from floodmark.pipeline.schemas import quoted
+from floodmark.pipeline.schemas import differing_in_case, quoted
 from floodmark.pipeline.sql.query import Query
 from floodmark.pipeline.tally import Tally
 from floodmark.pipeline.topic import Topic
@@ -29,9 +29,7 @@ def result_of(
     spark: SparkSession, query: Query, tables: Sequence[Table], *, skip_bad: bool
 ) -> DataFrame:
     names = [[each.topic.name for each in tables], *(each.schema.names for each in tables)]
-    # SQL ignores case, and JSON does not.
-    needs_case = any(len({name.lower() for name in group}) < len(group) for group in names)
-    spark.conf.set("spark.sql.caseSensitive", needs_case)
+    spark.conf.set("spark.sql.caseSensitive", any(map(differing_in_case, names)))
 
     def attempt(with_metadata: bool) -> DataFrame:
         hidden = {}
@@ -47,6 +45,10 @@ def result_of(
             view = topic_rows.table_of(sound, table.schema, extras)
             view.createOrReplaceTempView(quoted(table.topic.name))
             hidden[table.topic.name] = list(extras)
+        if query.has_natural_join and (own := [name for each in hidden.values() for name in each]):
+            raise UsageError(
+                f"NATURAL JOIN would match the records' own {own[0]} too: write USING or ON"
+            )
         return spark.sql(query.hiding(hidden))
 
     try:
@@ -74,7 +76,7 @@ def count_and_reject(
             if rejects is None:
                 records = records.withColumn("problem", functions.lit(None))
             else:
-                records = topic_rows.parse(records, table.schema).drop("parsed")
+                records = topic_rows.parse(records, table.schema).drop("cells", "parsed")
             parsed = records if parsed is None else parsed.union(records)
     if rejects is not None:
         rejects.retract(batch)
