@@ -7,18 +7,29 @@ import pytest
 
 from tests.support.commands import finish, run, started, wait_until
 from tests.support.flights import FLIGHTS, Journey, killed_at
+from tests.support.pipeline import produce
 from tests.support.spark_cluster import python_without_floodmark, spark_cluster
 
 pytestmark = [pytest.mark.full, pytest.mark.timeout(1500), pytest.mark.usefixtures("in_repository")]
 
 
-def test_the_flights_arrive_once_when_executors_die(rig, flights, tmp_path, held, monkeypatch):
+@pytest.fixture
+def spark(tmp_path, held, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     monkeypatch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
     monkeypatch.setenv("PYSPARK_PYTHON", str(python_without_floodmark(tmp_path / "python")))
-    spark = held.enter_context(spark_cluster(tmp_path))
-    options = ["--master", spark.master, "--conf", "spark.ui.enabled=false"]
-    options += ["--conf", "spark.executor.extraJavaOptions=-XX:TieredStopAtLevel=1"]
+    return held.enter_context(spark_cluster(tmp_path))
+
+
+@pytest.fixture
+def options(spark):
+    return [
+        *("--master", spark.master, "--conf", "spark.ui.enabled=false"),
+        *("--conf", "spark.executor.extraJavaOptions=-XX:TieredStopAtLevel=1"),
+    ]
+
+
+def test_the_flights_arrive_once_when_executors_die(rig, flights, tmp_path, spark, options):
     journey = Journey(rig.bootstrap_servers, flights, tmp_path, "spread", *options)
     for topic in (journey.topic, journey.copy):
         rig.create_topic(topic, 6)
@@ -46,6 +57,11 @@ def test_the_flights_arrive_once_when_executors_die(rig, flights, tmp_path, held
         assert (status, errors) == (0, "")
         assert f'"rows_read": {FLIGHTS}, "rows_written": {FLIGHTS}' in output
     journey.check_output()
-    status, output, errors = run("audit", journey.copy, "-b", rig.bootstrap_servers, *options)
+
+
+def test_an_audit_runs_on_the_executors(rig, options):
+    rig.create_topic("audited", 1)
+    produce(rig.bootstrap_servers, "audited", [{"n": 1}])
+    status, output, errors = run("audit", "audited", "-b", rig.bootstrap_servers, *options)
     assert (status, errors) == (0, "")
     assert output.startswith("All replicas are equal")

@@ -96,10 +96,13 @@ class AuditJob:
         context = spark.sparkContext
         tasks = max(1, min(len(self.spans), TASKS_PER_CORE * context.defaultParallelism))
         with explained_failures("the audit failed"):
-            found = (
-                context.parallelize(self.spans, tasks).flatMap(shipped(spark, compare)).collect()
-            )
+            # A task loads its input before it has our code, so that can only be a number.
+            numbers = context.parallelize(range(len(self.spans)), tasks)
+            found = numbers.flatMap(shipped(spark, self._compare)).collect()
         first: dict[tuple[object, ...], Finding] = {}
         for each in sorted([*self.findings, *found]):
             first.setdefault((each.topic, each.partition, each.brokers), each)
         return list(first.values())
+
+    def _compare(self, number: int) -> list[Finding]:
+        return compare(self.spans[number])
