@@ -50,8 +50,12 @@ class RecordColumns:
 
 def for_packing(records: DataFrame) -> DataFrame:
     """Rows are sent in the order of `rank`, then as they stand. All but `value` may be left out."""
+    # Text is bytes already, and a cast would copy it.
     return records.selectExpr(
-        *(f"CAST({name} AS {_PACKED_AS[name]}) AS {name}" for name in records.columns)
+        *(
+            name if kind == "string" else f"CAST({name} AS {_PACKED_AS[name]}) AS {name}"
+            for name, kind in records.dtypes
+        )
     )
 
 
