@@ -20,12 +20,11 @@ TUNED = {
     "kafka.linger.ms": "50",
     "kafka.batch.size": str(512 * 1024),
 }
-WARM_UP_ROUNDS = 2
+WARM_UP_ROUNDS = 3
 
 
 def main(servers: str, scratch: str, source: str, rounds: str, forms: str) -> None:
-    # With the optimising compiler on, as on a cluster.
-    spark = pipeline.session(conf={"spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=4"})
+    spark = pipeline.session()
     flights = spark.read.csv(source, header=True, inferSchema=True, nullValue="NA")
     flights = flights.coalesce(spark.sparkContext.defaultParallelism).cache()
     key = functions.col("flight").cast("string").alias("key")

@@ -13,7 +13,8 @@ from floodmark.pipeline.launch import running_spark
 @pytest.fixture(scope="package")
 def spark() -> Iterator[SparkSession]:
     """The JVM runs in a zone far from UTC, so that any dependence on the zone shows."""
-    settings = {"spark.driver.extraJavaOptions": "-Duser.timezone=Asia/Kathmandu"}
+    options = "-Duser.timezone=Asia/Kathmandu -XX:TieredStopAtLevel=1"
+    settings = {"spark.driver.extraJavaOptions": options}
     with running_spark("local[2]", settings) as session:
         yield session
 

@@ -111,8 +111,11 @@ def spark_settings(
     if is_local(master):
         cores = os.cpu_count() or 1
         java_options = [
-            # Most local jobs end before the optimising compiler has earned back its cost.
-            "-XX:TieredStopAtLevel=1",
+            # In a local job, the optimising compiler earns back its cost only on what runs per row.
+            "-XX:Tier4InvocationThreshold=150000",
+            "-XX:Tier4MinInvocationThreshold=30000",
+            "-XX:Tier4CompileThreshold=300000",
+            "-XX:Tier4BackEdgeThreshold=450000",
             "-XX:+UseSerialGC",
             # Loading Spark's classes would otherwise set off several full collections.
             "-XX:MetaspaceSize=256m",
