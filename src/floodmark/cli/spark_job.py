@@ -4,7 +4,6 @@ import functools
 import json
 import logging
 import re
-import signal
 import sys
 import threading
 import warnings
@@ -12,6 +11,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from floodmark.cli.interruptions import Interruptions
 from floodmark.cli.tables import printable
 from floodmark.errors import FloodmarkError, FloodmarkWarning
 
@@ -32,9 +32,7 @@ def running_job(*, until_interrupted: bool = False) -> Iterator["Progress"]:
     """Show the job's progress and warnings, and end in one line on Ctrl-C or SIGTERM."""
     # PySpark and Py4J log a stack trace for each error that they also raise.
     logging.disable()
-    # A script's background jobs inherit an ignored SIGINT.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.default_int_handler)
+    interruptions = Interruptions()
     progress = None
     try:
         from floodmark.pipeline.progress import Progress
@@ -43,11 +41,14 @@ def running_job(*, until_interrupted: bool = False) -> Iterator["Progress"]:
         warnings.showwarning = functools.partial(_show_warning, set())
         with _progress_bar(progress):
             yield progress
-    except KeyboardInterrupt as interruption:
-        if progress is None or not until_interrupted:
-            raise FloodmarkError("; ".join(["interrupted", *_notes(interruption)])) from None
-    except FloodmarkError as error:
-        raise type(error)("; ".join([str(error), *_notes(error), *_ways_on(error)])) from error
+    except (KeyboardInterrupt, Exception) as error:
+        if interruptions.came or isinstance(error, KeyboardInterrupt):
+            if progress is None or not until_interrupted:
+                raise FloodmarkError("; ".join(["interrupted", *_notes(error)])) from None
+        elif isinstance(error, FloodmarkError):
+            raise type(error)("; ".join([str(error), *_notes(error), *_ways_on(error)])) from error
+        else:
+            raise
 
 
 def _notes(error: BaseException) -> list[str]:
