@@ -7,7 +7,7 @@ INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint c
 INPUTS := pyproject.toml setup.py constraints.txt $(wildcard src/floodmark/protocol/record_*)
 INPUTS := $(filter-out %.so,$(INPUTS))
 
-.PHONY: demo test test-all lint bench bench-pipeline soak java
+.PHONY: demo test test-all lint bench bench-growth bench-pipeline soak java
 
 demo: $(ENVIRONMENT)/installed-demo java
 	$(BIN)/python examples/flights.py
@@ -25,7 +25,10 @@ lint: $(ENVIRONMENT)/installed-dev
 	$(BIN)/lint-imports
 
 bench: $(ENVIRONMENT)/installed-dev java
-	$(BIN)/python -m benchmarks
+	$(BIN)/python -m benchmarks --chart docs/performance.svg
+
+bench-growth: $(ENVIRONMENT)/installed-dev java
+	$(BIN)/python -m benchmarks.growth
 
 bench-pipeline: $(ENVIRONMENT)/installed-dev java
 	$(BIN)/python -m benchmarks.pipeline

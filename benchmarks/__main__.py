@@ -3,13 +3,15 @@
 import argparse
 import signal
 import sys
+from pathlib import Path
 
-from benchmarks import report
+from benchmarks import chart, report
 from benchmarks.apache_kafka import ApacheKafka
 from benchmarks.deployment import Floodmark
 from benchmarks.measures import FULL, QUICK
 from benchmarks.runner import measure
 from benchmarks.workloads import WORKLOADS
+from floodmark.cluster.serving import raise_open_file_limit
 from floodmark.errors import FloodmarkError
 
 
@@ -25,21 +27,28 @@ def main() -> None:
     parser.add_argument(
         "--only", nargs="+", choices=names, default=names, metavar="ROW", help=", ".join(names)
     )
+    parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draw the results too")
     arguments = parser.parse_args()
     if not sys.platform.startswith("linux"):
         sys.exit("benchmarks: processor time and memory are read from /proc, so this needs Linux")
 
+    # Hundreds of clients need thousands of sockets.
+    raise_open_file_limit()
     # Unwinding is what ends the nodes and deletes their data.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     chosen = [each for each in WORKLOADS if any(row.name in arguments.only for row in each.rows)]
     try:
-        results = measure([ApacheKafka(), Floodmark()], chosen, QUICK if arguments.quick else FULL)
+        results, upsets = measure(
+            [ApacheKafka(), Floodmark()], chosen, QUICK if arguments.quick else FULL
+        )
     except (FloodmarkError, TimeoutError) as error:
         sys.exit(f"benchmarks: {error}")
     except KeyboardInterrupt:
         sys.exit("benchmarks: interrupted")
     results = {row: results[row] for row in results if row.name in arguments.only}
-    print(report.as_json(results) if arguments.json else report.as_table(results))
+    print((report.as_json if arguments.json else report.as_table)(results, upsets))
+    if arguments.chart:
+        arguments.chart.write_text(chart.as_svg(results))
 
 
 if __name__ == "__main__":

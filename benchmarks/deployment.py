@@ -1,10 +1,12 @@
 """Three nodes of either system, started from the same settings."""
 
 import os
+import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from itertools import count
@@ -23,12 +25,16 @@ from floodmark.runtime.world import Address
 from tools.rig import wait_for, wait_until_in_sync
 
 NODES = (1, 2, 3)
-# Only Kafka has these. They keep its housekeeping small, and free the disk between rounds.
+PATIENCE = 300.0
+# These keep Kafka's housekeeping small, and free the disk between rounds.
 HOUSEKEEPING = {
+    "group.initial.rebalance.delay.ms": "0",
     "offsets.topic.num.partitions": "3",
     "log.segment.delete.delay.ms": "200",
     "log.initial.task.delay.ms": "1000",
 }
+# What Floodmark logs of an election, a fenced broker or a shrinking ISR.
+UPSET = re.compile(r"leading the metadata quorum|resigning|fencing broker|shrinking the ISR")
 
 
 class System(Protocol):
@@ -57,12 +63,16 @@ class Deployment:
         self._directory = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="benchmark-")))
         self._processes: dict[int, subprocess.Popen[bytes]] = {}
         self._topic_numbers = count()
+        self._log_positions = dict.fromkeys(NODES, 0)
+        self._log_lines: list[str] = []
+        self._upsets: list[str] = []
+        self._lines_seen = 0
         ports = reserve_ports(2 * len(NODES), held)
         brokers, voters = ports[: len(NODES)], ports[len(NODES) :]
         self.addresses = [Address(LOOPBACK, port) for port in brokers]
         self.bootstrap_servers = ",".join(map(str, self.addresses))
-        self.admin = held.enter_context(Admin(self.bootstrap_servers))
-        held.callback(lambda: self.kill(*self._processes))
+        self.admin = held.enter_context(Admin(self.bootstrap_servers, PATIENCE))
+        held.callback(lambda: self._end(*self._processes))
         for node_id, settings in node_settings(self._directory, brokers, voters, {}).items():
             self._file(node_id).write_text(format_properties(settings | HOUSEKEEPING))
         system.prepare([self._file(node_id) for node_id in NODES])
@@ -78,16 +88,37 @@ class Deployment:
         for address in self.addresses:
             wait_for(partial(self._knows_all, address), f"{self.system.name} to start")
         wait_until_in_sync(self.admin, self.addresses)
+        self._lines_seen = len(self.log_lines())
 
-    def kill(self, *node_ids: int) -> None:
+    def kill(self, node_id: int) -> None:
+        self.upsets()
+        self._end(node_id)
+
+    def upsets(self) -> list[str]:
+        """Return those that came while all nodes were meant to run."""
+        lines = self.log_lines()
+        self._upsets += filter(UPSET.search, lines[self._lines_seen :])
+        self._lines_seen = len(lines)
+        return self._upsets
+
+    def log_lines(self) -> list[str]:
+        """Return what all nodes have logged. Later calls only add to the end."""
+        for node_id, position in self._log_positions.items():
+            with self._file(node_id).with_suffix(".log").open(errors="replace") as log:
+                log.seek(position)
+                self._log_lines += log.read().splitlines()
+                self._log_positions[node_id] = log.tell()
+        return self._log_lines
+
+    def _end(self, *node_ids: int) -> None:
         for node_id in node_ids:
             process = self._processes.pop(node_id)
             process.kill()
             process.wait()
 
-    def create_topic(self, partitions: int) -> str:
+    def create_topic(self, partitions: int, settings: Mapping[str, str] | None = None) -> str:
         name = f"topic{next(self._topic_numbers)}"
-        self.admin.create_topic(name, partitions)
+        self.admin.create_topic(name, partitions, settings=settings)
         return name
 
     @contextmanager
@@ -100,15 +131,12 @@ class Deployment:
         )
         if code := self.admin.request(delete_topics.API, request).responses[0].error_code:
             raise FloodmarkError(f"{self.system.name} cannot delete {name}: {error_name(code)}")
-        wait_for(lambda: not any(self._directory.glob(f"*/{name}-*")), f"{name} to be deleted")
+        wait_for(lambda: not any(self._directory.glob(f"*/{name}-*")), f"{name} to go", PATIENCE)
 
     def processor_seconds(self) -> float:
         """User and system time of all three nodes so far."""
-        ticks = 0
-        for process in self._processes.values():
-            fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
-            ticks += int(fields[11]) + int(fields[12])
-        return ticks / os.sysconf("SC_CLK_TCK")
+        # Linux's name for another process's clock. /proc counts only hundredths of a second.
+        return sum(time.clock_gettime(~each.pid << 3 | 2) for each in self._processes.values())
 
     def largest_resident_bytes(self) -> int:
         return os.sysconf("SC_PAGE_SIZE") * max(

@@ -12,19 +12,23 @@ class Row:
     title: str
     unit: str
     higher_is_better: bool = False
+    goal: float | None = None
+    """The least lead over Kafka that we hold ourselves to; 1 is level."""
 
 
 @dataclass(frozen=True)
 class Scale:
     warm_up_seconds: dict[str, float]
     rounds: int
-    large_batch_records: int
-    small_batch_records: int
-    single_writes: int
+    share: float
+    """Of each workload's full size."""
+
+    def of(self, size: int) -> int:
+        return max(1, round(size * self.share))
 
 
-FULL = Scale({"Kafka": 120, "Floodmark": 10}, 5, 300_000, 40_000, 2000)
-QUICK = Scale({"Kafka": 0, "Floodmark": 0}, 1, 20_000, 5000, 200)
+FULL = Scale({"Kafka": 150, "Floodmark": 10}, 5, 1)
+QUICK = Scale({"Kafka": 0, "Floodmark": 0}, 1, 0.02)
 
 Samples = Iterator[tuple[Row, float]]
 

@@ -1,4 +1,4 @@
-"""Medians, their spread and their ratio, as a Markdown table or as JSON."""
+"""Medians, their spread and our lead, as a Markdown table or as JSON."""
 
 import json
 import os
@@ -10,13 +10,10 @@ from benchmarks.deployment import Floodmark
 from benchmarks.measures import Row
 from benchmarks.runner import Results
 
-NOISE = 1.2
-"""Kafka measured against itself on two cores differs by up to this factor."""
 
-
-def as_table(results: Results) -> str:
+def as_table(results: Results, upsets: list[str]) -> str:
     lines = [
-        f"| Median (lowest to highest) | Floodmark | Kafka {VERSION} | Ratio | Floodmark is |",
+        f"| Median (lowest to highest) | Floodmark | Kafka {VERSION} | Lead | Goal |",
         "|-|-|-|-|-|",
     ]
     for row, samples in results.items():
@@ -24,19 +21,20 @@ def as_table(results: Results) -> str:
             f"{row.title}, {row.unit}",
             summary(samples[Floodmark.name]),
             summary(samples[ApacheKafka.name]),
-            f"{_ratio(samples):.2f}",
-            _verdict(row, _ratio(samples)),
+            f"{lead(row, samples):.2f}",
+            _verdict(row, samples),
         )
         lines.append(f"| {' | '.join(cells)} |")
-    return "\n".join([*lines, "", machine()])
+    calm = f"Floodmark's elections and ISR shrinks, other than after a kill: {len(upsets)}"
+    return "\n".join([*lines, "", machine(), calm, *upsets])
 
 
-def as_json(results: Results) -> str:
+def as_json(results: Results, upsets: list[str]) -> str:
     rows = {
         row.name: {
             "unit": row.unit,
-            "ratio": _ratio(samples),
-            "verdict": _verdict(row, _ratio(samples)),
+            "lead": lead(row, samples),
+            "goal": row.goal,
             **{
                 name.lower(): {"median": median(values), "samples": values}
                 for name, values in samples.items()
@@ -44,21 +42,24 @@ def as_json(results: Results) -> str:
         }
         for row, samples in results.items()
     }
-    return json.dumps({"machine": machine(), "kafka_version": VERSION, "rows": rows}, indent=2)
+    report = {"machine": machine(), "kafka_version": VERSION, "rows": rows, "upsets": upsets}
+    return json.dumps(report, indent=2)
 
 
-def _ratio(samples: dict[str, list[float]]) -> float:
-    return median_ratio(samples[Floodmark.name], samples[ApacheKafka.name])
+def lead(row: Row, samples: dict[str, list[float]]) -> float:
+    """Return how many times better Floodmark did. Below 1, it lost."""
+    ratio = median_ratio(samples[Floodmark.name], samples[ApacheKafka.name])
+    return ratio if row.higher_is_better else 1 / ratio
 
 
 def median_ratio(ours: list[float], others: list[float]) -> float:
     return median(ours) / median(others)
 
 
-def _verdict(row: Row, ratio: float) -> str:
-    if 1 / NOISE <= ratio <= NOISE:
-        return "level"
-    return "better" if (ratio > 1) == row.higher_is_better else "worse"
+def _verdict(row: Row, samples: dict[str, list[float]]) -> str:
+    if row.goal is None:
+        return "none"
+    return f"{row.goal:g}, " + ("met" if lead(row, samples) >= row.goal else "**missed**")
 
 
 def summary(values: list[float]) -> str:

@@ -16,7 +16,11 @@ Results = dict[Row, dict[str, list[float]]]
 Contender = TypeVar("Contender")
 
 
-def measure(systems: Sequence[System], workloads: Sequence[Workload], scale: Scale) -> Results:
+def measure(
+    systems: Sequence[System], workloads: Sequence[Workload], scale: Scale
+) -> tuple[Results, list[str]]:
+    """Also return what was logged of elections and shrinking ISRs that no kill had caused."""
+    upsets: list[str] = []
     results: Results = {row: defaultdict(list) for each in workloads for row in each.rows}
 
     def record(workload: Workload, nodes: Deployment) -> None:
@@ -36,7 +40,8 @@ def measure(systems: Sequence[System], workloads: Sequence[Workload], scale: Sca
             for phase in (steady, disruptive):
                 for workload, nodes in _interleaved(phase, deployments, scale):
                     record(workload, nodes)
-    return results
+            upsets = [line for nodes in deployments for line in nodes.upsets()]
+    return results, upsets
 
 
 def _interleaved(

@@ -1,12 +1,25 @@
 """To add a row, write a module like these and list its workload here."""
 
-from benchmarks.workloads import bulk, failover, latency, start_up
+from benchmarks.workloads import (
+    bulk,
+    crowd,
+    failover,
+    java_client,
+    latency,
+    many_partitions,
+    restart,
+    start_up,
+)
 
 WORKLOADS = (
     bulk.LARGE_BATCHES,
     bulk.SMALL_BATCHES,
-    bulk.PIPELINED_BATCHES,
+    java_client.WORKLOAD,
+    bulk.TINY_RECORDS,
     latency.WORKLOAD,
+    crowd.WORKLOAD,
     start_up.WORKLOAD,
     failover.WORKLOAD,
+    many_partitions.WORKLOAD,
+    restart.WORKLOAD,
 )

@@ -11,7 +11,7 @@ from benchmarks.writer import PARTITIONS, VALUE, Writer
 from tools.rig import active_controller
 
 BROKER = Row("failover-broker", "Longest wait after kill -9 of a broker", "s")
-CONTROLLER = Row("failover-controller", "The same, of the active controller", "s")
+CONTROLLER = Row("failover-controller", "The same for the active controller", "s")
 
 WRITE_INTERVAL = 0.01
 # With the defaults, the client's back-off grows to seconds and hides when the cluster was ready.

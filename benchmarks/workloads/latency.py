@@ -1,27 +1,45 @@
 """One write at a time, each waiting for all three replicas."""
 
+from collections.abc import Callable
 from statistics import quantiles
 from time import perf_counter
 
+from confluent_kafka import TopicPartition
+
 from benchmarks.deployment import Deployment
 from benchmarks.measures import Row, Samples, Scale, Workload
-from benchmarks.writer import Writer
+from benchmarks.reader import read, reader
+from benchmarks.writer import VALUE, Writer
 
-MEDIAN = Row("latency-p50", "One write at a time, p50", "ms")
-TAIL = Row("latency-p99", "One write at a time, p99", "ms")
+ACKNOWLEDGED = (
+    Row("latency-p50", "One write to its acknowledgement, p50", "ms", goal=1),
+    Row("latency-p99", "The same, p99", "ms", goal=1),
+)
+DELIVERED = (
+    Row("delivery-p50", "One write to a consumer, p50", "ms", goal=1),
+    Row("delivery-p99", "The same to a consumer, p99", "ms", goal=1),
+)
 
 
 def run(nodes: Deployment, scale: Scale) -> Samples:
     with nodes.topic(1) as topic, Writer(nodes, topic, {"linger.ms": 0}) as writer:
-        writer.write_one_to_each(1)
-        waits = []
-        for _ in range(scale.single_writes):
-            start = perf_counter()
-            writer.write_one_to_each(1)
-            waits.append((perf_counter() - start) * 1000)
-    percentiles = quantiles(waits, n=100)
-    yield MEDIAN, percentiles[49]
-    yield TAIL, percentiles[98]
+
+        def percentiles(await_record: Callable[[], None]) -> tuple[float, float]:
+            waits = []
+            for _ in range(1 + scale.of(2000)):
+                start = perf_counter()
+                writer.producer.produce(topic, VALUE, partition=0)
+                await_record()
+                waits.append((perf_counter() - start) * 1000)
+                writer.flush()
+            # The first waits for the client to connect.
+            points = quantiles(waits[1:], n=100)
+            return points[49], points[98]
+
+        yield from zip(ACKNOWLEDGED, percentiles(writer.flush), strict=True)
+        with reader(nodes, {}) as consumer:
+            consumer.assign([TopicPartition(topic, 0, nodes.admin.offsets(topic)[0].stop)])
+            yield from zip(DELIVERED, percentiles(lambda: read(consumer, 1)), strict=True)
 
 
-WORKLOAD = Workload(run, (MEDIAN, TAIL))
+WORKLOAD = Workload(run, (*ACKNOWLEDGED, *DELIVERED))

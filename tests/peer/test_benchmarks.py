@@ -2,32 +2,38 @@
 
 import json
 import sys
+from xml.etree import ElementTree
 
 import pytest
 
+from benchmarks import chart
 from benchmarks.measures import Row
 from benchmarks.report import as_table
 from tests.support.commands import run
 
 
-def test_the_table_shows_losses_and_noise_for_what_they_are():
-    rate, wait = Row("rate", "Rate", "MB/s", higher_is_better=True), Row("wait", "Wait", "ms")
+def test_the_table_and_the_chart_show_a_loss_as_a_loss():
+    rate = Row("rate", "Rate", "MB/s", higher_is_better=True, goal=0.9)
     results = {
         rate: {"Floodmark": [40, 50, 90], "Kafka": [100]},
-        wait: {"Floodmark": [1], "Kafka": [2]},
+        Row("wait", "Wait < 1", "ms", goal=2): {"Floodmark": [1], "Kafka": [2]},
         Row("memory", "Memory", "MB"): {"Floodmark": [11], "Kafka": [10]},
     }
-    assert as_table(results).splitlines()[2:5] == [
-        "| Rate, MB/s | 50 (40 to 90) | 100 | 0.50 | worse |",
-        "| Wait, ms | 1 | 2 | 0.50 | better |",
-        "| Memory, MB | 11 | 10 | 1.10 | level |",
+    assert as_table(results, []).splitlines()[2:5] == [
+        "| Rate, MB/s | 50 (40 to 90) | 100 | 0.50 | 0.9, **missed** |",
+        "| Wait < 1, ms | 1 | 2 | 2.00 | 2, met |",
+        "| Memory, MB | 11 | 10 | 0.91 | none |",
+    ]
+    strokes = [shape.get("stroke") for shape in ElementTree.fromstring(chart.as_svg(results))]
+    assert [each for each in strokes if each in (chart.WIN, chart.LOSS)] == [
+        *(chart.LOSS, chart.WIN, chart.LOSS)
     ]
 
 
 @pytest.mark.full
 @pytest.mark.skipif(sys.platform != "linux", reason="the benchmark reads /proc")
 def test_a_quick_run_measures_the_chosen_rows_on_both_systems(in_repository):
-    rows = ["bulk", "read", "latency-p50"]
+    rows = ["bulk", "read", "java-small", "tiny-zstd", "delivery-p50", "crowd", "restart"]
     program = (sys.executable, "-m", "benchmarks")
     status, output, errors = run("--quick", "--json", "--only", *rows, program=program)
     assert status == 0, errors

@@ -41,7 +41,8 @@ def serve(config: NodeConfig, supervise: Callable[[Node], None] | None = None) -
     )
     if record_walk.__file__.endswith(".py"):
         logger.warning("installed without a C compiler: checking records is far slower")
-    _raise_open_file_limit()
+    if limit := raise_open_file_limit():
+        logger.info("raised the limit on open files to %d", limit)
     # Modules live for ever, and a collection that walks them all would stall the event loop.
     gc.freeze()
     real.run(_run(config, supervise))
@@ -57,9 +58,12 @@ async def _run(config: NodeConfig, supervise: Callable[[Node], None] | None) -> 
     await node.run()
 
 
-def _raise_open_file_limit() -> None:
+def raise_open_file_limit() -> int | None:
+    """Return the new limit, if there is one."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = WANTED_OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, WANTED_OPEN_FILES)
     if 0 <= soft < wanted:
         with suppress(ValueError, OSError):
             resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+            return wanted
+    return None

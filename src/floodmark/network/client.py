@@ -165,11 +165,7 @@ class Client:
         result: "asyncio.Future[Any] | None",
     ) -> _Connection:
         self._correlation_id = (self._correlation_id + 1) & 0x7FFFFFFF
-        flexible = version >= api.flexible_since
-        first = bytearray(LENGTH.size)
-        first += REQUEST_HEADER.pack(api.key, version, self._correlation_id, len(CLIENT_ID))
-        first += CLIENT_ID + b"\0" if flexible else CLIENT_ID
-        parts = finish_frame(first, encoder(api, version, True)(request, first))
+        parts = request_frame(api, version, self._correlation_id, request)
 
         connection = self._connection
         if connection is None or connection.failure is not None:
@@ -180,6 +176,15 @@ class Client:
         connection.calls.append(_Call(self._correlation_id, api, version, result))
         connection.send(parts)
         return connection
+
+
+def request_frame(
+    api: Api[Request, Response], version: int, correlation_id: int, request: Request
+) -> list[Part]:
+    first = bytearray(LENGTH.size)
+    first += REQUEST_HEADER.pack(api.key, version, correlation_id, len(CLIENT_ID))
+    first += CLIENT_ID + b"\0" if version >= api.flexible_since else CLIENT_ID
+    return finish_frame(first, encoder(api, version, True)(request, first))
 
 
 def _time_out(connection: _Connection, result: "asyncio.Future[Any]", timeout: float) -> None:
