@@ -22,7 +22,7 @@ from floodmark.network.client import Unreachable
 from floodmark.protocol.errors import error_name
 from floodmark.protocol.messages import delete_topics, metadata
 from floodmark.runtime.world import Address
-from tools.rig import wait_for, wait_until_in_sync
+from tools.rig import active_controller, wait_for, wait_until_in_sync
 
 NODES = (1, 2, 3)
 PATIENCE = 300.0
@@ -93,6 +93,10 @@ class Deployment:
     def kill(self, node_id: int) -> None:
         self.upsets()
         self._end(node_id)
+
+    def ordinary_node(self) -> int:
+        """Return one that is not the active controller."""
+        return min(set(NODES) - {active_controller(self.admin)})
 
     def upsets(self) -> list[str]:
         """Return those that came while all nodes were meant to run."""

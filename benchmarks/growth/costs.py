@@ -8,7 +8,7 @@ from statistics import median
 from time import time
 from typing import cast
 
-from benchmarks.deployment import NODES, Deployment, Floodmark
+from benchmarks.deployment import NODES, PATIENCE, Deployment, Floodmark
 from benchmarks.measures import Scale
 from benchmarks.workloads.bulk import LARGE_BATCH, write
 from benchmarks.writer import PARTITIONS, VALUE
@@ -23,7 +23,6 @@ from floodmark.runtime.world import Address
 
 GROWTH = 10
 ROUNDS, REQUESTS = 7, 500
-PATIENCE = 30.0
 HOUR_MS = 3_600_000
 
 

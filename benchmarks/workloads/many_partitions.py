@@ -2,11 +2,10 @@
 
 from time import perf_counter, sleep
 
-from benchmarks.deployment import NODES, Deployment
+from benchmarks.deployment import Deployment
 from benchmarks.measures import Row, Samples, Scale, Workload
 from benchmarks.workloads.failover import EAGER_CLIENT
 from benchmarks.writer import Writer
-from tools.rig import active_controller
 
 CREATION = Row("partitions-create", "3,000 partitions: create, and write to each", "s", goal=1)
 IDLE = Row("partitions-idle", "3,000 partitions: idle CPU", "% of a core", goal=1)
@@ -29,7 +28,7 @@ def run(nodes: Deployment, scale: Scale) -> Samples:
         sleep(scale.of(QUIET_SECONDS))
         yield IDLE, 100 * (nodes.processor_seconds() - before) / scale.of(QUIET_SECONDS)
 
-        victim = min(set(NODES) - {active_controller(nodes.admin)})
+        victim = nodes.ordinary_node()
         with Writer(nodes, topic, CLIENT) as writer:
             writer.write_one_to_each(partitions)
             start = perf_counter()

@@ -2,11 +2,11 @@
 
 from time import perf_counter
 
-from benchmarks.deployment import NODES, Deployment
+from benchmarks.deployment import Deployment
 from benchmarks.measures import Row, Samples, Scale, Workload
 from benchmarks.workloads.bulk import LARGE_BATCH, write
 from benchmarks.writer import PARTITIONS
-from tools.rig import active_controller, wait_for
+from tools.rig import wait_for
 
 RESTART = Row("restart", "Restart after kill -9 with 5 GB of log", "s", goal=1)
 
@@ -14,7 +14,7 @@ RESTART = Row("restart", "Restart after kill -9 with 5 GB of log", "s", goal=1)
 def run(nodes: Deployment, scale: Scale) -> Samples:
     with nodes.topic(PARTITIONS) as topic:
         write(nodes, topic, scale.of(5_000_000), LARGE_BATCH)
-        victim = min(set(NODES) - {active_controller(nodes.admin)})
+        victim = nodes.ordinary_node()
         nodes.kill(victim)
 
         def has_left() -> bool:

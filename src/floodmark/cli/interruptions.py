@@ -14,7 +14,7 @@ _SECONDS_UNTIL_REPEATED = 0.01
 class Interruptions:
     def __init__(self) -> None:
         self.came = False
-        """Once true, any error is taken for the interruption's."""
+        """Once true, any error of Spark's is taken for the interruption's."""
         # A script's background jobs inherit an ignored SIGINT.
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, self._interrupt)

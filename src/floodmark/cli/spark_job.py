@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from floodmark.pipeline.progress import Progress
 
 _REFRESH_SECONDS = 0.25
+_SPARK_MODULES = ("py4j", "pyspark")
 _ADVICE = {
     r"offset \d+: the schema lacks": "to keep the field, add it to --schema, run sql again, "
     "or export to a new folder",
@@ -42,13 +43,23 @@ def running_job(*, until_interrupted: bool = False) -> Iterator["Progress"]:
         with _progress_bar(progress):
             yield progress
     except (KeyboardInterrupt, Exception) as error:
-        if interruptions.came or isinstance(error, KeyboardInterrupt):
+        if isinstance(error, KeyboardInterrupt) or (interruptions.came and not _is_ours(error)):
             if progress is None or not until_interrupted:
                 raise FloodmarkError("; ".join(["interrupted", *_notes(error)])) from None
         elif isinstance(error, FloodmarkError):
             raise type(error)("; ".join([str(error), *_notes(error), *_ways_on(error)])) from error
         else:
             raise
+
+
+def _is_ours(error: BaseException) -> bool:
+    """Tell a failure while the job stops from what Py4J has made of the interruption."""
+    cause: BaseException | None = error
+    while cause is not None:
+        if isinstance(cause, ConnectionError) or type(cause).__module__.startswith(_SPARK_MODULES):
+            return False
+        cause = cause.__cause__ or cause.__context__
+    return isinstance(error, FloodmarkError)
 
 
 def _notes(error: BaseException) -> list[str]:

@@ -108,8 +108,7 @@ def write(
         if sink.next_batch == 0:
             journal.plan(0, {})
             rows = sink.write(records, table.schema)
-        if journal.next_batch() == 0:
-            journal.commit(0)
+        journal.commit(0)
         return rows
 
 

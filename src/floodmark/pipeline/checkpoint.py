@@ -8,7 +8,7 @@ import fcntl
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, Self
 
 from floodmark.errors import FloodmarkError
@@ -36,7 +36,7 @@ class Checkpoint:
         ids = {topic.name: topic.id for topic in topics}
         if not cls.check(folder, facts, ids):
             if (folder / _IDENTITY).exists():
-                cls(folder, "")._clear()
+                _clear(folder)
             # If the folder is deleted, its next life has the same id, and meets its own marker.
             seed = json.dumps([folder.address, facts["output"], ids], sort_keys=True)
             identifier = id_of(seed)
@@ -73,21 +73,8 @@ class Checkpoint:
             raise FloodmarkError(f"{mismatch}. {START_AFRESH}")
         return mismatch is None
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Keep a second run out. Other file systems than the local one have no locks."""
-        if not self.folder.address.startswith("file:"):
-            yield
-            return
-        descriptor = os.open(str(self.folder / _IDENTITY), os.O_RDONLY)
-        try:
-            try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise FloodmarkError(f"another run is using checkpoint {self}") from None
-            yield
-        finally:
-            os.close(descriptor)
+    def locked(self) -> AbstractContextManager[None]:
+        return _locked(self.folder)
 
     def next_batch(self) -> int:
         names = (self.folder / "commits").names()
@@ -107,6 +94,8 @@ class Checkpoint:
         self._plan_file(batch).write_text(json.dumps(plan) + "\n")
 
     def commit(self, batch: int) -> None:
+        if batch < self.next_batch():
+            return
         (self.folder / f"commits/{batch}").write_text("")
         (self.folder / f"commits/{batch - 1}").delete()
 
@@ -125,11 +114,29 @@ class Checkpoint:
     def _plan_file(self, batch: int) -> Location:
         return self.folder / f"offsets/{batch}"
 
-    def _clear(self) -> None:
-        with self.locked():
-            # Only what Spark and we put there: the user may keep a folder of rejects beside it.
-            for name in ("sources", "metadata", "offsets", "commits", "schemas.json", _IDENTITY):
-                (self.folder / name).delete()
+
+@contextmanager
+def _locked(folder: Location) -> Iterator[None]:
+    """Keep a second run out. Other file systems than the local one have no locks."""
+    if not folder.address.startswith("file:"):
+        yield
+        return
+    descriptor = os.open(str(folder / _IDENTITY), os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise FloodmarkError(f"another run is using checkpoint {folder}") from None
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _clear(folder: Location) -> None:
+    with _locked(folder):
+        # Only what Spark and we put there: the user may keep a folder of rejects beside it.
+        for name in ("sources", "metadata", "offsets", "commits", "schemas.json", _IDENTITY):
+            (folder / name).delete()
 
 
 def _mismatch(

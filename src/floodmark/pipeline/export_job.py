@@ -14,10 +14,11 @@ from floodmark.pipeline import positions, topic_rows
 from floodmark.pipeline.checkpoint import START_AFRESH, Checkpoint
 from floodmark.pipeline.connector import MOST_RECORDS_IN_A_BATCH, read_ranges
 from floodmark.pipeline.failures import explained_failures
+from floodmark.pipeline.files.listing import HIDDEN_PREFIXES
 from floodmark.pipeline.identifiers import id_of, new_id
 from floodmark.pipeline.inference import readable
 from floodmark.pipeline.location import Location
-from floodmark.pipeline.output_folder import HIDDEN, OutputFolder, count_files
+from floodmark.pipeline.output_folder import OutputFolder, count_files
 from floodmark.pipeline.progress import Progress, Step
 from floodmark.pipeline.rejects import Rejects
 from floodmark.pipeline.schemas import listed, named, parse_schema
@@ -59,7 +60,7 @@ class ExportJob:
     def _check_visible(self, folder: Location) -> None:
         """Readers of the folder must find all of the rows there, and nothing else."""
         for name in self.partition_by:
-            if name.startswith(HIDDEN):
+            if name.startswith(HIDDEN_PREFIXES):
                 raise UsageError(
                     f"--partition-by {name!r}: readers pass over a folder whose name begins with "
                     ". or _; rename the column with sql first"
@@ -69,7 +70,7 @@ class ExportJob:
         if self.checkpoint:
             place = Location.of(folder.spark, self.checkpoint)
             below = place.address.removeprefix(f"{folder.address}/")
-            if place.is_within(folder) and not below.startswith(HIDDEN):
+            if place.is_within(folder) and not below.startswith(HIDDEN_PREFIXES):
                 raise UsageError(
                     f"--checkpoint {self.checkpoint} would be read as part of {folder}: "
                     f"name a folder elsewhere, or {folder / '_checkpoint'}"

@@ -11,10 +11,10 @@ from contextlib import contextmanager, suppress
 
 from floodmark.errors import FloodmarkError
 from floodmark.pipeline.failures import SPARK_ERRORS
+from floodmark.pipeline.files.listing import HIDDEN_PREFIXES
 from floodmark.pipeline.location import Location
 
 _STAGING = "floodmark-staging"
-HIDDEN = (".", "_")
 
 
 class OutputFolder:
@@ -48,16 +48,14 @@ class OutputFolder:
         try:
             (attempt / "intact").write_text("")
             write((attempt / "files").address)
-            if not (attempt / "intact").exists():
-                raise FloodmarkError(f"another run is writing to {self.folder}")
+            self._check_undisturbed(attempt / "intact")
             yield attempt / "files"
         finally:
             with suppress(FloodmarkError, *SPARK_ERRORS):
                 staging.delete()
 
     def publish(self, staged: Location, batch: int) -> None:
-        if not staged.exists():
-            raise FloodmarkError(f"another run is writing to {self.folder}")
+        self._check_undisturbed(staged)
         self.folder.make_folder()
         for number, file in enumerate(_files_under(staged)):
             folder = self.folder / file.parent.address.removeprefix(staged.address)
@@ -90,6 +88,10 @@ class OutputFolder:
                     place.delete()
             self._unfinished.delete()
 
+    def _check_undisturbed(self, staged: Location) -> None:
+        if not staged.exists():
+            raise FloodmarkError(f"another run is writing to {self.folder}")
+
     def _empty_staging(self) -> Location:
         name = f"{_STAGING}-{self._job_id}"
         beside = self.folder.parent / f".{self.folder.name}.{name}"
@@ -112,6 +114,6 @@ def _files_under(folder: Location) -> list[Location]:
     for name in folder.names():
         if "=" in name and (folder / name).is_folder():
             files += _files_under(folder / name)
-        elif not name.startswith(HIDDEN):
+        elif not name.startswith(HIDDEN_PREFIXES):
             files.append(folder / name)
     return files

@@ -17,8 +17,7 @@ _SAMPLE_BYTES = 64 * 1024
 class SentFiles:
     def __init__(self, checkpoint: Checkpoint, next_batch: int) -> None:
         self._checkpoint, self._next_batch = checkpoint, next_batch
-        if next_batch > checkpoint.next_batch():
-            checkpoint.commit(next_batch - 1)
+        checkpoint.commit(next_batch - 1)
         # A batch that did not arrive binds nobody: its files may have been corrected since.
         checkpoint.forget(next_batch)
         self._states: dict[str, tuple[int, int]] = {}

@@ -30,14 +30,14 @@ def shipped(
     spark: SparkSession, function: Callable[[Argument], Result]
 ) -> Callable[[Argument], Result]:
     """Return a function that an executor can load before it has any of our modules."""
-    context = spark.sparkContext
+    context, task = spark.sparkContext, functools.partial(_as_task, function)
     if is_local(context.master):
-        return lambda argument: function(argument)
+        return lambda argument: task(argument)
     if context.applicationId not in _supplied_applications:
         # Python cannot import compiled modules from a zip file, and Spark unpacks archives.
         context.addArchive(str(_archive()))
         _supplied_applications.add(context.applicationId)
-    pickled, archive = pickle.dumps(function), _ARCHIVE
+    pickled, archive = pickle.dumps(task), _ARCHIVE
 
     # This is pickled with its annotations, so they must not name anything of ours.
     def run(argument: Any) -> Any:
@@ -48,6 +48,11 @@ def shipped(
         return pickle.loads(pickled)(argument)
 
     return run
+
+
+def _as_task(function: Callable[[Argument], Result], argument: Argument) -> Result:
+    prepare_for_next_task()
+    return function(argument)
 
 
 @functools.cache

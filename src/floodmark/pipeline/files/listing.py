@@ -16,7 +16,7 @@ from floodmark.pipeline.files.options import Format, format_of
 from floodmark.pipeline.location import Location, is_address
 
 # Spark passes over such files without a word, even when they are named one by one.
-_HIDDEN_PREFIXES = (".", "_")
+HIDDEN_PREFIXES = (".", "_")
 _UNFINISHED_ENDING = "._COPYING_"
 
 
@@ -73,7 +73,7 @@ def _is_pattern(name: str) -> bool:
 
 
 def _is_hidden(name: str) -> bool:
-    return name.startswith(_HIDDEN_PREFIXES) or name.endswith(_UNFINISHED_ENDING)
+    return name.startswith(HIDDEN_PREFIXES) or name.endswith(_UNFINISHED_ENDING)
 
 
 def _is_hidden_folder(name: str) -> bool:

@@ -10,7 +10,6 @@ import pyarrow
 from pyspark import TaskContext
 
 from floodmark.errors import FloodmarkError
-from floodmark.pipeline.python_workers import prepare_for_next_task
 from floodmark.protocol.batch import HEADER_BYTES, TRANSACTIONAL, new_header, with_records
 from floodmark.protocol.compression import Codec
 from floodmark.protocol.record_pack import Cells, RecordPack
@@ -31,7 +30,6 @@ class Packer:
     now_ms: int
 
     def __call__(self, tables: Iterable[Any]) -> Iterator[Any]:
-        prepare_for_next_task()
         context = TaskContext.get()
         task = 0 if context is None else context.partitionId()
         numbers = itertools.count()

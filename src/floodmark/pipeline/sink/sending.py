@@ -14,7 +14,6 @@ from floodmark.admin.coordinators import Refused
 from floodmark.admin.records import PartitionWriter
 from floodmark.admin.transactions import Producer
 from floodmark.errors import FloodmarkError
-from floodmark.pipeline.python_workers import prepare_for_next_task
 from floodmark.protocol.batch import read_header, seal
 from floodmark.protocol.errors import ErrorCode
 
@@ -40,7 +39,6 @@ class Sender:
     patience: float
 
     def __call__(self, tables: Iterable[Any]) -> Iterator[Any]:
-        prepare_for_next_task()
         context = TaskContext.get()
         if context is not None and context.attemptNumber():
             # Its sequences would start again, and a broker drops what it takes for a repeat.
