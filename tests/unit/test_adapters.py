@@ -8,6 +8,7 @@ from random import Random
 import pytest
 
 from floodmark.network.client import Client, Unreachable
+from floodmark.network.exchange import Woken
 from floodmark.network.frames import LENGTH
 from floodmark.network.headers import REQUEST_HEADER
 from floodmark.network.server import Server, route
@@ -235,7 +236,7 @@ class Service:
 @asynccontextmanager
 async def serving(host):
     service, network = Service(), host.world.network
-    server = Server("PLAINTEXT", 1000, service.failures.append)
+    server = Server("PLAINTEXT", 1000, service.failures.append, Woken())
     server.open(
         [
             route(produce.API, service.write),

@@ -17,7 +17,8 @@ from floodmark.controller.controller import Controller, Reign
 from floodmark.controller.outcome import Outcome
 from floodmark.metadata.image import Image
 from floodmark.metadata.records import ProducerIdsAllocated
-from floodmark.network.server import CloseConnection, Exchange, Route, route
+from floodmark.network.exchange import CloseConnection, Exchange
+from floodmark.network.server import Route, route
 from floodmark.protocol import messages, private
 from floodmark.protocol.errors import ErrorCode
 from floodmark.protocol.messages import (

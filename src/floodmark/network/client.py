@@ -2,13 +2,16 @@
 
 import asyncio
 from collections import deque
-from typing import Any, NamedTuple, cast
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import inf
+from typing import Any, cast
 
-from floodmark.network.frames import LENGTH, FrameReader, finish_frame
+from floodmark.network.frames import LENGTH, LENGTH_BYTES, FrameReader, finish_frame
 from floodmark.network.headers import REQUEST_HEADER, response_has_tags, skip_tags
 from floodmark.protocol.codec import MALFORMED, decoder, encoder
 from floodmark.protocol.schema import Api, Request, Response
-from floodmark.runtime.tasks import Signal
+from floodmark.runtime.tasks import Alarm, Signal
 from floodmark.runtime.world import Address, Link, Network, Part
 
 CLIENT_ID = b"floodmark"
@@ -24,11 +27,15 @@ class Unreachable(Exception):
         """Nothing listens at the address: proof that no process serves there now."""
 
 
-class _Call(NamedTuple):
-    correlation_id: int
+@dataclass(slots=True)
+class _Call:
     api: Api[Any, Any]
     version: int
+    timeout: float
     result: "asyncio.Future[Any] | None"
+    follow_up: Callable[[Any], Any] | None = None
+    correlation_id: int = 0
+    deadline: float = inf
 
 
 class _Connection:
@@ -38,8 +45,12 @@ class _Connection:
         self.ended = Signal()
         self.dialling: asyncio.Task[None] | None = None
         self._frames = FrameReader(LARGEST_RESPONSE)
+        self.receive_buffer = self._frames.space
         self._link: Link | None = None
         self._unsent: list[Part] = []
+        self._correlation_id = 0
+        self._now = asyncio.get_running_loop().time
+        self._alarm = Alarm(self._time_out)
 
     async def dial(self, network: Network, address: Address) -> None:
         try:
@@ -48,7 +59,14 @@ class _Connection:
             refused = isinstance(error, ConnectionRefusedError)
             self.fail(Unreachable(error.strerror or str(error), refused=refused))
 
-    def send(self, parts: list[Part]) -> None:
+    def send(self, call: _Call, request: Any) -> None:
+        call.correlation_id = self._correlation_id = (self._correlation_id + 1) & 0x7FFFFFFF
+        parts = request_frame(call.api, call.version, call.correlation_id, request)
+        self.calls.append(call)
+        now = self._now()
+        call.deadline = now + call.timeout
+        if call.deadline < self._alarm.due:
+            self._alarm.ring_by(call.deadline, now)
         if self._link is None:
             self._unsent += parts
         else:
@@ -58,6 +76,7 @@ class _Connection:
         if self.failure is not None:
             return
         self.failure = failure
+        self._alarm.cancel()
         if self._link is not None:
             self._link.close()
         elif self.dialling is not None:
@@ -76,15 +95,14 @@ class _Connection:
             link.send(self._unsent)
             self._unsent = []
 
-    def receive_buffer(self) -> memoryview:
-        return self._frames.space()
-
     def received(self, count: int) -> None:
         self._frames.filled(count)
         try:
             while self.failure is None and (frame := self._frames.peek()) is not None:
-                self._frames.consume(frame)
+                more = self._frames.consume(frame)
                 self._deliver(frame)
+                if not more:
+                    break
         except MALFORMED as error:
             self.fail(Unreachable(f"its reply is not in Kafka's protocol ({error})"))
 
@@ -95,17 +113,34 @@ class _Connection:
         self.fail(Unreachable("the connection was closed"))
 
     def _deliver(self, frame: memoryview) -> None:
-        correlation_id, api, version, result = self.calls[0]
-        if LENGTH.unpack_from(frame)[0] != correlation_id:
+        call = self.calls[0]
+        if LENGTH.unpack_from(frame)[0] != call.correlation_id:
             raise ValueError("wrong correlation id")
-        if len(self.calls) > 1:
+        if len(self.calls) > 1 and call.follow_up is None:
             # The next reply could overwrite the buffer before the caller has run.
             frame = memoryview(bytes(frame))
-        position = skip_tags(frame, 4) if response_has_tags(api, version) else 4
-        response = decoder(api, version, False)(frame, position)
+        position = 4
+        if response_has_tags(call.api, call.version):
+            position = skip_tags(frame, 4) if frame[4] else 5
+        response = decoder(call.api, call.version, False)(frame, position)
         self.calls.popleft()
-        if result is not None and not result.done():
-            result.set_result(response)
+        if call.result is None or call.result.done():
+            return
+        try:
+            request = None if call.follow_up is None else call.follow_up(response)
+            if request is None or self.failure is not None:
+                call.result.set_result(response)
+            else:
+                self.send(call, request)
+        except Exception as error:
+            call.result.set_exception(error)
+
+    def _time_out(self, now: float) -> None:
+        for call in self.calls:
+            if call.deadline <= now:
+                self.fail(Unreachable(f"no reply within {call.timeout:.3g} s"))
+                return
+            self._alarm.ring_by(call.deadline, now)
 
 
 class Client:
@@ -118,7 +153,6 @@ class Client:
         self.address = address
         self._network = network
         self._connection: _Connection | None = None
-        self._correlation_id = 0
 
     async def request(
         self,
@@ -126,27 +160,29 @@ class Client:
         request: Request,
         timeout: float,
         version: int | None = None,
+        follow_up: Callable[[Response], Request | None] | None = None,
     ) -> Response:
-        """Send the newest version unless told otherwise. Raise Unreachable without a reply."""
-        loop = asyncio.get_running_loop()
-        result = loop.create_future()
-        connection = self._send(api, request, api.newest if version is None else version, result)
-        timer = loop.call_later(timeout, _time_out, connection, result, timeout)
+        """Send the newest version unless told otherwise. Raise Unreachable without a reply.
+
+        `follow_up` is given each reply the moment it is whole, and may return the next request,
+        which has the same time again. Only the last reply is returned.
+        """
+        result = asyncio.get_running_loop().create_future()
+        version = api.newest if version is None else version
+        connection = self._send(_Call(api, version, timeout, result, follow_up), request)
         try:
             response = await result
         except asyncio.CancelledError:
             # The abandoned request may stay parked, and would hold up later ones.
             connection.fail(Unreachable("an earlier request was abandoned"))
             raise
-        finally:
-            timer.cancel()
         if isinstance(response, Unreachable):
             raise Unreachable(str(response), refused=response.refused)
         return cast(Response, response)
 
     def post(self, api: Api[Request, Response], request: Request, version: int) -> None:
         """Send a request whose reply is of no interest."""
-        self._send(api, request, version, None)
+        self._send(_Call(api, version, inf, None), request)
 
     async def wait_for_disconnection(self, timeout: float) -> None:
         if self._connection is not None and self._connection.failure is None:
@@ -157,36 +193,21 @@ class Client:
         if self._connection is not None:
             self._connection.fail(Unreachable("the connection was given up"))
 
-    def _send(
-        self,
-        api: Api[Request, Response],
-        request: Request,
-        version: int,
-        result: "asyncio.Future[Any] | None",
-    ) -> _Connection:
-        self._correlation_id = (self._correlation_id + 1) & 0x7FFFFFFF
-        parts = request_frame(api, version, self._correlation_id, request)
-
+    def _send(self, call: _Call, request: Any) -> _Connection:
         connection = self._connection
         if connection is None or connection.failure is not None:
             connection = self._connection = _Connection()
             connection.dialling = asyncio.get_running_loop().create_task(
                 connection.dial(self._network, self.address)
             )
-        connection.calls.append(_Call(self._correlation_id, api, version, result))
-        connection.send(parts)
+        connection.send(call, request)
         return connection
 
 
 def request_frame(
     api: Api[Request, Response], version: int, correlation_id: int, request: Request
 ) -> list[Part]:
-    first = bytearray(LENGTH.size)
+    first = bytearray(LENGTH_BYTES)
     first += REQUEST_HEADER.pack(api.key, version, correlation_id, len(CLIENT_ID))
     first += CLIENT_ID + b"\0" if version >= api.flexible_since else CLIENT_ID
     return finish_frame(first, encoder(api, version, True)(request, first))
-
-
-def _time_out(connection: _Connection, result: "asyncio.Future[Any]", timeout: float) -> None:
-    if not result.done():
-        connection.fail(Unreachable(f"no reply within {timeout:.3g} s"))

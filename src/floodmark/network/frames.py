@@ -5,6 +5,7 @@ import struct
 from floodmark.runtime.world import Part
 
 LENGTH = struct.Struct(">i")
+LENGTH_BYTES = LENGTH.size
 SMALLEST_BUFFER = 4096
 READ_AHEAD = 128 * 1024
 LARGEST_IDLE_BUFFER = 16 * 1024 * 1024
@@ -18,8 +19,9 @@ class FrameReader:
     """A frame is a view of the buffer, and is valid only until more bytes arrive."""
 
     def __init__(self, largest_frame: int) -> None:
-        self._largest_frame = largest_frame
+        self.largest_frame = largest_frame
         self._view = memoryview(bytearray(SMALLEST_BUFFER))
+        self._first_space = self._view
         self._start = 0
         self._end = 0
         self._wanted = 0
@@ -30,17 +32,18 @@ class FrameReader:
 
     def space(self) -> memoryview:
         """Return where the next bytes should go."""
+        if not self._end:
+            return self._first_space
         view, held = self._view, self._end - self._start
         # Read little beyond a large frame's end, since what lies there must be moved next time.
         limit = max(READ_AHEAD, self._wanted + SMALLEST_BUFFER, held + SMALLEST_BUFFER)
         if self._end == len(view) < limit:
             # Grow with the bytes that really came, not with the length that was claimed.
             view = memoryview(bytearray(min(4 * len(view), limit + limit // 8)))
-        elif not held and len(view) > LARGEST_IDLE_BUFFER:
-            view = memoryview(bytearray(READ_AHEAD))
         if held and (self._start or view is not self._view):
             view[:held] = self._view[self._start : self._end]
         self._view, self._start, self._end = view, 0, held
+        self._first_space = view[:READ_AHEAD]
         return view[held:limit]
 
     def filled(self, count: int) -> None:
@@ -48,23 +51,31 @@ class FrameReader:
 
     def peek(self) -> memoryview | None:
         """Return the next frame if all of it is here, without its length prefix."""
-        start = self._start + LENGTH.size
+        start = self._start + LENGTH_BYTES
         if start > self._end:
             return None
         [length] = LENGTH.unpack_from(self._view, self._start)
-        if not 0 <= length <= self._largest_frame:
-            raise BadFrame(f"a frame of {length} bytes is outside 0 to {self._largest_frame}")
+        if not 0 <= length <= self.largest_frame:
+            raise BadFrame(f"a frame of {length} bytes is outside 0 to {self.largest_frame}")
         if start + length > self._end:
-            self._wanted = LENGTH.size + length
+            self._wanted = LENGTH_BYTES + length
             return None
         return self._view[start : start + length]
 
-    def consume(self, frame: memoryview) -> None:
-        self._start += LENGTH.size + len(frame)
+    def consume(self, frame: memoryview) -> bool:
+        """Return whether any bytes follow."""
+        self._start += LENGTH_BYTES + len(frame)
         self._wanted = 0
+        if self._start < self._end:
+            return True
+        if self._end > LARGEST_IDLE_BUFFER:
+            self._view = self._first_space = memoryview(bytearray(READ_AHEAD))
+        self._start = self._end = 0
+        return False
 
 
 def finish_frame(first: bytearray, parts: list[Part]) -> list[Part]:
     """Fill in the length prefix, for which the first of the parts left room."""
-    LENGTH.pack_into(first, 0, sum(map(len, parts)) - LENGTH.size)
+    size = len(first) if len(parts) == 1 else sum(map(len, parts))
+    LENGTH.pack_into(first, 0, size - LENGTH_BYTES)
     return parts

@@ -6,31 +6,29 @@ from collections import deque
 from collections.abc import Callable, Coroutine, Iterable
 from typing import Any, NamedTuple
 
-from floodmark.network.frames import READ_AHEAD, BadFrame, FrameReader, finish_frame
-from floodmark.network.headers import REQUEST_HEADER, RESPONSE_START, response_has_tags, skip_tags
-from floodmark.protocol.codec import MALFORMED, decoder, encoder
+from floodmark.network.exchange import Exchange, Woken
+from floodmark.network.frames import READ_AHEAD, BadFrame, FrameReader
+from floodmark.network.headers import REQUEST_HEADER, skip_tags
+from floodmark.protocol.codec import MALFORMED, decoder
 from floodmark.protocol.errors import ErrorCode
 from floodmark.protocol.messages import api_versions, fetch, produce
 from floodmark.protocol.schema import Api, Message, Request, Response
-from floodmark.runtime.world import Link, Part
+from floodmark.runtime.tasks import Alarm
+from floodmark.runtime.world import Link
 
 logger = logging.getLogger(__name__)
 
 MOST_UNANSWERED_REQUESTS = 1024
 
 
-class CloseConnection(Exception):
-    """Raised by a handler that has no other way to tell the client."""
-
-
 class Route(NamedTuple):
     api: Api[Any, Any]
-    handler: Callable[[Any, "Exchange"], Coroutine[Any, Any, Message | None]]
+    handler: Callable[[Any, Exchange], Coroutine[Any, Any, Message | None]]
 
 
 def route(
     api: Api[Request, Response],
-    handler: Callable[[Request, "Exchange"], Coroutine[Any, Any, Response | None]],
+    handler: Callable[[Request, Exchange], Coroutine[Any, Any, Response | None]],
 ) -> Route:
     """Pair a request with its handler, which returns None to send no reply.
 
@@ -38,86 +36,6 @@ def route(
     any records that it needs before its first await, since the receive buffer is reused.
     """
     return Route(api, handler)
-
-
-class Exchange:
-    """One request, from its arrival until its reply is sent."""
-
-    __slots__ = (
-        "_awaited",
-        "_connection",
-        "_correlation_id",
-        "_work",
-        "api",
-        "client_id",
-        "exclusive",
-        "listener_name",
-        "on_followed",
-        "reply",
-        "version",
-    )
-
-    def __init__(
-        self, connection: "Connection", api: Api[Any, Any], version: int, correlation_id: int
-    ) -> None:
-        self.api = api
-        self.version = version
-        self.client_id = ""
-        """Not read for Produce and Fetch, which have no use for it."""
-        self.exclusive = False
-        """Set by a write that has to wait before it appends, so that no later one overtakes it."""
-        self.listener_name = connection.server.listener_name
-        self.on_followed: Callable[[], None] | None = None
-        """Called when a later request on the connection has to wait for this one."""
-        self.reply: list[Part] | None = None
-        self._connection = connection
-        self._correlation_id = correlation_id
-        self._awaited: asyncio.Future[Any] | None = None
-
-    @property
-    def client_host(self) -> str:
-        return self._connection.peer_host()
-
-    def run(self, work: Coroutine[Any, Any, Message | None]) -> None:
-        self._work = work
-        self._step()
-
-    def abandon(self) -> None:
-        if self._awaited is not None:
-            self._awaited.cancel()
-
-    def answer(self, response: Message) -> None:
-        first = bytearray(RESPONSE_START.pack(self._correlation_id))
-        if response_has_tags(self.api, self.version):
-            first.append(0)
-        encode = encoder(self.api, self.version, False)
-        self.reply = finish_frame(first, encode(response, first))
-
-    def _step(self) -> None:
-        try:
-            try:
-                self._awaited = self._work.send(None)
-            except StopIteration as stop:
-                if stop.value is None:
-                    self.reply = []
-                else:
-                    self.answer(stop.value)
-                return
-        except (asyncio.CancelledError, CloseConnection):
-            self._connection.close()
-        except Exception as error:
-            self._connection.close()
-            self._connection.server.on_failure(error)
-        else:
-            if self._awaited is None:
-                asyncio.get_running_loop().call_soon(self._resume)
-            else:
-                self._awaited.add_done_callback(self._resume)
-
-    def _resume(self, _: object = None) -> None:
-        self._step()
-        if self.reply is not None:
-            self._connection.completed(self)
 
 
 class Server:
@@ -128,7 +46,9 @@ class Server:
         listener_name: str,
         largest_request: int,
         on_failure: Callable[[BaseException], None],
+        woken: Woken,
     ) -> None:
+        self.woken = woken
         self.listener_name = listener_name
         self.largest_request = largest_request
         self.on_failure = on_failure
@@ -166,46 +86,61 @@ class Connection:
     def __init__(self, server: Server) -> None:
         self.server = server
         self._frames = FrameReader(server.largest_request)
+        self.receive_buffer = self._frames.space
         self._unanswered: deque[Exchange] = deque()
-        self._closed = False
+        self.alarm = Alarm(self._time_out)
+        self.closed = False
+        self._waiting = False
+        """A whole request has come that may not start yet."""
         self._reading = True
         self._scheduled = False
 
     def connected(self, link: Link) -> None:
+        self.loop = asyncio.get_running_loop()
         self._link = link
         self.server.connections[self] = None
 
     def peer_host(self) -> str:
         return self._link.peer_host()
 
-    def receive_buffer(self) -> memoryview:
-        return self._frames.space()
-
     def received(self, count: int) -> None:
         self._frames.filled(count)
-        self.serve()
+        woken = self.server.woken
+        planned, woken.will_run = woken.will_run, True
+        try:
+            self.serve()
+        finally:
+            woken.will_run = planned
+        if woken.exchanges:
+            woken.run()
 
     def drained(self) -> None:
         self.serve()
 
     def disconnected(self) -> None:
-        self._closed = True
+        self.closed = True
+        self.alarm.cancel()
         self.server.connections.pop(self, None)
         while self._unanswered:
             self._unanswered.popleft().abandon()
 
     def close(self) -> None:
-        if not self._closed:
+        if not self.closed:
             self._link.close()
             self.disconnected()
 
-    def completed(self, exchange: Exchange) -> None:
-        if len(self._unanswered) == 1:
+    def completed(self) -> None:
+        woken = self.server.woken.exchanges
+        # One commit often completes several requests: let them share a system call.
+        if woken and woken[0].connection is self and woken[0].api is produce.API:
+            if not self._scheduled:
+                # The next may not complete after all.
+                self._scheduled = True
+                self.loop.call_soon(self.serve)
+        elif self._waiting:
             self.serve()
-        elif not self._scheduled:
-            # One commit often completes several requests: let them share a system call.
-            self._scheduled = True
-            asyncio.get_running_loop().call_soon(self.serve)
+        else:
+            self._send_replies()
 
     def serve(self) -> None:
         """Start every request that may start, and send every reply whose turn it is."""
@@ -218,10 +153,18 @@ class Connection:
             logger.warning("closing a connection to %s: %s", self.server.listener_name, error)
             self.close()
             return
+        self._waiting = waiting
         reading = not waiting or self._frames.unread < READ_AHEAD
-        if reading != self._reading and not self._closed:
+        if reading != self._reading and not self.closed:
             self._reading = reading
             self._link.set_reading(reading)
+
+    def _time_out(self, now: float) -> None:
+        for exchange in self._unanswered:
+            if exchange.deadline <= now:
+                exchange.wake(in_time=False)
+            else:
+                self.alarm.ring_by(exchange.deadline, now)
 
     def _send_replies(self) -> bool:
         unanswered = self._unanswered
@@ -239,7 +182,7 @@ class Connection:
 
     def _start_requests(self) -> bool:
         """Return True if a whole request is left waiting."""
-        while not self._closed and (frame := self._frames.peek()) is not None:
+        while not self.closed and (frame := self._frames.peek()) is not None:
             if len(frame) < REQUEST_HEADER.size:
                 raise BadFrame("a request is shorter than its header")
             key, version, correlation_id, client_id_length = REQUEST_HEADER.unpack_from(frame)
@@ -250,8 +193,10 @@ class Connection:
                 self.close()
             if found is None or not self._may_start(found.api):
                 return True
-            self._frames.consume(frame)
+            more = self._frames.consume(frame)
             self._start(found, version, correlation_id, frame, max(client_id_length, 0))
+            if not more:
+                break
         return False
 
     def _may_start(self, api: Api[Any, Any]) -> bool:

@@ -4,7 +4,8 @@ import asyncio
 import logging
 from collections.abc import Callable
 
-from floodmark.network.server import Exchange, route
+from floodmark.network.exchange import Exchange
+from floodmark.network.server import route
 from floodmark.node.context import Context
 from floodmark.node.listeners import Listeners
 from floodmark.node.membership import Membership

@@ -4,6 +4,7 @@ import logging
 
 from floodmark.config.endpoints import Endpoint
 from floodmark.errors import FloodmarkError
+from floodmark.network.exchange import Woken
 from floodmark.network.server import Route, Server
 from floodmark.node.handlers.api_versions import api_versions_route
 from floodmark.raft.quorum import Quorum
@@ -14,9 +15,9 @@ logger = logging.getLogger(__name__)
 
 class Listeners:
     def __init__(self, quorum: Quorum, endpoints: list[Endpoint]) -> None:
-        largest = quorum.config.socket_request_max_bytes
+        largest, woken = quorum.config.socket_request_max_bytes, Woken()
         self.servers = {
-            each: Server(each.name, largest, self._handler_failed) for each in endpoints
+            each: Server(each.name, largest, self._handler_failed, woken) for each in endpoints
         }
         self._quorum = quorum
         self._sockets: list[Listener] = []

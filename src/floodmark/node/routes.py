@@ -4,7 +4,8 @@ from collections.abc import Callable, Coroutine
 from functools import partial
 from typing import Any
 
-from floodmark.network.server import Exchange, Route, route
+from floodmark.network.exchange import Exchange
+from floodmark.network.server import Route, route
 from floodmark.node.context import Context
 from floodmark.node.handlers import (
     create_topics,

@@ -29,6 +29,8 @@ FIXED = {
     "float64": "d",
     "uuid": "16s",
 }
+_UNLIKE: dict[object, str] = {(): "", None: " is not None"}
+"""Quick tests for a value other than this default."""
 
 
 class Field(NamedTuple):
@@ -53,6 +55,22 @@ def fields_of(message: type[Message]) -> list[Field]:
     return fields
 
 
+def _impossible(length: int) -> None:
+    raise ValueError(f"a length of {length} is impossible here")
+
+
+def _read_length(buffer: memoryview, position: int, least: int) -> tuple[int, int]:
+    if buffer[position] >= 128 and 0 < buffer[position + 1] < 128:
+        length, position = (buffer[position + 1] << 7) + buffer[position] - 129, position + 2
+    else:
+        length, position = read_unsigned(buffer, position)
+        length -= 1
+    # Every element takes a byte, so this also refuses a huge array before it is allocated.
+    if not least <= length <= len(buffer) - position:
+        _impossible(length)
+    return length, position
+
+
 class _Compiler:
     def __init__(self, version: int, flexible: bool) -> None:
         self.version = version
@@ -62,6 +80,8 @@ class _Compiler:
         self._count = 0
         self._scope: dict[str, Any] = {
             "read_unsigned": read_unsigned,
+            "read_length": _read_length,
+            "impossible": _impossible,
             "write_unsigned": write_unsigned,
             "unpack_from": struct.unpack_from,
             "pack": struct.pack,
@@ -143,14 +163,18 @@ class _DecoderCompiler(_Compiler):
         return name
 
     def length(self, kind: str, nullable: bool) -> str:
-        if self.flexible:
-            length = self.unsigned()
-            self.emit(f"{length} -= 1")
-        else:
+        least = -1 if nullable else 0
+        if not self.flexible:
             [length] = self.fixed(["int16" if kind == "string" else "int32"])
-        # Every element takes a byte, so this also refuses a huge array before it is allocated.
-        with self.block(f"if not {-1 if nullable else 0} <= {length} <= end - position:"):
-            self.emit(f"raise ValueError(f'a length of {{{length}}} is impossible here')")
+            self.emit(f"if not {least} <= {length} <= end - position: impossible({length})")
+            return length
+        # A short length that reaches too far is found at the end of the message.
+        length = self.variable()
+        self.emit(
+            f"{length} = buffer[position] - 1",
+            f"if {'' if nullable else '0 <= '}{length} < 127: position += 1",
+            f"else: {length}, position = read_length(buffer, position, {least})",
+        )
         return length
 
     def value(self, field: Field, kind: str, nullable: bool) -> str:
@@ -165,8 +189,9 @@ class _DecoderCompiler(_Compiler):
                 self.emit(f"{name} = {self.message(field.nested)}")
             return name
         length = self.length(kind, nullable)
-        self.emit(f"if {length} < 0: {name} = None")
-        with self.block("else:"):
+        if nullable:
+            self.emit(f"if {length} < 0: {name} = None")
+        with self.block("else:" if nullable else "if True:"):
             if kind.startswith("[]"):
                 self.array(field, kind[2:], name, length)
             else:
@@ -189,7 +214,8 @@ class _DecoderCompiler(_Compiler):
             )
             return
         self.emit(f"{name} = []")
-        with self.block(f"for _ in range({length}):"):
+        with self.block(f"while {length}:"):
+            self.emit(f"{length} -= 1")
             element = self.message(field.nested) if field.nested else self.value(field, kind, False)
             self.emit(f"{name}.append({element})")
 
@@ -197,6 +223,12 @@ class _DecoderCompiler(_Compiler):
         values = {field.name: self.variable() for field in tagged}
         for field in tagged:
             self.emit(f"{values[field.name]} = {field.default!r}")
+        self.emit("if not buffer[position]: position += 1")
+        with self.block("else:"):
+            self.present_tags(tagged, values)
+        return values
+
+    def present_tags(self, tagged: list[Field], values: dict[str, str]) -> None:
         count = self.unsigned()
         with self.block(f"while {count}:"):
             tag, size = self.unsigned(), self.unsigned()
@@ -208,7 +240,6 @@ class _DecoderCompiler(_Compiler):
                     # Going back would let each of many tags have the whole message read again.
                     self.emit(f"if position > {size}: raise ValueError('a tag is too short')")
             self.emit(f"position = {size}")
-        return values
 
 
 class _EncoderCompiler(_Compiler):
@@ -233,6 +264,9 @@ class _EncoderCompiler(_Compiler):
     def length(self, kind: str, expression: str) -> None:
         if not self.flexible:
             self.fixed([("int16" if kind == "string" else "int32", expression)])
+            return
+        if expression == "-1":
+            self.emit("out.append(0)")
             return
         self.emit(
             f"size = {expression} + 1",
@@ -277,12 +311,15 @@ class _EncoderCompiler(_Compiler):
         if not tagged:
             return
         count_at, outer, name = self.variable(), self.variable(), self.variable()
-        self.emit(f"{count_at} = len(out) - 1")
+        self.emit(f"{count_at} = -1")
         for field in sorted(tagged, key=lambda field: field.wire.tag or 0):
-            self.emit(f"{name} = {source}.{field.name}")
-            is_set = name if field.default == () else f"{name} != {field.default!r}"
-            with self.block(f"if {is_set}:"):
-                self.emit(f"{outer}, out = out, bytearray()")
+            unlike = _UNLIKE.get(field.default, f" != {field.default!r}")
+            with self.block(f"if {source}.{field.name}{unlike}:"):
+                self.emit(
+                    f"{name} = {source}.{field.name}",
+                    f"if {count_at} < 0: {count_at} = len(out) - 1",
+                    f"{outer}, out = out, bytearray()",
+                )
                 self.value(field, field.wire.kind, name, self.nullable(field))
                 self.emit(
                     f"{outer}[{count_at}] += 1",

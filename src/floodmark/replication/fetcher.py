@@ -2,9 +2,9 @@
 
 import asyncio
 import logging
-from collections import defaultdict
 from dataclasses import dataclass
 
+from floodmark.metadata.records import Broker
 from floodmark.network.client import Client, Unreachable
 from floodmark.protocol import private
 from floodmark.protocol.batch import HEADER_BYTES, build_filler, is_intact, read_header
@@ -49,8 +49,10 @@ class Fetcher:
         self._changed: dict[PartitionKey, None] = {}
         self._session_id = self._session_epoch = 0
         self._client: Client | None = None
+        self._registration: Broker | None = None
         self._may_be_parked = False
         self._news = Signal()
+        self._backoff = self._new_backoff()
         tasks.start(self._run())
 
     def add(self, replica: Replica) -> None:
@@ -90,18 +92,15 @@ class Fetcher:
             self._client.post(private.PROBE, private.ProbeRequest(), 0)
 
     async def _run(self) -> None:
-        backoff = self._new_backoff()
         timeout = (
             self._config.replica_socket_timeout_ms + self._config.replica_fetch_wait_max_ms
         ) / 1000
         try:
             while True:
                 await self._news.until(lambda: self._fetching)
-                if await self._fetch(timeout):
-                    backoff.reset()
-                else:
+                if not await self._fetch(timeout):
                     self._session_epoch = 0
-                    await self._news.wait(backoff.next())
+                    await self._news.wait(self._backoff.next())
         finally:
             if self._client is not None:
                 self._client.close()
@@ -109,21 +108,27 @@ class Fetcher:
     async def _fetch(self, timeout: float) -> bool:
         if (leader := self._host.image.brokers.get(self._leader)) is None:
             return False
-        address = leader.peer_address
+        self._registration, address = leader, leader.peer_address
         if self._client is None or self._client.address != address:
             if self._client is not None:
                 self._client.close()
             self._client = Client(self._network, address)
-        self._may_be_parked = True
         try:
-            response = await self._client.request(fetch.API, self._request(), timeout)
+            response = await self._client.request(
+                fetch.API, self._request(), timeout, follow_up=self._take_all
+            )
         except Unreachable:
             return False
         finally:
             self._may_be_parked = False
+        return not response.error_code
+
+    def _take_all(self, response: fetch.FetchResponse) -> fetch.FetchRequest | None:
+        """Return the next request, if nothing stands in its way."""
+        self._may_be_parked = False
         if response.error_code:
             Mark.F14_SESSION_LOST.reach()
-            return False
+            return None
         self._session_id = response.session_id
         self._session_epoch = self._session_epoch % LARGEST_SESSION_EPOCH + 1
         if not response.session_id:
@@ -134,14 +139,18 @@ class Fetcher:
                 # F9: a partition that joined since, or has another epoch now, has asked nothing.
                 if followed and followed.requested_offset == followed.replica.log.end_offset:
                     self._take(followed, answer)
-        return True
+        self._backoff.reset()
+        # A leader that has registered anew may have another address.
+        same_leader = self._host.image.brokers.get(self._leader) is self._registration
+        return self._request() if self._fetching and same_leader else None
 
     def _request(self) -> fetch.FetchRequest:
         config = self._config
-        listed, forgotten = defaultdict(list), defaultdict(list)
+        listed: dict[bytes, list[fetch.FetchPartition]] = {}
+        forgotten: dict[bytes, list[int]] = {}
         for key in self._changed if self._session_epoch else self._fetching:
             if (followed := self._fetching.get(key)) is None:
-                forgotten[key[0]].append(key[1])
+                forgotten.setdefault(key[0], []).append(key[1])
                 continue
             log = followed.replica.log
             followed.requested_offset = log.end_offset
@@ -151,7 +160,7 @@ class Fetcher:
                 and config.node_id not in followed.replica.partition.isr
             ):
                 most_bytes = min(most_bytes, self._host.follower_throttle.rate())
-            listed[key[0]].append(
+            listed.setdefault(key[0], []).append(
                 fetch.FetchPartition(
                     partition=key[1],
                     current_leader_epoch=followed.leader_epoch,
@@ -162,6 +171,7 @@ class Fetcher:
                 )
             )
         self._changed.clear()
+        self._may_be_parked = True
         return fetch.FetchRequest(
             replica_state=fetch.ReplicaState(
                 replica_id=config.node_id, replica_epoch=self._host.broker_epoch
@@ -178,12 +188,16 @@ class Fetcher:
             forgotten_topics_data=[
                 fetch.ForgottenTopic(topic_id=topic_id, partitions=partitions)
                 for topic_id, partitions in forgotten.items()
-            ],
+            ]
+            if forgotten
+            else (),
         )
 
     def _take(self, followed: Followed, answer: fetch.PartitionData) -> None:
         replica, log = followed.replica, followed.replica.log
-        if answer.error_code == ErrorCode.FENCED_LEADER_EPOCH:
+        if not answer.error_code and answer.diverging_epoch is None:
+            self._append(followed, answer)
+        elif answer.error_code == ErrorCode.FENCED_LEADER_EPOCH:
             Mark.F10_FENCED_LEADER_EPOCH.reach()
             self._pause(followed)
         elif answer.error_code == ErrorCode.OFFSET_OUT_OF_RANGE:
@@ -202,8 +216,6 @@ class Fetcher:
             Mark.F6_TRUNCATED.reach()
             log.truncate(offset)
             self._settle(followed)
-        else:
-            self._append(followed, answer)
 
     def _append(self, followed: Followed, answer: fetch.PartitionData) -> None:
         replica, log, records = followed.replica, followed.replica.log, answer.records

@@ -19,6 +19,8 @@ from floodmark.runtime.tasks import Signal, Tasks, yield_to_loop
 from floodmark.storage.store import LogStore
 
 PARTITIONS_PER_SLICE = 32
+DELETIONS_PER_SLICE = 128
+"""Each slice ends with a sync."""
 
 
 class ReplicaManager:
@@ -118,8 +120,13 @@ class ReplicaManager:
     async def _follow_image(self) -> None:
         while True:
             # A deleted topic's directories must go before those of a new one of its name come.
-            self._drop([key for key in self._outdated if self._assigned(key) is None])
+            gone = [key for key in self._outdated if self._assigned(key) is None]
             offset = self.image.end_offset
+            while gone and self.image.end_offset == offset:
+                self._drop(gone[:DELETIONS_PER_SLICE])
+                del gone[:DELETIONS_PER_SLICE]
+                if gone:
+                    await yield_to_loop()
             while self._outdated and self.image.end_offset == offset:
                 for key in list(islice(self._outdated, PARTITIONS_PER_SLICE)):
                     del self._outdated[key]

@@ -21,6 +21,8 @@ from floodmark.storage.verification import read_verified
 SENDFILE_BYTES = 64 * 1024
 """Below this, copying the bytes into the reply costs less than another system call."""
 MOST_COPIED_BYTES = 1024 * 1024
+NO_ERROR = ErrorCode.NONE
+"""Looking a member up in its enumeration is slow before Python 3.12."""
 FIRST_VERSION_WITH_ZSTD = 10
 FIRST_VERSION_FROM_FOLLOWERS = 11
 
@@ -35,11 +37,12 @@ class Reading:
         self._request = request
         self._version = version
         self._leader_only = session.replica_id >= 0 or version < FIRST_VERSION_FROM_FOLLOWERS
-        self._broker_epoch = request.replica_state.replica_epoch if request.replica_state else -1
-        self._most_bytes = min(request.max_bytes, manager.host.config.fetch_max_bytes)
+        state, config = request.replica_state, manager.host.config
+        self._broker_epoch = -1 if state is None else state.replica_epoch
+        self._most_bytes = min(request.max_bytes, config.fetch_max_bytes)
         self._bytes = self._throttled_bytes = 0
         self._urgent = False
-        self._selecting = manager.host.config.replica_selector_class is not None
+        self._selecting = config.replica_selector_class is not None
         self._served: list[tuple[Follower, int]] = []
         self._found: list[tuple[Entry, PartitionData, Follower | bool]] = []
         """With each answer: whether the entry may rest, and for a follower, as whom."""
@@ -88,18 +91,15 @@ class Reading:
     def _examine(
         self, entry: Entry, arriving: bool
     ) -> tuple[Entry, PartitionData, Follower | bool]:
-        wanted, topic = entry.wanted, entry.topic
+        wanted = entry.wanted
         answer = PartitionData(
             partition_index=wanted.partition, high_watermark=-1, aborted_transactions=None
         )
-        if isinstance(topic, str):
-            replica = self._manager.find(topic, b"", wanted.partition)
-        else:
-            replica = self._manager.find(None, topic, wanted.partition)
-        if isinstance(replica, ErrorCode):
-            answer.error_code = replica
-        else:
-            entry.watch(replica)
+        replica = entry.replica
+        # A replica that has been retired has closed its log.
+        if replica is None or replica.log.closed or not self._session.by_id:
+            replica = self._find(entry, answer)
+        if replica is not None:
             answer.error_code = self._admit(replica, wanted) or check_range(replica, wanted, answer)
             if not answer.error_code and answer.diverging_epoch is None:
                 try:
@@ -110,8 +110,20 @@ class Reading:
         self._urgent = True
         return entry, answer, False
 
+    def _find(self, entry: Entry, answer: PartitionData) -> Replica | None:
+        if isinstance(entry.topic, str):
+            replica = self._manager.find(entry.topic, b"", entry.wanted.partition)
+        else:
+            replica = self._manager.find(None, entry.topic, entry.wanted.partition)
+        if isinstance(replica, ErrorCode):
+            answer.error_code = replica
+            return None
+        entry.watch(replica)
+        return replica
+
     def _admit(self, replica: Replica, wanted: FetchPartition) -> ErrorCode:
-        if error := replica.check_epoch(wanted.current_leader_epoch):
+        epoch = wanted.current_leader_epoch
+        if epoch != replica.partition.leader_epoch and (error := replica.check_epoch(epoch)):
             return error
         if (
             self._version < FIRST_VERSION_WITH_ZSTD
@@ -120,7 +132,7 @@ class Reading:
             return ErrorCode.UNSUPPORTED_COMPRESSION_TYPE
         sender = self._session.replica_id
         if replica.leadership is None:
-            return ErrorCode.NOT_LEADER_OR_FOLLOWER if self._leader_only else ErrorCode.NONE
+            return ErrorCode.NOT_LEADER_OR_FOLLOWER if self._leader_only else NO_ERROR
         if sender >= 0:
             broker = self._manager.image.brokers.get(sender)
             if sender not in replica.leadership.followers:
@@ -128,7 +140,7 @@ class Reading:
             if broker is None or self._broker_epoch < broker.epoch:
                 Mark.F3_OLDER_BROKER_EPOCH.reach()
                 return ErrorCode.NOT_LEADER_OR_FOLLOWER
-        return ErrorCode.NONE
+        return NO_ERROR
 
     def _read(
         self, entry: Entry, replica: Replica, answer: PartitionData, arriving: bool
@@ -238,8 +250,8 @@ def check_range(replica: Replica, wanted: FetchPartition, answer: PartitionData)
             answer.high_watermark = replica.high_watermark
             answer.last_stable_offset = replica.stable_offset
             answer.log_start_offset = log.start_offset
-            return ErrorCode.NONE
+            return NO_ERROR
         if offset <= log.end_offset:
-            return ErrorCode.NONE
+            return NO_ERROR
     answer.log_start_offset = log.start_offset
     return ErrorCode.OFFSET_OUT_OF_RANGE

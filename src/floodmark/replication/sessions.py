@@ -20,7 +20,7 @@ IDLE_EVICTION = 120.0
 class Entry:
     """One partition of a session."""
 
-    __slots__ = ("_watching", "resting_as", "sent", "session", "topic", "wanted")
+    __slots__ = ("_watching", "replica", "resting_as", "sent", "session", "topic", "wanted")
 
     def __init__(self, session: "Session", topic: TopicReference, wanted: FetchPartition) -> None:
         self.session = session
@@ -30,6 +30,7 @@ class Entry:
         """The high watermark, log start and stable offset that the reader was last told."""
         self.resting_as: Follower | None = None
         """Set while fetches pass this entry by, its follower being in sync and at the end."""
+        self.replica: Replica | None = None
         self._watching: dict[Watcher, None] | None = None
 
     def watch(self, replica: Replica) -> None:
@@ -37,14 +38,14 @@ class Entry:
         watchers = replica.follower_watchers if is_follower else replica.consumer_watchers
         if watchers is not self._watching:
             self.unwatch()
-            self._watching = watchers
+            self.replica, self._watching = replica, watchers
             watchers[self] = None
 
     def unwatch(self) -> None:
         self._credit_fetches()
         if self._watching is not None:
             del self._watching[self]
-            self._watching = None
+            self.replica = self._watching = None
 
     def stir(self, *, wake: bool) -> None:
         if self.resting_as is not None:
@@ -119,7 +120,7 @@ class SessionCache:
         session = self.sessions.get(request.session_id)
         if session is not None and session.replica_id != replica_id:
             session = None
-        if request.session_epoch in (OPEN, NO_SESSION):
+        if NO_SESSION <= request.session_epoch <= OPEN:
             if session is not None:
                 self._close(session)
             keep = request.session_epoch == OPEN and self._make_room(replica_id, now)

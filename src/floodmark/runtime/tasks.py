@@ -5,6 +5,7 @@ Nothing here needs a current Task, so request handlers, which are stepped by han
 
 import asyncio
 from collections.abc import Callable, Coroutine
+from math import inf
 from typing import Any
 
 
@@ -16,12 +17,17 @@ def resolve(future: "asyncio.Future[bool]", value: bool) -> None:
 class Signal:
     """Wakes whoever waits at this moment, in the order in which they came."""
 
-    __slots__ = ("_waiters",)
+    __slots__ = ("_waiters", "listener")
 
     def __init__(self) -> None:
         self._waiters: dict[asyncio.Future[bool], None] = {}
+        self.listener: Callable[[], None] | None = None
+        """Called at the next notification only: a way to wait that needs no Future."""
 
     def notify(self) -> None:
+        if (listener := self.listener) is not None:
+            self.listener = None
+            listener()
         for waiter in self._waiters:
             resolve(waiter, True)
 
@@ -46,6 +52,37 @@ class Signal:
             if not await self.wait(None if deadline is None else deadline - loop.time()):
                 return bool(condition())
         return True
+
+
+class Alarm:
+    """One timer for a series of deadlines, nearly all of which are met.
+
+    Setting and cancelling a timer for each request would cost a loop turn. So this one is left to
+    ring, and its owner then looks at what is really due, and sets it again.
+    """
+
+    __slots__ = ("_on_ring", "_timer", "due")
+
+    def __init__(self, on_ring: Callable[[float], None]) -> None:
+        """`on_ring` is told up to when deadlines have passed."""
+        self.due = inf
+        self._on_ring = on_ring
+        self._timer: asyncio.TimerHandle | None = None
+
+    def ring_by(self, deadline: float, now: float) -> None:
+        if deadline < self.due:
+            self.cancel()
+            self.due = deadline
+            self._timer = asyncio.get_running_loop().call_later(deadline - now, self._ring)
+
+    def cancel(self) -> None:
+        self.due = inf
+        if self._timer is not None:
+            self._timer.cancel()
+
+    def _ring(self) -> None:
+        passed, self.due = self.due, inf
+        self._on_ring(max(passed, asyncio.get_running_loop().time()))
 
 
 class Tasks:

@@ -70,10 +70,8 @@ class Log(Series):
 
     def append(self, headers: Sequence[Header], data: memoryview) -> None:
         """Store valid, consecutive batches that start at the end of the log."""
-        segment = self.segments[-1]
-        if not has_room(
-            segment, self.config, headers, len(data), self.world.clock.wall_milliseconds()
-        ):
+        segment, now = self.segments[-1], self.world.clock.wall_milliseconds()
+        if not has_room(segment, self.config, headers, len(data), now):
             if len(headers) > 1:
                 # One by one, so that every replica starts its segments at the same batches.
                 for header in headers:
@@ -83,17 +81,17 @@ class Log(Series):
             if segment.size:
                 segment = self.roll()
         segment.file.write(segment.size, data)
-        self.note(headers)
+        self.note(headers, now)
         if self.config.flush_ms < self._planned_flush_ms:
             self._planned_flush_ms = self.config.flush_ms
             self._tasks.start(self._flush_later())
 
-    def note(self, headers: Sequence[Header]) -> None:
+    def note(self, headers: Sequence[Header], now: int) -> None:
         """Account for batches that the last segment's file now holds."""
         segment = self.segments[-1]
         self._backlog.paths[segment.path] = None
         track_producers = self.producers_offset == self.end_offset
-        now = segment.written_at = self.world.clock.wall_milliseconds()
+        segment.written_at = now
         for header in headers:
             position = segment.size
             segment.note(header, self.config.index_interval_bytes)

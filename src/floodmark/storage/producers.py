@@ -70,14 +70,14 @@ class ProducerTable:
             return None
         expected = 0
         if header.producer_epoch == producer.epoch:
-            for stored in producer.batches:
+            expected = producer.next_sequence
+            for stored in producer.batches if header.base_sequence != expected else ():
                 if (
                     stored.base_sequence == header.base_sequence
                     and stored.last_offset_delta == header.last_offset_delta
                 ):
                     Mark.P6_RETRY_RECOGNISED.reach()
                     return stored
-            expected = producer.next_sequence
         if header.base_sequence != expected:
             message = f"Sequence {header.base_sequence} came where {expected} was due."
             raise Refusal(ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER, message)

@@ -4,7 +4,7 @@ import logging
 import re
 
 from floodmark.config.topic import TopicConfig
-from floodmark.protocol.batch import HEADER_BYTES, Header, is_intact, read_header, split_batches
+from floodmark.protocol.batch import HEADER_BYTES, Header, is_intact, read_header
 from floodmark.runtime.marks import Mark
 from floodmark.runtime.tasks import Tasks, yield_to_loop
 from floodmark.runtime.world import World
@@ -110,7 +110,7 @@ async def _read_tail(log: Log, segment: Segment) -> None:
         headers = sound_batches(data, log.end_offset, log.epochs.last_epoch)
         if not headers:
             break
-        log.note(headers)
+        log.note(headers, log.world.clock.wall_milliseconds())
         await yield_to_loop()
     if segment.size < file_size:
         Mark.B3_TORN_TAIL_DROPPED.reach()
@@ -128,14 +128,16 @@ def sound_batches(data: bytes | memoryview, end_offset: int, last_epoch: int) ->
 
     The CRC covers neither offset nor epoch, so those are held to the order of the log.
     """
-    headers = []
-    for header, batch in split_batches(data):
+    headers, rest = [], memoryview(data)
+    while len(rest) >= HEADER_BYTES:
+        header = read_header(rest)
+        size = header.size
         if header.base_offset != end_offset or header.leader_epoch < last_epoch:
             break
-        if not is_intact(header, batch):
+        if not HEADER_BYTES <= size <= len(rest) or not is_intact(header, rest[:size]):
             break
         headers.append(header)
-        end_offset, last_epoch = header.end_offset, header.leader_epoch
+        end_offset, last_epoch, rest = header.end_offset, header.leader_epoch, rest[size:]
     return headers
 
 

@@ -1,6 +1,6 @@
 """CreateTopics."""
 
-from floodmark.network.server import Exchange
+from floodmark.network.exchange import Exchange
 from floodmark.node.context import Context
 from floodmark.node.forwarding import NO_CONTROLLER
 from floodmark.protocol.errors import ErrorCode

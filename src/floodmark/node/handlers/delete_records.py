@@ -2,7 +2,7 @@
 
 import asyncio
 
-from floodmark.network.server import Exchange
+from floodmark.network.exchange import Exchange
 from floodmark.node.context import Context
 from floodmark.protocol.errors import ErrorCode, Refusal
 from floodmark.protocol.messages.delete_records import (

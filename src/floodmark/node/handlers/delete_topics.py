@@ -1,6 +1,6 @@
 """DeleteTopics."""
 
-from floodmark.network.server import Exchange
+from floodmark.network.exchange import Exchange
 from floodmark.node.context import Context
 from floodmark.protocol.errors import ErrorCode
 from floodmark.protocol.messages.delete_topics import (

@@ -1,6 +1,6 @@
 """DescribeCluster."""
 
-from floodmark.network.server import Exchange
+from floodmark.network.exchange import Exchange
 from floodmark.node.context import Context
 from floodmark.node.handlers.metadata import (
     ALL_CLUSTER_OPERATIONS,

@@ -3,7 +3,7 @@
 from floodmark.config.describe import Described, ResourceType
 from floodmark.metadata.image import Image
 from floodmark.metadata.names import check_topic_name
-from floodmark.network.server import Exchange
+from floodmark.network.exchange import Exchange
 from floodmark.node.context import Context
 from floodmark.protocol.errors import ErrorCode, Refusal
 from floodmark.protocol.messages.describe_configs import (

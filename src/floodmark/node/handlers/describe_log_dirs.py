@@ -1,6 +1,6 @@
 """DescribeLogDirs."""
 
-from floodmark.network.server import Exchange
+from floodmark.network.exchange import Exchange
 from floodmark.node.context import Context
 from floodmark.protocol.messages.describe_log_dirs import (
     DescribeLogDirsPartition,

@@ -1,7 +1,7 @@
 """DescribeQuorum, which only the quorum's leader can answer."""
 
 from floodmark.metadata.names import METADATA_TOPIC
-from floodmark.network.server import Exchange
+from floodmark.network.exchange import Exchange
 from floodmark.node.context import Context
 from floodmark.protocol.errors import ErrorCode
 from floodmark.protocol.messages.describe_quorum import (

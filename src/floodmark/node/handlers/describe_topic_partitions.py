@@ -2,7 +2,7 @@
 
 from floodmark.metadata.names import INTERNAL_TOPICS
 from floodmark.metadata.records import NO_LEADER, Broker, Partition
-from floodmark.network.server import Exchange
+from floodmark.network.exchange import Exchange
 from floodmark.node.context import Context
 from floodmark.node.handlers.metadata import ALL_TOPIC_OPERATIONS, name_error, reachable_brokers
 from floodmark.protocol.errors import ErrorCode

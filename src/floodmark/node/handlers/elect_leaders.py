@@ -2,7 +2,7 @@
 
 from floodmark.controller.elections import UNCLEAN
 from floodmark.metadata.records import NO_LEADER
-from floodmark.network.server import Exchange
+from floodmark.network.exchange import Exchange
 from floodmark.node.context import Context
 from floodmark.node.forwarding import DEFAULT_TIMEOUT, NO_CONTROLLER
 from floodmark.protocol.errors import ErrorCode

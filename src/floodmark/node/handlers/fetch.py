@@ -1,6 +1,6 @@
 """Fetch."""
 
-from floodmark.network.server import Exchange
+from floodmark.network.exchange import Exchange
 from floodmark.node.context import Context
 from floodmark.node.handlers.hints import REDIRECTING_ERRORS, LeaderHints
 from floodmark.protocol.errors import ErrorCode
@@ -45,7 +45,7 @@ class FetchHandler:
         try:
             ready = reading.look(arriving=True)
             while waiting and not ready:
-                waiting = await session.news.wait(deadline - clock.now())
+                waiting = await exchange.pause(session.news, deadline - clock.now())
                 if session.request is not request:
                     return FetchResponse(error_code=ErrorCode.FETCH_SESSION_ID_NOT_FOUND)
                 ready = reading.look(arriving=False)

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from floodmark.coordination.shards import partition_for
 from floodmark.metadata.names import OFFSETS_TOPIC, TRANSACTIONS_TOPIC
-from floodmark.network.server import Exchange
+from floodmark.network.exchange import Exchange
 from floodmark.node.context import Context
 from floodmark.node.handlers.auto_creation import create_missing
 from floodmark.protocol.errors import ErrorCode

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from floodmark.network.server import Exchange
+from floodmark.network.exchange import Exchange
 from floodmark.node.context import Context
 from floodmark.protocol.errors import ErrorCode, Refusal
 from floodmark.protocol.messages.list_offsets import (

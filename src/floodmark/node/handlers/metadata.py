@@ -3,7 +3,7 @@
 from floodmark.metadata.image import Image, Topic
 from floodmark.metadata.names import INTERNAL_TOPICS, METADATA_TOPIC, check_topic_name
 from floodmark.metadata.records import NO_LEADER, Broker, Partition
-from floodmark.network.server import Exchange
+from floodmark.network.exchange import Exchange
 from floodmark.node.context import Context
 from floodmark.node.handlers.auto_creation import create_missing
 from floodmark.protocol.errors import ErrorCode, Refusal

@@ -1,6 +1,6 @@
 """OffsetForLeaderEpoch (F4): lets a consumer check that what it read still stands."""
 
-from floodmark.network.server import Exchange
+from floodmark.network.exchange import Exchange
 from floodmark.node.context import Context
 from floodmark.protocol.errors import ErrorCode
 from floodmark.protocol.messages.offset_for_leader_epoch import (

@@ -1,7 +1,7 @@
 """Produce (P1-P6)."""
 
 from floodmark.metadata.names import INTERNAL_TOPICS
-from floodmark.network.server import CloseConnection, Exchange
+from floodmark.network.exchange import CloseConnection, Exchange
 from floodmark.node.context import Context
 from floodmark.node.handlers.hints import REDIRECTING_ERRORS, LeaderHints
 from floodmark.node.handlers.transactions.writes import (
@@ -85,7 +85,7 @@ class ProduceHandler:
         for log in to_flush:
             await log.flush()
         if parked.waiting:
-            await parked.finished.wait(max(request.timeout_ms, 0) / 1000)
+            await exchange.pause(parked.finished, max(request.timeout_ms, 0) / 1000)
         response = ProduceResponse(responses=topics)
         for answered in topics:
             for reply in answered.partition_responses:

@@ -14,8 +14,7 @@ Result = TypeVar("Result")
 
 
 class RealClock:
-    def now(self) -> float:
-        return time.monotonic()
+    now = staticmethod(time.monotonic)
 
     def wall_milliseconds(self) -> int:
         return time.time_ns() // 1_000_000

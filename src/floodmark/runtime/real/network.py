@@ -63,6 +63,10 @@ class SocketLink(asyncio.BufferedProtocol):
 
     def send(self, parts: Sequence[Part]) -> None:
         queue, transport = self._queue, self._transport
+        if len(parts) == 1 and not self.congested and type(only := parts[0]) is bytearray:
+            if not transport.is_closing():
+                transport.write(only)
+            return
         queue.extend(parts)
         while queue and not self.congested and not transport.is_closing():
             part = queue.popleft()

@@ -6,7 +6,7 @@ from typing import TypeVar
 from floodmark.coordination.shards import LONGEST_ID
 from floodmark.groups.coordinator import GroupShard
 from floodmark.groups.group import Caller
-from floodmark.network.server import Exchange
+from floodmark.network.exchange import Exchange
 from floodmark.node.context import Context
 from floodmark.protocol.errors import ErrorCode, Refusal
 

@@ -4,7 +4,7 @@ from floodmark.groups.classic.group import ClassicGroup
 from floodmark.groups.coordinator import GroupShard
 from floodmark.groups.group import CONSUMER_PROTOCOL, EMPTY, STABLE, Group
 from floodmark.groups.offsets import Place
-from floodmark.network.server import Exchange
+from floodmark.network.exchange import Exchange
 from floodmark.node.context import Context
 from floodmark.node.handlers.groups.access import ALL_GROUP_OPERATIONS, check_id, run
 from floodmark.protocol.errors import ErrorCode, Refusal

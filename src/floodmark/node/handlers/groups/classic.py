@@ -5,7 +5,7 @@ import asyncio
 from floodmark.groups.classic.group import ClassicGroup
 from floodmark.groups.consumer.group import ConsumerGroup
 from floodmark.groups.coordinator import GroupShard
-from floodmark.network.server import Exchange
+from floodmark.network.exchange import Exchange
 from floodmark.node.context import Context
 from floodmark.node.handlers.groups.access import caller_of, check_id, run
 from floodmark.protocol.errors import ErrorCode, Refusal

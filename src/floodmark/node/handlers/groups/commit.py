@@ -6,7 +6,7 @@ from floodmark.groups.classic.group import ClassicGroup
 from floodmark.groups.coordinator import GroupShard
 from floodmark.groups.group import Committer
 from floodmark.groups.offsets import NEVER, Committed, Place
-from floodmark.network.server import Exchange
+from floodmark.network.exchange import Exchange
 from floodmark.node.context import Context
 from floodmark.node.handlers.groups.access import check_id, run
 from floodmark.protocol.errors import ErrorCode, Refusal

@@ -8,7 +8,7 @@ from floodmark.groups.consumer.group import ConsumerGroup
 from floodmark.groups.consumer.members import AWAY, JOINING, Member
 from floodmark.groups.coordinator import GroupShard
 from floodmark.metadata.image import Image
-from floodmark.network.server import Exchange
+from floodmark.network.exchange import Exchange
 from floodmark.node.context import Context
 from floodmark.node.handlers.groups.access import ALL_GROUP_OPERATIONS, caller_of, check_id, run
 from floodmark.protocol.errors import ErrorCode, Refusal

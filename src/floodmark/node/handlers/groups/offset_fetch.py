@@ -4,7 +4,7 @@ from msgspec.structs import asdict
 
 from floodmark.groups.coordinator import GroupShard
 from floodmark.groups.offsets import Committed, Place
-from floodmark.network.server import Exchange
+from floodmark.network.exchange import Exchange
 from floodmark.node.context import Context
 from floodmark.node.handlers.groups.access import run
 from floodmark.protocol.errors import ErrorCode, Refusal

@@ -3,7 +3,7 @@
 from itertools import groupby
 
 from floodmark.coordination.patterns import whole_matcher
-from floodmark.network.server import Exchange
+from floodmark.network.exchange import Exchange
 from floodmark.node.context import Context
 from floodmark.node.handlers.metadata import name_error
 from floodmark.node.handlers.transactions.lifecycle import shard_of

@@ -1,7 +1,7 @@
 """InitProducerId and EndTxn."""
 
 from floodmark.coordination.shards import LONGEST_ID
-from floodmark.network.server import Exchange
+from floodmark.network.exchange import Exchange
 from floodmark.node.context import Context
 from floodmark.protocol.errors import ErrorCode, Refusal
 from floodmark.protocol.messages.end_txn import EndTxnRequest, EndTxnResponse

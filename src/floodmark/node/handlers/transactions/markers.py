@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from floodmark.network.server import Exchange
+from floodmark.network.exchange import Exchange
 from floodmark.node.context import Context
 from floodmark.protocol import private
 from floodmark.protocol.errors import ErrorCode, Refusal

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from floodmark.coordination.shards import partition_for
 from floodmark.metadata.names import OFFSETS_TOPIC
-from floodmark.network.server import Exchange
+from floodmark.network.exchange import Exchange
 from floodmark.node.context import Context
 from floodmark.node.handlers.auto_creation import create_missing
 from floodmark.node.handlers.transactions.lifecycle import for_version, shard_of

@@ -1,6 +1,6 @@
 """What a Produce request does first if it is part of a transaction (X4)."""
 
-from floodmark.network.server import Exchange
+from floodmark.network.exchange import Exchange
 from floodmark.node.context import Context
 from floodmark.protocol.batch import HEADER_BYTES, TRANSACTIONAL, Header, read_header
 from floodmark.protocol.errors import ErrorCode, Refusal
