@@ -29,6 +29,12 @@ def topic(rig):
     return name
 
 
+@pytest.fixture(autouse=True)
+def own_state_folder(tmp_path_factory, monkeypatch):
+    """An unfinished reassignment must not be left in the home folder."""
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.getbasetemp() / "state"))
+
+
 @pytest.fixture
 def held():
     with ExitStack() as stack:

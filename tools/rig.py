@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import TypeVar
 
 from floodmark.admin.client import Admin
+from floodmark.admin.health import wait_until_whole
+from floodmark.admin.quorum import find_quorum
 from floodmark.admin.topics import REQUEST_TIMEOUT
 from floodmark.cluster.cluster import Cluster
 from floodmark.cluster.local import LocalNodes
 from floodmark.config.endpoints import parse_addresses
-from floodmark.metadata.names import METADATA_TOPIC
-from floodmark.protocol.messages import describe_quorum, metadata
 from floodmark.runtime.world import Address
 
 Result = TypeVar("Result")
@@ -28,30 +28,13 @@ def wait_for(probe: Callable[[], Result | None], what: str, timeout: float = 90.
 
 
 def active_controller(admin: Admin) -> int:
-    partition = describe_quorum.RequestPartitionData()
-    topic = describe_quorum.RequestTopicData(topic_name=METADATA_TOPIC, partitions=[partition])
-    request = describe_quorum.DescribeQuorumRequest(topics=[topic])
-
-    def leaders() -> list[int]:
-        topics = admin.request(describe_quorum.API, request).topics
-        return [each.leader_id for one in topics for each in one.partitions if not each.error_code]
-
-    return wait_for(leaders, "an active controller")[0]
+    return wait_for(
+        lambda: admin.run(find_quorum(admin.connections, REQUEST_TIMEOUT)), "an active controller"
+    ).leader
 
 
 def wait_until_in_sync(admin: Admin, addresses: list[Address]) -> None:
-    """Ask every broker, since one with old metadata may list a replica that has since left."""
-
-    def in_sync_at(address: Address) -> bool:
-        request = metadata.MetadataRequest(topics=None)
-        asking = admin.connections.request_at(address, metadata.API, request, REQUEST_TIMEOUT)
-        return all(
-            not each.error_code and set(each.isr_nodes) == set(each.replica_nodes)
-            for topic in admin.run(asking).topics
-            for each in topic.partitions
-        )
-
-    wait_for(lambda: all(map(in_sync_at, addresses)), "every replica to be in sync")
+    admin.run(wait_until_whole(admin.connections, addresses, 90.0))
 
 
 class Rig(Cluster):
@@ -71,7 +54,7 @@ class Rig(Cluster):
         return self.nodes.processes[node_id].process.pid
 
     def directory(self, node_id: int) -> Path:
-        return Path(self.nodes.settings[node_id]["log.dirs"])
+        return self.nodes.data_directory(node_id)
 
     def segments(self, node_id: int, topic: str, partition: int = 0) -> list[Path]:
         return sorted(self.directory(node_id).glob(f"{topic}-{partition}/*.log"))

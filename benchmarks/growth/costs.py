@@ -50,7 +50,7 @@ class Subject:
 
     def commit(self, group: int = 0) -> None:
         coordinator = Coordinator(self.admin.connections, Kind.GROUP, f"group{group}", PATIENCE)
-        self.admin.run(commit_offsets(coordinator, self.topic, [0]))
+        self.admin.run(commit_offsets(coordinator, self.topic, {0: 0}))
 
     def microseconds_for(self, request: Callable[[], None]) -> float:
         before = self.nodes.processor_seconds()

@@ -15,10 +15,11 @@ FLOODMARK = (sys.executable, "-m", "floodmark")
 
 
 @contextmanager
-def started(*arguments, program=FLOODMARK):
+def started(*arguments, program=FLOODMARK, stdin=subprocess.DEVNULL):
     """Run a command in a process group of its own, as a shell does."""
     with subprocess.Popen(
         [*program, *map(str, arguments)],
+        stdin=stdin,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,

@@ -1,9 +1,12 @@
 """Connections to a cluster's brokers, at the newest versions that both sides speak."""
 
+from collections.abc import Callable
+
 from floodmark.config.endpoints import parse_addresses
 from floodmark.errors import FloodmarkError, UsageError
 from floodmark.network.client import Client, Unreachable
 from floodmark.protocol.messages import api_versions, metadata
+from floodmark.protocol.private import FIRST_PRIVATE_KEY
 from floodmark.protocol.schema import Api, Request, Response
 from floodmark.runtime.world import Address, Network
 
@@ -12,6 +15,10 @@ GREETING_TIMEOUT = 3.0
 
 class Outage(FloodmarkError):
     """No broker answers."""
+
+
+class NotServed(FloodmarkError):
+    """A server does not know a request."""
 
 
 class Connections:
@@ -24,14 +31,25 @@ class Connections:
             raise UsageError("no bootstrap server is given")
         self.brokers: dict[int, Address] = {}
         """As of the latest Metadata reply."""
+        self.is_shunned: Callable[[Address], bool] = lambda _: False
+        """Tells which brokers are known to be out of touch, and so to have old metadata."""
         self._network = network
         self._candidates = dict.fromkeys(bootstrap)
         self._clients: dict[Address, tuple[Client, dict[int, api_versions.ApiVersion]]] = {}
 
     @property
+    def candidates(self) -> list[Address]:
+        """Where a request for any broker goes, best first."""
+        trusted = [each for each in self._candidates if not self.is_shunned(each)]
+        return trusted or list(self._candidates)
+
+    @property
     def known_servers(self) -> str:
         """The bootstrap servers and the brokers seen since: any one of them may die."""
         return ",".join(map(str, self._candidates))
+
+    def prefer(self, address: Address) -> None:
+        self._candidates = {address: None, **self._candidates}
 
     async def request_at(
         self,
@@ -43,11 +61,13 @@ class Connections:
     ) -> Response:
         newest = api.newest if newest is None else newest
         client, versions = self._clients.get(address) or await self._greet(address)
-        offered = versions.get(api.key)
-        if offered is None or offered.max_version < api.oldest or offered.min_version > newest:
-            raise FloodmarkError(f"{address} does not serve {api.name} requests: is it a broker?")
+        if api.key < FIRST_PRIVATE_KEY:
+            offered = versions.get(api.key)
+            if offered is None or offered.max_version < api.oldest or offered.min_version > newest:
+                raise NotServed(f"{address} does not serve {api.name} requests: is it a broker?")
+            newest = min(offered.max_version, newest)
         try:
-            response = await client.request(api, request, timeout, min(offered.max_version, newest))
+            response = await client.request(api, request, timeout, newest)
         except Unreachable:
             self._clients.pop(address, None)
             raise
@@ -59,12 +79,16 @@ class Connections:
         return response
 
     async def request_anywhere(
-        self, api: Api[Request, Response], request: Request, timeout: float
+        self,
+        api: Api[Request, Response],
+        request: Request,
+        timeout: float,
+        newest: int | None = None,
     ) -> Response:
         reasons = []
-        for address in list(self._candidates):
+        for address in self.candidates:
             try:
-                return await self.request_at(address, api, request, timeout)
+                return await self.request_at(address, api, request, timeout, newest)
             except Unreachable as error:
                 reasons.append(f"{address}: {error}")
                 self._candidates[address] = self._candidates.pop(address)

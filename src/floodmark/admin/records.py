@@ -1,4 +1,4 @@
-"""Writing record batches to a partition's leader, and reading a small partition whole."""
+"""Writing record batches to a partition's leader."""
 
 import asyncio
 from collections import deque
@@ -8,18 +8,16 @@ from itertools import islice
 from floodmark.admin.connections import Connections
 from floodmark.admin.coordinators import Refused
 from floodmark.admin.topics import NotYet, leader_address, patiently
-from floodmark.protocol.batch import CONTROL, Record, read_records, split_batches
 from floodmark.protocol.errors import ErrorCode, error_name
-from floodmark.protocol.messages import fetch, produce
-from floodmark.runtime.world import Address, FileRange
+from floodmark.protocol.messages import produce
+from floodmark.runtime.world import Address
 
 REQUEST_TIMEOUT = 30.0
 # A broker knows a repeat only among a producer's last five batches.
 MOST_IN_FLIGHT = 5
-FETCH_BYTES = 4 * 1024 * 1024
 # The newest versions that name topics. A later Produce would also change the transaction protocol.
-_PRODUCE_VERSION, _FETCH_VERSION = 11, 12
-_PASSING = {
+PRODUCE_VERSION, FETCH_VERSION = 11, 12
+PASSING = {
     ErrorCode.UNKNOWN_TOPIC_OR_PARTITION,
     ErrorCode.LEADER_NOT_AVAILABLE,
     ErrorCode.NOT_LEADER_OR_FOLLOWER,
@@ -77,45 +75,12 @@ class PartitionWriter:
             topic_data=[produce.TopicProduceData(name=self._topic, partition_data=[data])],
         )
         reply = await self._connections.request_at(
-            leader, produce.API, request, REQUEST_TIMEOUT, _PRODUCE_VERSION
+            leader, produce.API, request, REQUEST_TIMEOUT, PRODUCE_VERSION
         )
         [answer] = reply.responses[0].partition_responses
-        if answer.error_code in _PASSING:
+        if answer.error_code in PASSING:
             raise NotYet(f"{self._topic}-{self._index}: {error_name(answer.error_code)}")
         if answer.error_code:
             reasons = [each.batch_index_error_message for each in answer.record_errors]
             reason = next(filter(None, reasons), answer.error_message)
             raise Refused(f"a write to {self._topic}-{self._index}", answer.error_code, reason)
-
-
-async def read_partition(
-    connections: Connections, topic: str, index: int, offsets: range, patience: float
-) -> list[Record]:
-    """Return these records, and any that follow in their last batch, committed or not."""
-    records: list[Record] = []
-    position = offsets.start
-
-    async def read_some() -> int:
-        partition = fetch.FetchPartition(
-            partition=index, fetch_offset=position, partition_max_bytes=FETCH_BYTES
-        )
-        request = fetch.FetchRequest(topics=[fetch.FetchTopic(topic=topic, partitions=[partition])])
-        leader = await leader_address(connections, topic, index)
-        reply = await connections.request_at(
-            leader, fetch.API, request, REQUEST_TIMEOUT, _FETCH_VERSION
-        )
-        [answer] = reply.responses[0].partitions
-        assert not isinstance(answer.records, FileRange)
-        batches = list(split_batches(bytes(answer.records or b"")))
-        if not batches:
-            raise NotYet(f"{topic}-{index} gives no records: {error_name(answer.error_code)}")
-        for header, batch in batches:
-            if not header.attributes & CONTROL:
-                records.extend(
-                    each for each in read_records(header, batch) if each.offset >= position
-                )
-        return batches[-1][0].end_offset
-
-    while position < offsets.stop:
-        position = await patiently(read_some, patience)
-    return records

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from floodmark.admin.connections import Connections, Outage
+from floodmark.admin.refusals import check_reply, unknown
 from floodmark.config.describe import ResourceType
 from floodmark.config.settings import INT_MAX
 from floodmark.errors import FloodmarkError, UsageError
@@ -13,11 +14,21 @@ from floodmark.metadata.names import INTERNAL_TOPICS, check_topic_name
 from floodmark.network.client import Unreachable
 from floodmark.protocol.errors import ErrorCode, Refusal, error_name
 from floodmark.protocol.ids import id_text
-from floodmark.protocol.messages import create_topics, describe_configs, list_offsets, metadata
+from floodmark.protocol.messages import (
+    create_partitions,
+    create_topics,
+    delete_topics,
+    describe_configs,
+    list_offsets,
+    metadata,
+)
 from floodmark.runtime.tasks import Backoff
 from floodmark.runtime.world import Address
 
 REQUEST_TIMEOUT = 10.0
+CHANGE_TIMEOUT_MS = 15_000
+CHANGE_PATIENCE = 40.0
+"""Longer than a broker looks for a controller, so that its own answer is heard."""
 LATEST, EARLIEST = -1, -2
 
 Result = TypeVar("Result")
@@ -78,6 +89,18 @@ async def _metadata(connections: Connections, name: str) -> metadata.MetadataRes
     return topic
 
 
+async def topic_names(connections: Connections) -> list[str]:
+    request = metadata.MetadataRequest(topics=None)
+    reply = await connections.request_anywhere(metadata.API, request, REQUEST_TIMEOUT)
+    return [each.name or "" for each in reply.topics]
+
+
+async def existing_topic(connections: Connections, name: str) -> list[PartitionDescription]:
+    if (described := await describe_topic(connections, name)) is None:
+        raise unknown("topic", name, await topic_names(connections))
+    return described
+
+
 async def topic_id(connections: Connections, name: str) -> str | None:
     topic = await _metadata(connections, name)
     return None if topic is None else id_text(topic.topic_id)
@@ -128,6 +151,7 @@ async def create_topic(
     settings: Mapping[str, str],
     exist_ok: bool,
     timeout: float,
+    replication_factor: int | None = None,
 ) -> None:
     check_writable(name)
     if partitions is not None and not 1 <= partitions <= INT_MAX:
@@ -135,7 +159,7 @@ async def create_topic(
     wanted = create_topics.CreatableTopic(
         name=name,
         num_partitions=partitions or -1,
-        replication_factor=-1,
+        replication_factor=replication_factor or -1,
         configs=[
             create_topics.CreatableTopicConfig(name=key, value=settings[key]) for key in settings
         ],
@@ -145,16 +169,33 @@ async def create_topic(
         create_topics.API, request, timeout + REQUEST_TIMEOUT
     )
     [result] = response.topics
-    if result.error_code and not (exist_ok and result.error_code == ErrorCode.TOPIC_ALREADY_EXISTS):
-        reason = result.error_message or error_name(result.error_code)
-        raise FloodmarkError(f"cannot create topic {name}: {reason}")
+    if not (exist_ok and result.error_code == ErrorCode.TOPIC_ALREADY_EXISTS):
+        check_reply(f"create topic {name}", result.error_code, result.error_message)
 
     async def leaders_answer() -> None:
         if (described := await describe_topic(connections, name)) is None:
             raise NotYet(f"topic {name} has not appeared")
-        await _list_offsets(connections, name, described, EARLIEST)
+        await offsets_at(connections, name, described, EARLIEST)
 
     await patiently(leaders_answer, timeout)
+
+
+async def grow_topic(connections: Connections, name: str, partitions: int) -> None:
+    wanted = create_partitions.CreatePartitionsTopic(name=name, count=partitions, assignments=None)
+    request = create_partitions.CreatePartitionsRequest(
+        topics=[wanted], timeout_ms=CHANGE_TIMEOUT_MS
+    )
+    reply = await connections.request_anywhere(create_partitions.API, request, CHANGE_PATIENCE)
+    [result] = reply.results
+    check_reply(f"grow topic {name}", result.error_code, result.error_message)
+
+
+async def delete_topic(connections: Connections, name: str) -> None:
+    check_writable(name)
+    request = delete_topics.DeleteTopicsRequest(topic_names=[name], timeout_ms=CHANGE_TIMEOUT_MS)
+    reply = await connections.request_anywhere(delete_topics.API, request, CHANGE_PATIENCE, 5)
+    [result] = reply.responses
+    check_reply(f"delete topic {name}", result.error_code, result.error_message)
 
 
 async def offsets(
@@ -165,12 +206,11 @@ async def offsets(
     committed: bool = False,
 ) -> list[range]:
     async def attempt() -> list[range]:
-        if (described := await describe_topic(connections, name)) is None:
-            raise FloodmarkError(f"there is no topic {name}")
+        described = await existing_topic(connections, name)
         if indexes is not None:
             described = [described[index] for index in indexes]
-        starts = await _list_offsets(connections, name, described, EARLIEST)
-        ends = await _list_offsets(connections, name, described, LATEST, committed)
+        starts = await offsets_at(connections, name, described, EARLIEST)
+        ends = await offsets_at(connections, name, described, LATEST, committed)
         return [
             range(starts[each.index], max(starts[each.index], ends[each.index]))
             for each in described
@@ -179,7 +219,7 @@ async def offsets(
     return await patiently(attempt, timeout)
 
 
-async def _list_offsets(
+async def offsets_at(
     connections: Connections,
     name: str,
     partitions: list[PartitionDescription],

@@ -8,6 +8,15 @@ from floodmark.cli.audit import audit
 from floodmark.cli.export import export
 from floodmark.cli.ingest import ingest
 from floodmark.cli.node import node
+from floodmark.cli.operating.console import console
+from floodmark.cli.operating.consume import consume
+from floodmark.cli.operating.elect import elect
+from floodmark.cli.operating.explain import explain
+from floodmark.cli.operating.groups import groups
+from floodmark.cli.operating.produce import produce
+from floodmark.cli.operating.reassign import reassign
+from floodmark.cli.operating.status import status
+from floodmark.cli.operating.topics import topics
 from floodmark.cli.run import run
 from floodmark.cli.sim import sim
 from floodmark.cli.sql import sql
@@ -21,14 +30,14 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-app.command()(up)
-app.command()(node)
-app.command()(ingest)
-app.command()(sql)
-app.command()(export)
-app.command()(run)
-app.command()(audit)
-app.command()(sim)
+for command in (up, node, sim):
+    app.command(rich_help_panel="Run")(command)
+for job in (ingest, sql, export, run, audit):
+    app.command(rich_help_panel="Pipeline")(job)
+for action in (status, explain, console, produce, consume, elect):
+    app.command(rich_help_panel="Operate")(action)
+for name, family in {"topics": topics, "groups": groups, "reassign": reassign}.items():
+    app.add_typer(family, name=name, rich_help_panel="Operate")
 
 
 def main() -> None:

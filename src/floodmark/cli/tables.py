@@ -5,11 +5,13 @@ from collections.abc import Sequence
 
 from rich.cells import cell_len
 
-_NUMBER = re.compile(r"-?[\d,.]+(E-?\d+)?|NULL")
+_NUMBER = re.compile(r"-?[\d,.]+(E-?\d+)?|NULL|-")
 
 
 def printable(text: str) -> str:
     """Spell out line breaks, escape sequences and whatever else a terminal would act on."""
+    if text.isprintable():
+        return text
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 

@@ -4,6 +4,8 @@ import json
 import shlex
 import signal
 import sys
+import time
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,9 +15,12 @@ from floodmark.cli.options import AsJson, Overrides, parse_pairs
 from floodmark.errors import FloodmarkError, UsageError
 
 if TYPE_CHECKING:
+    from floodmark.cluster.faults import Faults
     from floodmark.cluster.local import LocalNodes
 
 VOTER_PORT_DISTANCE = 100
+CONSOLE_PORT_DISTANCE = 200
+WATCH_INTERVAL = 0.1
 
 
 def up(
@@ -37,6 +42,7 @@ def up(
     as_json: AsJson = False,
 ) -> None:
     """Run a cluster on this machine, until Ctrl-C or SIGTERM. Its data and options are kept."""
+    from floodmark.cluster.faults import Faults
     from floodmark.cluster.layout import check_size
     from floodmark.cluster.local import LocalNodes
     from floodmark.cluster.options import choose_options, keep_options
@@ -55,41 +61,60 @@ def up(
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     try:
-        with nodes:
+        with nodes, ExitStack() as held:
             keep_options(data_dir, options)
-            _announce(nodes, as_json)
-            _watch(nodes)
+            faults = Faults(nodes)
+            # Never released: no button may start a node while the others stop.
+            held.callback(faults.lock.acquire)
+            _announce(nodes, _open_console(faults, port + CONSOLE_PORT_DISTANCE, held), as_json)
+            _watch(faults)
     except KeyboardInterrupt:
         print("Stopped.", file=sys.stderr)
 
 
-def _announce(nodes: "LocalNodes", as_json: bool) -> None:
+def _open_console(faults: "Faults", port: int, held: ExitStack) -> str:
+    from floodmark.console.server import serve_console
+
+    admin = held.enter_context(faults.nodes.admin())
+    try:
+        return held.enter_context(serve_console(admin, port if port < 65536 else 0, faults))
+    except FloodmarkError:
+        return held.enter_context(serve_console(admin, 0, faults))
+
+
+def _announce(nodes: "LocalNodes", console: str, as_json: bool) -> None:
     members = [
         {"id": node_id, "address": address, "pid": nodes.processes[node_id].process.pid}
         for node_id, address in nodes.addresses.items()
     ]
     if as_json:
         summary = {"bootstrap_servers": nodes.bootstrap_servers, "data_dir": str(nodes.directory)}
-        print(json.dumps({**summary, "brokers": members}), flush=True)
+        print(json.dumps({**summary, "brokers": members, "console": console}), flush=True)
         return
     print(f"Floodmark is up at {nodes.bootstrap_servers}")
     for member in members:
         print("  broker {id}  {address}  pid {pid}".format(**member))
+    print(f"The console is at {console}")
     print(f"Data and logs are in {nodes.directory}. Ctrl-C stops it.", flush=True)
 
 
-def _watch(nodes: "LocalNodes") -> None:
+def _watch(faults: "Faults") -> None:
     """Users kill nodes on purpose, so the others go on."""
-    from floodmark.cluster.process import wait_until
-
-    watched = list(nodes.processes.values())
-    while watched:
-        wait_until(watched, lambda: any(each.ended for each in watched), timeout=3600)
-        for each in [each for each in watched if each.ended]:
-            watched.remove(each)
-            print(
-                f"Node {each.node_id} is down: {each.cause_of_exit}\n"
-                f"  To start it again: floodmark node {shlex.quote(str(each.properties))}",
-                file=sys.stderr,
-            )
-    raise FloodmarkError("every node is down")
+    nodes, reported = faults.nodes, set()
+    # The console can restore what it has broken, so it stays even if no node does.
+    while nodes.running() or faults.journal:
+        with faults.lock:
+            down = [each for each in nodes.processes.values() if not each.running]
+            for each in down:
+                each.hear_out()
+        for each in down:
+            if each not in reported:
+                reported.add(each)
+                print(
+                    f"Node {each.node_id} is down: {each.cause_of_exit}\n"
+                    "  To start it again, use the console, or: "
+                    f"floodmark node {shlex.quote(str(each.properties))}",
+                    file=sys.stderr,
+                )
+        time.sleep(WATCH_INTERVAL)
+    raise FloodmarkError(f"every node is down: see the logs in {nodes.directory}")

@@ -3,19 +3,33 @@
 import os
 import tempfile
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
-from typing import Self
+from typing import Any, NamedTuple, Self
 
-from floodmark.admin import topics
+from floodmark.admin import health, inspection, topics
 from floodmark.admin.client import Admin
+from floodmark.admin.refusals import unknown_partition
+from floodmark.admin.survey import take_survey
+from floodmark.cluster import client_settings
+from floodmark.cluster.chaos import Chaos
+from floodmark.cluster.faults import Faults
 from floodmark.cluster.layout import check_size
 from floodmark.cluster.local import LocalNodes
 from floodmark.cluster.ports import reserve_ports
+from floodmark.config.endpoints import parse_address
+from floodmark.config.node import parse_node_config
 from floodmark.config.settings import render
-from floodmark.errors import FloodmarkError, UsageError
+from floodmark.errors import UsageError
 
-ELECTION_TIMEOUT = 30.0
+ELECTION_TIMEOUT = 60.0
+HEALING_TIMEOUT = 300.0
+
+
+class _Running(NamedTuple):
+    faults: Faults
+    admin: Admin
+    held: ExitStack
 
 
 class Cluster:
@@ -40,7 +54,7 @@ class Cluster:
         self._controllers = controllers
         self._data_dir = data_dir
         self._settings = {name: render(value) or "" for name, value in (settings or {}).items()}
-        self._entered: tuple[LocalNodes, Admin, ExitStack] | None = None
+        self._entered: _Running | None = None
 
     def __enter__(self) -> Self:
         if self._entered is not None:
@@ -51,19 +65,23 @@ class Cluster:
                 directory = held.enter_context(tempfile.TemporaryDirectory(prefix="floodmark-"))
             ports = reserve_ports(self._brokers + self._controllers, held)
             nodes = LocalNodes(
-                Path(directory), ports[: self._brokers], ports[self._brokers :], self._settings
+                Path(directory),
+                ports[: self._brokers],
+                ports[self._brokers :],
+                self._settings,
+                noting_syncs=True,
             )
             held.enter_context(nodes)
             if self._data_dir is None:
                 # Data that is about to be deleted is not worth flushing.
                 held.callback(nodes.kill_all)
-            admin = held.enter_context(Admin(nodes.bootstrap_servers))
-            self._entered = nodes, admin, held.pop_all()
+            admin = held.enter_context(nodes.admin())
+            self._entered = _Running(Faults(nodes), admin, held.pop_all())
         return self
 
     def __exit__(self, *_: object) -> None:
         if self._entered is not None:
-            held, self._entered = self._entered[2], None
+            held, self._entered = self._entered.held, None
             held.close()
 
     @property
@@ -71,21 +89,29 @@ class Cluster:
         """The brokers' addresses, separated by commas. They stay the same through restarts."""
         return self._nodes.bootstrap_servers
 
+    @property
+    def producer_settings(self) -> dict[str, Any]:
+        """For confluent-kafka: safe writes, and timeouts that get over a fault in seconds."""
+        return {"bootstrap.servers": self.bootstrap_servers, **client_settings.PRODUCER}
+
+    @property
+    def consumer_settings(self) -> dict[str, Any]:
+        """The same for a consumer, which starts at the beginning. Add a `group.id`."""
+        return {"bootstrap.servers": self.bootstrap_servers, **client_settings.CONSUMER}
+
     def create_topic(self, name: str, partitions: int = 1) -> None:
         """Create a topic, and wait until each partition has a leader."""
         self._admin.create_topic(name, partitions)
 
     def leader(self, topic: str, partition: int = 0) -> int:
-        """Return the id of the running broker that leads a partition, waiting out an election."""
+        """Return a partition's leader, waiting until it is one that is not down or cut off."""
         nodes, admin = self._nodes, self._admin
 
         async def find() -> int:
-            described = await topics.describe_topic(admin.connections, topic)
-            if described is None:
-                raise FloodmarkError(f"there is no topic {topic}")
+            described = await topics.existing_topic(admin.connections, topic)
             if partition not in range(len(described)):
-                raise FloodmarkError(f"topic {topic} has no partition {partition}")
-            if described[partition].leader not in [each.node_id for each in nodes.running()]:
+                raise unknown_partition(topic, partition, len(described))
+            if described[partition].leader not in [each.node_id for each in nodes.connected()]:
                 raise topics.NotYet(f"{topic}-{partition} has no leader")
             return described[partition].leader
 
@@ -93,25 +119,90 @@ class Cluster:
 
     def stop(self, broker_id: int) -> None:
         """Stop a node cleanly, after it has handed its partitions over."""
-        self._nodes.stop(broker_id)
+        self._faults.stop(broker_id)
 
     def kill(self, broker_id: int) -> None:
-        """End a node's process with SIGKILL."""
-        self._nodes.kill(broker_id)
+        """End a node's process with SIGKILL. What it has written stays, synced or not."""
+        self._faults.kill(broker_id)
 
     def start(self, broker_id: int) -> None:
-        """Start a node again. Waits until it serves, if most of the voters are then running."""
-        self._nodes.start(broker_id)
+        """Start a node again. Waits until it serves, if most of the voters are in its reach."""
+        self._faults.start(broker_id)
+
+    def pause(self, broker_id: int) -> None:
+        """Freeze a node's process with SIGSTOP."""
+        self._faults.set_paused(broker_id, True)
+
+    def resume(self, broker_id: int) -> None:
+        self._faults.set_paused(broker_id, False)
+
+    def isolate(self, broker_id: int) -> None:
+        """Silently cut a node off from the others, both ways. Clients still reach it."""
+        self._faults.isolate(broker_id)
+
+    def delay(self, broker_id: int, seconds: float, *, peer: int | None = None) -> None:
+        """Hold back, each way, what passes between a node and one other, or all others."""
+        self._faults.delay(broker_id, seconds, peer)
+
+    def drop_acknowledgement(self, broker_id: int) -> None:
+        """Have a broker close the connection instead of acknowledging its next good write."""
+        self._faults.drop_acknowledgement(broker_id)
+
+    def power_off(self, broker_id: int) -> None:
+        """Kill a node if it runs, and take from its files all that was not synced."""
+        self._faults.power_off(broker_id)
+
+    def wipe(self, broker_id: int) -> None:
+        """Kill a node if it runs, and delete its data."""
+        self._faults.wipe(broker_id)
+
+    def heal(self) -> None:
+        """Undo every fault, and wait until every replica is in sync."""
+        self._faults.restore()
+        addresses = [parse_address(each) for each in self._nodes.addresses.values()]
+        admin = self._admin
+        admin.run(health.wait_until_whole(admin.connections, addresses, HEALING_TIMEOUT))
+
+    def chaos(self, seed: int = 0) -> AbstractContextManager[None]:
+        """Inject faults in the background of a `with` block, and heal when it ends.
+
+        The seed decides which, and for how long. None may lose a write that had `acks=all`.
+        """
+
+        def survives_a_loss() -> bool:
+            survey = self._admin.run(take_survey(self._admin.connections))
+            return all(each.minimum > 1 for each in survey.partitions)
+
+        timeout = parse_node_config(self._nodes.settings[1]).broker_session_timeout_ms / 1000
+        return Chaos(self._faults, self.heal, survives_a_loss, timeout).running(seed)
+
+    def timeline(self) -> str:
+        """Return the faults so far and what the cluster made of them, a line each."""
+        awake = {each.node_id for each in self._nodes.running() if not each.paused}
+        addresses = [
+            parse_address(each)
+            for node_id, each in self._nodes.addresses.items()
+            if node_id in awake
+        ]
+        events = self._admin.run(inspection.recent_events(self._admin.connections, addresses))
+        entries = [(at_ms, f">>> {action}") for at_ms, action in self._faults.journal]
+        entries += [(each.at_ms, inspection.with_place(each)) for each in events]
+        entries.sort(key=lambda each: each[0])
+        return "\n".join(f"{inspection.time_of_day(at_ms)}  {text}" for at_ms, text in entries)
+
+    @property
+    def _faults(self) -> Faults:
+        return self._running().faults
 
     @property
     def _nodes(self) -> LocalNodes:
-        return self._running()[0]
+        return self._faults.nodes
 
     @property
     def _admin(self) -> Admin:
-        return self._running()[1]
+        return self._running().admin
 
-    def _running(self) -> tuple[LocalNodes, Admin, ExitStack]:
+    def _running(self) -> _Running:
         if self._entered is None:
             raise UsageError("the cluster is not running: use it as `with Cluster() as cluster:`")
         return self._entered

@@ -64,6 +64,9 @@ def node_settings(
             **shared,
         }
         config = parse_node_config(nodes[node_id])
+        if first := config.metrics_listener:
+            own = first._replace(port=first.port + node_id - 1)
+            nodes[node_id]["metrics.listener"] = str(own)
         if config.ignored:
             raise UsageError(f"{config.ignored[0]} is not a setting that Floodmark has")
     return nodes

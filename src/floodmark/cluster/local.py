@@ -6,8 +6,10 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
+from floodmark.admin.client import Admin
 from floodmark.cluster import control
 from floodmark.cluster.layout import node_settings
+from floodmark.cluster.links import Links
 from floodmark.cluster.ports import LOOPBACK
 from floodmark.cluster.process import NodeProcess, wait_until
 from floodmark.config.properties import format_properties
@@ -26,6 +28,8 @@ class LocalNodes:
         broker_ports: Sequence[int],
         voter_ports: Sequence[int],
         overrides: Mapping[str, str],
+        *,
+        noting_syncs: bool = False,
     ) -> None:
         self.directory = directory.absolute()
         self.settings = node_settings(self.directory, broker_ports, voter_ports, overrides)
@@ -33,7 +37,16 @@ class LocalNodes:
             node_id: f"{LOOPBACK}:{port}" for node_id, port in enumerate(broker_ports, 1)
         }
         self.processes: dict[int, NodeProcess] = {}
-        self._voters = range(1, len(voter_ports) + 1)
+        self.voters = range(1, len(voter_ports) + 1)
+        self.links = Links(
+            {
+                each: [*broker_ports[each - 1 : each], *voter_ports[each - 1 : each]]
+                for each in self.settings
+            }
+        )
+        self.wiped: set[int] = set()
+        """The nodes that have not served since they lost their disks."""
+        self._noting_syncs = noting_syncs
         self._held = ExitStack()
 
     @property
@@ -53,6 +66,11 @@ class LocalNodes:
         with self._held:
             self._held.callback(self.kill_all)
             running = self.running()
+            for each in running:
+                each.set_paused(False)
+            self.links.isolated.clear()
+            self.links.delays.clear()
+            self.apply_links()
             if self._has_quorum() and all(control.READY in each.said for each in running):
                 for each in running:
                     each.tell(control.STOP_BROKER)
@@ -61,24 +79,55 @@ class LocalNodes:
                 each.tell(control.STOP_ALONE)
             self._wait(lambda: all(each.ended for each in running), STOP_TIMEOUT)
 
+    def admin(self) -> Admin:
+        """Return a client that asks no broker which is known to be down or cut off."""
+        admin = Admin(self.bootstrap_servers)
+        admin.connections.is_shunned = lambda address: all(
+            self.addresses.get(each.node_id) != str(address) for each in self.connected()
+        )
+        return admin
+
     def running(self) -> list[NodeProcess]:
         return [each for each in self.processes.values() if each.running]
 
+    def connected(self) -> list[NodeProcess]:
+        """Return the nodes that can hear from each other."""
+        isolated = self.links.isolated
+        return [each for each in self.running() if not each.paused and each.node_id not in isolated]
+
+    def apply_links(self) -> None:
+        for each in self.running():
+            each.inject(self.links.command_for(each.node_id))
+
+    def await_injections(self) -> None:
+        running = self.running()
+        if not self._wait(lambda: all(each.has_obeyed for each in running), STOP_TIMEOUT):
+            raise FloodmarkError(f"a node does not answer: see the logs in {self.directory}")
+
+    def data_directory(self, node_id: int) -> Path:
+        return Path(self.settings[node_id]["log.dirs"])
+
+    def ledger(self, node_id: int) -> Path:
+        return self.directory / f"node-{node_id}.synced"
+
     def start(self, *node_ids: int) -> None:
-        """Wait until the nodes serve, unless too few voters run for that to happen."""
+        """Wait until the nodes serve, unless too few voters are in reach for that to happen."""
         for node_id in node_ids:
-            self._check_known(node_id)
+            self.check_known(node_id)
             if node_id in self.processes:
                 if self.processes[node_id].running:
                     raise UsageError(f"node {node_id} is already running")
                 self.processes[node_id].kill()
-            self.processes[node_id] = NodeProcess(node_id, self._properties(node_id))
+            ledger = self.ledger(node_id) if self._noting_syncs else None
+            self.processes[node_id] = NodeProcess(node_id, self._properties(node_id), ledger)
+            self.processes[node_id].inject(self.links.command_for(node_id))
         if not self._has_quorum():
             return
         starting = [
             each
             for each in self.processes.values()
-            if each.node_id in node_ids or (each.running and control.READY not in each.said)
+            if control.READY not in each.said
+            and (each in self.connected() or (each.node_id in node_ids and not each.running))
         ]
         ready = self._wait(
             lambda: any(each.ended for each in starting) or self._all_said(starting, control.READY),
@@ -89,17 +138,20 @@ class LocalNodes:
                 raise FloodmarkError(f"node {each.node_id}: {each.cause_of_exit}")
         if not ready:
             raise FloodmarkError(f"the nodes did not start: see the logs in {self.directory}")
+        self.wiped -= {each.node_id for each in starting}
 
     def stop(self, node_id: int) -> None:
-        process = self._running(node_id)
-        process.tell(control.STOP if self._has_quorum() else control.STOP_ALONE)
+        process = self.running_node(node_id)
+        process.set_paused(False)
+        in_touch = self._has_quorum() and process in self.connected()
+        process.tell(control.STOP if in_touch else control.STOP_ALONE)
         if not self._wait(lambda: process.ended, STOP_TIMEOUT):
             process.kill()
         if process.process.returncode:
             raise FloodmarkError(f"node {node_id} did not stop cleanly: {process.cause_of_exit}")
 
     def kill(self, node_id: int) -> None:
-        self._running(node_id).kill()
+        self.running_node(node_id).kill()
 
     def kill_all(self) -> None:
         for each in self.processes.values():
@@ -121,6 +173,7 @@ class LocalNodes:
             for node_id, settings in self.settings.items():
                 text = format_properties(settings)
                 self._properties(node_id).write_text(text, "utf-8", "surrogateescape")
+                self.ledger(node_id).unlink(missing_ok=True)
         except BlockingIOError:
             raise FloodmarkError(
                 f"{self.directory} is locked: another cluster is using it"
@@ -133,18 +186,19 @@ class LocalNodes:
     def _properties(self, node_id: int) -> Path:
         return self.directory / f"node-{node_id}.properties"
 
-    def _check_known(self, node_id: int) -> None:
+    def check_known(self, node_id: object) -> None:
         if node_id not in self.settings:
             raise UsageError(f"there is no node {node_id!r}: the ids are 1 to {len(self.settings)}")
 
-    def _running(self, node_id: int) -> NodeProcess:
-        self._check_known(node_id)
+    def running_node(self, node_id: int) -> NodeProcess:
+        self.check_known(node_id)
         if not self.processes[node_id].running:
             raise UsageError(f"node {node_id} is not running")
         return self.processes[node_id]
 
     def _has_quorum(self) -> bool:
-        return 2 * sum(each.node_id in self._voters for each in self.running()) > len(self._voters)
+        counting = {each.node_id for each in self.connected()} - self.wiped
+        return 2 * len(counting.intersection(self.voters)) > len(self.voters)
 
     def _wait(self, condition: Callable[[], object], timeout: float) -> bool:
         return wait_until(list(self.processes.values()), condition, timeout)

@@ -2,6 +2,7 @@
 
 import os
 import select
+import signal
 import socket
 import subprocess
 import sys
@@ -15,7 +16,9 @@ from floodmark.cluster import control
 
 
 class NodeProcess:
-    def __init__(self, node_id: int, properties: Path) -> None:
+    def __init__(self, node_id: int, properties: Path, ledger: Path | None) -> None:
+        self.paused = False
+        self._injections = 0
         self.node_id = node_id
         self.properties = properties
         self.log = properties.with_suffix(".log")
@@ -31,13 +34,15 @@ class NodeProcess:
                     "floodmark.cluster.child",
                     properties,
                     str(os.getpid()),
+                    ledger or "",
                 ],
                 stdin=theirs.fileno(),
                 stdout=log,
                 stderr=log,
                 env=_environment(),
                 # Ctrl-C must reach only the parent, which stops the nodes in the right order.
-                start_new_session=True,
+                # Within its session, the system ends a paused node if the parent dies.
+                process_group=0,
             )
 
     @property
@@ -65,6 +70,19 @@ class NodeProcess:
         with suppress(OSError):
             self._socket.sendall(command.encode() + b"\n")
 
+    def inject(self, command: str) -> None:
+        self._injections += 1
+        self.tell(command)
+
+    @property
+    def has_obeyed(self) -> bool:
+        """Every injection has taken effect, or will before the node does anything else."""
+        return self.ended or self.paused or self.said.count(control.DONE) == self._injections
+
+    def set_paused(self, paused: bool) -> None:
+        self.process.send_signal(signal.SIGSTOP if paused else signal.SIGCONT)
+        self.paused = paused
+
     def listen(self) -> None:
         try:
             data = self._socket.recv(65536)
@@ -76,9 +94,15 @@ class NodeProcess:
             self.process.wait()
             self._socket.close()
 
+    def hear_out(self) -> None:
+        """Read the last words of a process that has exited."""
+        while not self.ended:
+            self.listen()
+
     def kill(self) -> None:
         self.process.kill()
         self.process.wait()
+        self.paused = False
         self._socket.close()
 
 

@@ -15,6 +15,7 @@ from floodmark.errors import UsageError
 from floodmark.node.node import Node
 from floodmark.protocol import record_walk
 from floodmark.runtime import real
+from floodmark.runtime.world import World
 
 logger = logging.getLogger(__name__)
 
@@ -34,7 +35,11 @@ def load_config(path: str, overrides: Mapping[str, str]) -> NodeConfig:
     return parse_node_config(values | {name: os.path.abspath(config.log_dirs)})
 
 
-def serve(config: NodeConfig, supervise: Callable[[Node], None] | None = None) -> None:
+def serve(
+    config: NodeConfig,
+    supervise: Callable[[Node], None] | None = None,
+    make_world: Callable[[], World] = real.real_world,
+) -> None:
     """Return after a clean stop, which SIGINT or SIGTERM asks for."""
     logging.basicConfig(
         level=logging.INFO, format=f"%(asctime)s node {config.node_id} %(levelname)s %(message)s"
@@ -45,17 +50,23 @@ def serve(config: NodeConfig, supervise: Callable[[Node], None] | None = None) -
         logger.info("raised the limit on open files to %d", limit)
     # Modules live for ever, and a collection that walks them all would stall the event loop.
     gc.freeze()
-    real.run(_run(config, supervise))
+    real.run(_run(Node(make_world(), config), supervise))
     logger.info("stopped cleanly")
 
 
-async def _run(config: NodeConfig, supervise: Callable[[Node], None] | None) -> None:
-    node = Node(real.real_world(), config)
+async def _run(node: Node, supervise: Callable[[Node], None] | None) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, node.stop)
     if supervise is not None:
         supervise(node)
-    await node.run()
+    if node.config.metrics_listener is None:
+        await node.run()
+        return
+    # Imported here, so that a node without metrics starts sooner.
+    from floodmark.monitoring.endpoint import metrics_endpoint
+
+    with metrics_endpoint(node, node.config.metrics_listener):
+        await node.run()
 
 
 def raise_open_file_limit() -> int | None:

@@ -33,6 +33,10 @@ def parse_address(text: str) -> Address:
     return Address(found[1] or found[2], int(found[3]))
 
 
+def optional_address(text: str) -> Address | None:
+    return parse_address(text) if text else None
+
+
 def parse_addresses(text: str) -> tuple[Address, ...]:
     return tuple(parse_address(item.rpartition("://")[2]) for item in text_list(text))
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from floodmark.config.endpoints import (
     Endpoint,
     Voter,
+    optional_address,
     parse_addresses,
     parse_endpoints,
     parse_voters,
@@ -75,6 +76,7 @@ class NodeConfig:
     inter_broker_listener_name: str = setting("PLAINTEXT", str.upper)
     security_inter_broker_protocol: str = setting("PLAINTEXT", str.upper)
     listener_security_protocol_map: tuple[str, ...] = setting((), _names)
+    metrics_listener: Address | None = setting(None, optional_address)
     socket_request_max_bytes: int = setting(100 * MEBIBYTE, integer(1))
 
     controller_quorum_voters: tuple[Voter, ...] = setting((), parse_voters)

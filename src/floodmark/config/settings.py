@@ -94,6 +94,6 @@ def render(value: object) -> str | None:
     """Write a parsed value as Kafka would."""
     if value is None:
         return None
-    if isinstance(value, tuple):
+    if type(value) is tuple:
         return ",".join(map(str, value))
     return str(value).lower() if isinstance(value, bool) else str(value)

@@ -10,6 +10,7 @@ from floodmark.metadata.image import Image
 from floodmark.metadata.records import (
     METADATA_VERSION_FEATURE,
     NO_LEADER,
+    RETIRED,
     Broker,
     BrokerChanged,
     BrokerRegistered,
@@ -85,7 +86,7 @@ def unregister(image: Image, request: UnregisterBrokerRequest) -> Outcome[Unregi
     if broker_id not in image.brokers:
         error, message = ErrorCode.BROKER_ID_NOT_REGISTERED, f"No broker has the id {broker_id}."
         return Outcome(UnregisterBrokerResponse(error_code=error, error_message=message))
-    draft.add(*deactivate(image, broker_id, fenced=True))
+    draft.add(*deactivate(image, broker_id, fenced=True, cause=RETIRED))
     # Should it return after all, no stored epoch could vouch for its clean stop.
     draft.add(*revoke_eligibility(draft.image, broker_id), BrokerUnregistered(broker_id))
     return Outcome(UnregisterBrokerResponse(error_message=None), draft.records)
@@ -105,13 +106,13 @@ def revoke_eligibility(image: Image, broker_id: int) -> list[MetadataRecord]:
 
 
 def deactivate(
-    image: Image, broker_id: int, *, fenced: bool, shutting_down: bool = False
+    image: Image, broker_id: int, *, fenced: bool, shutting_down: bool = False, cause: str = ""
 ) -> list[MetadataRecord]:
     """B5, B6: a broker leaves every ISR in the batch in which it stops being active."""
     shutting_down = shutting_down or image.brokers[broker_id].shutting_down
     active = image.active_brokers() - {broker_id}
     return [
-        BrokerChanged(broker_id, fenced, shutting_down),
+        BrokerChanged(broker_id, fenced, shutting_down, cause),
         *(
             change(image, topic, index, replace(old, isr=without(old.isr, broker_id)), active)
             for topic, index, old in image.all_partitions()

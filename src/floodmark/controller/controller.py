@@ -10,7 +10,9 @@ from floodmark.controller.outcome import Outcome, Reply
 from floodmark.controller.probes import Probes
 from floodmark.metadata.image import Changes, Image
 from floodmark.metadata.records import (
+    GONE,
     METADATA_VERSIONS,
+    SILENT,
     ClusterCreated,
     ClusterSettingsChanged,
     MetadataRecord,
@@ -133,9 +135,12 @@ class Controller:
             if self.probes.dead.get(broker.broker_id) == broker.epoch:
                 Mark.B9_FENCED_BY_PROBE.reach()
                 logger.warning("fencing broker %d: its process is gone", broker.broker_id)
+                cause = GONE
             elif silence > self._session_timeout:
                 Mark.B5_FENCED_FOR_SILENCE.reach()
                 logger.warning("fencing broker %d: silent for %.1f s", broker.broker_id, silence)
+                cause = SILENT
             else:
                 continue
-            self._write(reign, brokers.deactivate(reign.image, broker.broker_id, fenced=True))
+            records = brokers.deactivate(reign.image, broker.broker_id, fenced=True, cause=cause)
+            self._write(reign, records)

@@ -3,6 +3,7 @@
 import re
 
 from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.protocol.messages import describe_quorum
 
 METADATA_TOPIC = "__cluster_metadata"
 OFFSETS_TOPIC = "__consumer_offsets"
@@ -10,6 +11,13 @@ TRANSACTIONS_TOPIC = "__transaction_state"
 INTERNAL_TOPICS = (OFFSETS_TOPIC, TRANSACTIONS_TOPIC)
 LONGEST_NAME = 249
 _LEGAL = re.compile(r"[A-Za-z0-9._-]+")
+WHOLE_QUORUM = describe_quorum.DescribeQuorumRequest(
+    topics=[
+        describe_quorum.RequestTopicData(
+            topic_name=METADATA_TOPIC, partitions=[describe_quorum.RequestPartitionData()]
+        )
+    ]
+)
 
 
 def check_topic_name(name: str) -> None:

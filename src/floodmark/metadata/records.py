@@ -10,6 +10,7 @@ METADATA_VERSIONS = range(1, 2)
 """Q15: the versions of these records, and of the requests between nodes, that this code speaks."""
 METADATA_VERSION_FEATURE = "floodmark.metadata.version"
 NO_LEADER = -1
+GONE, SILENT, RETIRED = "gone", "silent", "retired"
 
 
 class Partition(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -80,6 +81,8 @@ class BrokerChanged(_Record, frozen=True):
     broker_id: int
     fenced: bool
     shutting_down: bool
+    cause: str = ""
+    """GONE, SILENT or RETIRED, for a broker that did not ask to stop. It only explains."""
 
 
 class BrokerUnregistered(_Record, frozen=True):

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from floodmark.config.node import NodeConfig
+from floodmark.metadata.history import History
 from floodmark.metadata.image import Changes, Image
 from floodmark.metadata.records import decode_record
 from floodmark.protocol.batch import read_records, split_batches
@@ -12,6 +13,7 @@ from floodmark.runtime.tasks import Signal
 class MetadataView:
     def __init__(self, node: NodeConfig) -> None:
         self.image = Image(node)
+        self.history = History()
         self.changed = Signal()
         self.listeners: list[Callable[[Changes], None]] = []
 
@@ -20,8 +22,10 @@ class MetadataView:
         changes = Changes()
         for header, batch in split_batches(batches):
             assert header.base_offset == self.image.end_offset
-            for record in read_records(header, batch):
-                self.image.replay(decode_record(record.value or b""), changes)
+            decision = [decode_record(each.value or b"") for each in read_records(header, batch)]
+            for record in decision:
+                self.history.note(self.image, record, decision[0], header.max_timestamp)
+                self.image.replay(record, changes)
         self._announce(changes)
 
     def jump_to(self, later: Image) -> None:
@@ -32,6 +36,7 @@ class MetadataView:
             for topic, index, _ in image.all_partitions():
                 changes.partitions[topic.topic_id, index] = None
         self.image.become(later)
+        self.history = History()
         self._announce(changes)
 
     def _announce(self, changes: Changes) -> None:

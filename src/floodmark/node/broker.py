@@ -2,10 +2,10 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from floodmark.network.exchange import Exchange
-from floodmark.network.server import route
+from floodmark.network.server import Route, route
 from floodmark.node.context import Context
 from floodmark.node.listeners import Listeners
 from floodmark.node.membership import Membership
@@ -25,7 +25,13 @@ HOLDING_TIME = 2.0
 
 
 class BrokerRole:
-    def __init__(self, quorum: Quorum, on_superseded: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        quorum: Quorum,
+        on_superseded: Callable[[], None],
+        wrappers: Sequence[Callable[[Route], Route]],
+    ) -> None:
+        self._wrappers = wrappers
         self.replicas: ReplicaManager | None = None
         self.context: Context | None = None
         self.serving = False
@@ -115,7 +121,10 @@ class BrokerRole:
     def open(self, replicas: ReplicaManager) -> None:
         quorum = self._quorum
         self.context = Context(quorum, replicas)
-        self._listeners.open(broker_routes(self.context))
+        routes = broker_routes(self.context)
+        for wrap in self._wrappers:
+            routes = list(map(wrap, routes))
+        self._listeners.open(routes)
         self.serving = True
         logger.info("serving on %s", ", ".join(map(str, quorum.config.broker_listeners)))
         quorum.changed.notify()

@@ -21,6 +21,7 @@ class Context:
     def __init__(self, quorum: Quorum, replicas: ReplicaManager) -> None:
         self.world = quorum.world
         self.config = quorum.config
+        self.view = quorum.view
         self.image = replicas.image
         self.replicas = replicas
         self.forwarder = Forwarder(quorum, replicas.host.tasks, replicas)

@@ -4,15 +4,13 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 
-from floodmark.metadata.names import METADATA_TOPIC
+from floodmark.metadata.names import WHOLE_QUORUM
 from floodmark.network.client import Unreachable
 from floodmark.protocol.errors import ErrorCode
 from floodmark.protocol.messages import DESCRIBE_QUORUM
 from floodmark.protocol.messages.describe_quorum import (
     DescribeQuorumRequest,
     DescribeQuorumResponse,
-    RequestPartitionData,
-    RequestTopicData,
 )
 from floodmark.protocol.schema import Api, Request, Response
 from floodmark.raft.channel import ControllerChannel
@@ -23,9 +21,6 @@ from floodmark.runtime.tasks import Backoff, Signal, Tasks
 DEFAULT_TIMEOUT = 30.0
 VISIBILITY_TIMEOUT_MS = 5000
 NO_CONTROLLER = "No controller answered: most voters must be running."
-WHOLE_QUORUM = DescribeQuorumRequest(
-    topics=[RequestTopicData(topic_name=METADATA_TOPIC, partitions=[RequestPartitionData()])]
-)
 
 
 class Forwarder:

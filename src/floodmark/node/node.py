@@ -1,11 +1,13 @@
 """One node: a share of the quorum, and the broker role, the controller role or both."""
 
 import logging
+from collections.abc import Callable
 
 from floodmark.config.node import NodeConfig
 from floodmark.config.topic import MIN_INSYNC_REPLICAS
 from floodmark.controller.controller import Controller
 from floodmark.controller.service import controller_routes
+from floodmark.network.server import Route
 from floodmark.node.broker import BrokerRole
 from floodmark.node.listeners import Listeners
 from floodmark.raft.elections import Elections
@@ -28,6 +30,8 @@ class Node:
         self.quorum: Quorum | None = None
         self.controller: Controller | None = None
         self.broker: BrokerRole | None = None
+        self.wrappers: list[Callable[[Route], Route]] = []
+        """Put around the broker's handlers, to time them or to inject faults."""
         self.ready = False
         """Every role serves, and a voter counts."""
         self.changed = Signal()
@@ -95,7 +99,7 @@ class Node:
             self._tasks.start(self._start_broker(quorum))
 
         if self.config.is_broker and not self._broker_should_stop:
-            self.broker = BrokerRole(quorum, restart)
+            self.broker = BrokerRole(quorum, restart, self.wrappers)
             await self.broker.start()
 
     async def _become_ready(self, quorum: Quorum) -> None:

@@ -18,6 +18,7 @@ from floodmark.node.handlers import (
     describe_topic_partitions,
     elect_leaders,
     find_coordinator,
+    inspect,
     list_offsets,
     metadata,
     offset_for_leader_epoch,
@@ -78,5 +79,6 @@ def broker_routes(context: Context) -> list[Route]:
         serve(messages.LIST_CONFIG_RESOURCES, describe_configs.list_resources),
         serve(messages.DESCRIBE_LOG_DIRS, describe_log_dirs.handle),
         serve(messages.ELECT_LEADERS, elect_leaders.handle),
+        serve(private.INSPECT, inspect.handle),
         *forwarded_routes(context),
     ]

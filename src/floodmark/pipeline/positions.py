@@ -85,7 +85,7 @@ def publish(topic: Topic, group: str, positions: Sequence[int]) -> None:
     try:
         with Admin(topic.servers) as admin:
             coordinator = Coordinator(admin.connections, Kind.GROUP, group, SETTLING_SECONDS)
-            admin.run(groups.commit_offsets(coordinator, topic.name, positions))
+            admin.run(groups.commit_offsets(coordinator, topic.name, dict(enumerate(positions))))
     except (Refused, FloodmarkError) as error:
         warn(f"group {group} does not show this job's progress: {error}")
 

@@ -11,7 +11,8 @@ import time
 from pyspark.sql.types import StructType
 
 from floodmark.admin.client import Admin
-from floodmark.admin.records import PartitionWriter, read_partition
+from floodmark.admin.reading import read_partition
+from floodmark.admin.records import PartitionWriter
 from floodmark.errors import FloodmarkError
 from floodmark.pipeline.identifiers import id_of
 from floodmark.pipeline.schemas import agreed, plain

@@ -16,6 +16,7 @@ from pyspark import SparkFiles
 from pyspark.sql import SparkSession
 
 from floodmark.pipeline.launch import is_local
+from floodmark.pipeline.python_workers import prepare_for_next_task
 
 # What tasks import, apart from pyarrow, which Spark itself needs on every executor.
 _LIBRARIES = ("cramjam", "fastcrc", "msgspec")

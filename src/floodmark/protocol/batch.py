@@ -168,7 +168,7 @@ def build_batch(
     values: Sequence[bytes | None],
     timestamp: int,
     *,
-    keys: Sequence[bytes] | None = None,
+    keys: Sequence[bytes | None] | None = None,
     attributes: int = 0,
     producer_id: int = -1,
     producer_epoch: int = -1,

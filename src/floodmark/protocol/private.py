@@ -1,4 +1,4 @@
-"""Requests between nodes for the rules that go beyond Kafka. They are never advertised."""
+"""Requests for what goes beyond Kafka. They are never advertised."""
 
 from collections.abc import Sequence
 from typing import Annotated
@@ -85,6 +85,51 @@ class WriteMarkersResponse(Message, kw_only=True):
     error_codes: Annotated[Sequence[int], Wire("[]int16")] = ()
 
 
+class InspectRequest(Message, kw_only=True):
+    topic: Annotated[str | None, Wire("string", null_since=0)] = None
+    """Without one, the reply has no replicas, and the latest events of all topics."""
+    partitions: Annotated[Sequence[int], Wire("[]int32")] = ()
+
+
+class FollowerView(Message, kw_only=True):
+    broker_id: Annotated[int, Wire("int32")] = 0
+    position: Annotated[int, Wire("int64")] = 0
+    silent_ms: Annotated[int, Wire("int64")] = 0
+    """Since its last fetch; -1 if there has been none."""
+
+
+class ReplicaView(Message, kw_only=True):
+    partition_index: Annotated[int, Wire("int32")] = 0
+    start_offset: Annotated[int, Wire("int64")] = 0
+    stable_offset: Annotated[int, Wire("int64")] = 0
+    high_watermark: Annotated[int, Wire("int64")] = 0
+    end_offset: Annotated[int, Wire("int64")] = 0
+    epochs: Annotated[Sequence[EpochStart], Wire("[]struct")] = ()
+    leads: Annotated[bool, Wire("bool")] = False
+    parked_writes: Annotated[int, Wire("int32")] = 0
+    followers: Annotated[Sequence[FollowerView], Wire("[]struct")] = ()
+
+
+class Event(Message, kw_only=True):
+    offset: Annotated[int, Wire("int64")] = 0
+    """Of its record in the metadata log."""
+    at_ms: Annotated[int, Wire("int64")] = 0
+    topic: Annotated[str | None, Wire("string", null_since=0)] = None
+    partition_index: Annotated[int, Wire("int32")] = -1
+    kind: Annotated[str, Wire("string")] = ""
+    broker_id: Annotated[int, Wire("int32")] = -1
+    text: Annotated[str, Wire("string")] = ""
+
+
+class InspectResponse(Message, kw_only=True):
+    error_code: Annotated[int, Wire("int16")] = 0
+    bytes_in: Annotated[int, Wire("int64")] = 0
+    records_in: Annotated[int, Wire("int64")] = 0
+    bytes_out: Annotated[int, Wire("int64")] = 0
+    replicas: Annotated[Sequence[ReplicaView], Wire("[]struct")] = ()
+    events: Annotated[Sequence[Event], Wire("[]struct")] = ()
+
+
 VOTER_EPOCH = Api("VoterEpoch", FIRST_PRIVATE_KEY, 0, 0, 0, VoterEpochRequest, VoterEpochResponse)
 """Q12: a voter that starts empty asks the others how far the quorum has come.
 Q15: the controller asks them which metadata versions they read."""
@@ -105,3 +150,6 @@ WRITE_MARKERS = Api(
 )
 """A coordinator ends a transaction. With the leader epoch and the serial number, which Kafka's
 request lacks, a late copy cannot end the producer's next one."""
+
+INSPECT = Api("Inspect", FIRST_PRIVATE_KEY + 5, 0, 0, 0, InspectRequest, InspectResponse)
+"""`explain` and the console ask a broker what it holds of a topic, and what has happened."""

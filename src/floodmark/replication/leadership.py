@@ -40,6 +40,7 @@ class Proposal:
     partition_epoch: int
     broker_epochs: dict[int, int]
     """The proposed ISR, in order."""
+    growth: int
 
 
 class Leadership:
@@ -77,7 +78,8 @@ class Leadership:
             for member in isr
         }
         partition = self.partition
-        self.proposal = Proposal(partition.leader_epoch, partition.partition_epoch, epochs)
+        growth = len(isr) - len(partition.isr)
+        self.proposal = Proposal(partition.leader_epoch, partition.partition_epoch, epochs, growth)
         self.maximal_isr = (*partition.isr, *(each for each in isr if each not in partition.isr))
         return self.proposal
 

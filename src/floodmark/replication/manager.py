@@ -12,6 +12,7 @@ from floodmark.protocol.ids import PartitionKey
 from floodmark.raft.quorum import Quorum
 from floodmark.replication.compacting import keep_compacting
 from floodmark.replication.fetcher import Fetcher
+from floodmark.replication.meters import Meters
 from floodmark.replication.proposals import ProposalSender
 from floodmark.replication.replica import Host, Replica
 from floodmark.replication.throttle import Throttle
@@ -44,6 +45,7 @@ class ReplicaManager:
             tasks,
             Throttle(clock, lambda: image.node.leader_replication_throttled_rate),
             Throttle(clock, lambda: image.node.follower_replication_throttled_rate),
+            Meters(),
         )
         self._quorum = quorum
         self._config = quorum.config

@@ -10,6 +10,7 @@ from floodmark.protocol.messages import alter_partition
 from floodmark.raft.channel import ControllerChannel
 from floodmark.raft.quorum import Quorum
 from floodmark.replication.leadership import Proposal
+from floodmark.replication.meters import Meters
 from floodmark.replication.replica import Replica
 from floodmark.runtime.marks import Mark
 from floodmark.runtime.tasks import Signal, Tasks
@@ -28,6 +29,17 @@ MAY_HAVE_BEEN_APPLIED = (
 
 def _pending(replica: Replica) -> Proposal | None:
     return replica.leadership.proposal if replica.leadership else None
+
+
+def _count(
+    meters: Meters, proposal: Proposal, answer: alter_partition.ResponsePartitionData | None
+) -> None:
+    """M3. The metadata may bring the new ISR before the answer does."""
+    if answer is None or answer.error_code:
+        meters.failed_isr_updates += 1
+    else:
+        meters.isr_expansions += proposal.growth > 0
+        meters.isr_shrinks += proposal.growth < 0
 
 
 class ProposalSender:
@@ -52,6 +64,8 @@ class ProposalSender:
                 if proposal := _pending(replica):
                     sent[replica.key] = (replica, proposal)
             answers = await self._send(sent) if sent else {}
+            for key, (replica, proposal) in sent.items():
+                _count(replica.host.meters, proposal, answers.get(key))
             again = [
                 replica
                 for key, (replica, proposal) in sent.items()

@@ -67,6 +67,8 @@ class Reading:
             self._manager.host.leader_throttle.spend(self._throttled_bytes)
         for entry, answer, rests in self._found:
             if records := answer.records:
+                if self._session.replica_id < 0 and entry.replica is not None:
+                    entry.replica.traffic.bytes_out += len(records)
                 small = len(records) < SENDFILE_BYTES and copied < MOST_COPIED_BYTES
                 if small and isinstance(records, FileRange):
                     answer.records = records.read()

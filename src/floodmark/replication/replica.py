@@ -17,6 +17,7 @@ from floodmark.protocol.errors import ErrorCode
 from floodmark.protocol.ids import PartitionKey
 from floodmark.protocol.messages.produce import PartitionProduceResponse
 from floodmark.replication.leadership import Follower, Leadership
+from floodmark.replication.meters import Meters, Traffic
 from floodmark.replication.purgatory import ParkedRequest, Purgatory
 from floodmark.replication.throttle import Throttle, is_listed
 from floodmark.runtime.marks import Mark
@@ -44,6 +45,7 @@ class Host:
     tasks: Tasks
     leader_throttle: Throttle
     follower_throttle: Throttle
+    meters: Meters
 
 
 class Watcher(Protocol):
@@ -64,6 +66,7 @@ class Replica:
         self.partition = UNASSIGNED
         self.leadership: Leadership | None = None
         self.purgatory = Purgatory()
+        self.traffic = host.meters.topics.setdefault(topic_name, Traffic())
         self.follower_watchers: dict[Watcher, None] = {}
         self.consumer_watchers: dict[Watcher, None] = {}
         self.on_start_raised: Callable[[], None] | None = None

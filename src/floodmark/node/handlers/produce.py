@@ -131,6 +131,8 @@ class ProduceHandler:
             if header.attributes & TRANSACTIONAL:
                 check_enlisted(replica, header, request, verdicts)
             replica.append_as_leader(header, batch)
+            replica.traffic.bytes_in += len(batch)
+            replica.traffic.records_in += header.count
         stored = original or header
         reply.base_offset = stored.base_offset
         # Kafka tells a retry the stored batch's time, whoever set it.

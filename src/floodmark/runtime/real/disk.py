@@ -68,6 +68,8 @@ class RealFile:
 
 
 class RealDisk:
+    file_type = RealFile
+
     def __init__(self, most_open_files: int | None = None) -> None:
         allowed, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
         # The other half of the process's allowance is left to connections.
@@ -94,7 +96,7 @@ class RealDisk:
                 os.close(descriptor)
 
     def open(self, path: str) -> RealFile:
-        file = RealFile(self, path)
+        file = self.file_type(self, path)
         with _reporting("open", path):
             self.descriptor(file, os.O_CREAT)
         return file

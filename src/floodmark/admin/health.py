@@ -1,0 +1,104 @@
+"""What is wrong with a cluster, and waiting until nothing is."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from floodmark.admin.connections import Connections
+from floodmark.admin.quorum import ask_for_quorum
+from floodmark.admin.refusals import counted
+from floodmark.admin.survey import PATIENCE, Condition, PartitionState, Survey
+from floodmark.admin.topics import NotYet, patiently
+from floodmark.metadata.names import INTERNAL_TOPICS
+from floodmark.protocol.messages import metadata
+from floodmark.runtime.world import Address
+
+QUORUM_LOST = (
+    "The metadata quorum is lost: no controller answers. No leader can be elected and no ISR can "
+    "change, so leaders and ISRs are shown as they were last known."
+)
+_BROKER_TROUBLE = {
+    "down": "is down",
+    "silent": "does not answer",
+    "fenced": "runs, but is fenced: the controller does not hear from it",
+}
+_PARTITION_TROUBLE = {
+    Condition.OFFLINE: "without a leader",
+    Condition.UNDER_MINIMUM: "under min.insync.replicas, refusing writes with acks=all",
+    Condition.UNDER_REPLICATED: "with a replica out of sync",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class BrokerSummary:
+    id: int
+    address: str
+    rack: str | None
+    state: str
+    leads: int
+    replicas: int
+
+
+def broker_summaries(survey: Survey) -> list[BrokerSummary]:
+    leads = Counter(each.leader for each in survey.partitions)
+    holds = Counter(replica for each in survey.partitions for replica in each.replicas)
+    return [
+        BrokerSummary(
+            each.id, str(each.address), each.rack, each.state, leads[each.id], holds[each.id]
+        )
+        for each in survey.brokers.values()
+    ]
+
+
+def unhealthy_partitions(survey: Survey) -> list[PartitionState]:
+    """Worst first, and users' topics before the coordinators' own."""
+    return sorted(
+        (each for each in survey.partitions if each.condition != Condition.HEALTHY),
+        key=lambda each: (list(Condition).index(each.condition), each.topic in INTERNAL_TOPICS),
+    )
+
+
+def is_critical(survey: Survey) -> bool:
+    """Some writes cannot be made."""
+    stuck = (Condition.OFFLINE, Condition.UNDER_MINIMUM)
+    return survey.quorum is None or any(each.condition in stuck for each in survey.partitions)
+
+
+def problems(survey: Survey) -> list[str]:
+    """Return a sentence for each, worst first."""
+    found = [] if survey.quorum else [QUORUM_LOST]
+    counts = Counter(each.condition for each in survey.partitions)
+    found += [
+        f"{counted(counts[condition], 'partition')} {words}."
+        for condition, words in _PARTITION_TROUBLE.items()
+        if counts[condition]
+    ]
+    troubled = {each.id: each.state for each in survey.brokers.values() if not each.serves}
+    found += [f"Broker {each} {_BROKER_TROUBLE[state]}." for each, state in troubled.items()]
+    found += [
+        f"Voter {each.id} is out of touch with the controller."
+        for each in (survey.quorum.voters if survey.quorum else ())
+        if not each.in_touch and each.id not in troubled
+    ]
+    return found
+
+
+async def wait_until_whole(
+    connections: Connections, addresses: Sequence[Address], timeout: float
+) -> None:
+    """Ask every broker, since one with old metadata may list a replica that has since left."""
+
+    async def check() -> None:
+        for address in addresses:
+            if await ask_for_quorum(connections, address, PATIENCE) is None:
+                raise NotYet(f"the broker at {address} reaches no controller")
+            request = metadata.MetadataRequest(topics=None)
+            reply = await connections.request_at(address, metadata.API, request, PATIENCE)
+            if not set(addresses) <= set(connections.brokers.values()):
+                raise NotYet("a broker is fenced")
+            for topic in reply.topics:
+                for each in topic.partitions:
+                    if each.error_code or set(each.isr_nodes) != set(each.replica_nodes):
+                        raise NotYet(f"{topic.name}-{each.partition_index} is not in sync")
+
+    await patiently(check, timeout)

@@ -1,0 +1,121 @@
+"""What only Floodmark's brokers tell: each replica's own view, and the history."""
+
+import asyncio
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+
+from floodmark.admin import topics
+from floodmark.admin.connections import Connections
+from floodmark.admin.survey import PATIENCE, PartitionState, Survey
+from floodmark.metadata.records import METADATA_VERSION_FEATURE
+from floodmark.network.client import Unreachable
+from floodmark.protocol.messages import api_versions
+from floodmark.protocol.private import INSPECT, Event, InspectRequest, InspectResponse, ReplicaView
+from floodmark.runtime.world import Address
+
+_WITH_FEATURES = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Inspection:
+    views: dict[int, dict[int, ReplicaView]]
+    """By partition, then by broker. A broker that does not answer is missing."""
+    events: list[Event]
+    bytes_in: dict[int, int]
+    bytes_out: dict[int, int]
+
+
+async def inspect_topic(
+    connections: Connections,
+    survey: Survey,
+    partitions: Sequence[PartitionState],
+    timeout: float = PATIENCE,
+) -> Inspection:
+    """Of another kind of broker, only the leaders' offsets are to be had."""
+    topic, indexes = partitions[0].topic, [each.partition for each in partitions]
+    asked = [each for each in survey.brokers.values() if each.answers]
+    request = InspectRequest(topic=topic, partitions=indexes)
+    answers = await asyncio.gather(
+        *(_ask(connections, each.address, request, timeout) for each in asked)
+    )
+    replies = {broker.id: reply for broker, reply in zip(asked, answers, strict=True) if reply}
+    views: dict[int, dict[int, ReplicaView]] = {index: {} for index in indexes}
+    for broker_id, reply in replies.items():
+        for view in reply.replicas:
+            views[view.partition_index][broker_id] = view
+    if not replies:
+        for each in partitions:
+            views[each.partition] = await _public_view(connections, each)
+    return Inspection(
+        views,
+        _merged(replies.values()),
+        {broker_id: reply.bytes_in for broker_id, reply in replies.items()},
+        {broker_id: reply.bytes_out for broker_id, reply in replies.items()},
+    )
+
+
+async def recent_events(connections: Connections, addresses: Iterable[Address]) -> list[Event]:
+    asking = (_ask(connections, each, InspectRequest(), PATIENCE) for each in addresses)
+    return _merged(filter(None, await asyncio.gather(*asking)))
+
+
+def with_place(event: Event) -> str:
+    return f"{event.topic}-{event.partition_index}: {event.text}" if event.topic else event.text
+
+
+def time_of_day(at_ms: int) -> str:
+    return datetime.fromtimestamp(at_ms / 1000).time().isoformat("milliseconds")
+
+
+def moment(at_ms: int) -> str:
+    when = datetime.fromtimestamp(at_ms // 1000)
+    return str(when.time() if when.date() == datetime.now().date() else when)
+
+
+async def _ask(
+    connections: Connections, address: Address, request: InspectRequest, timeout: float
+) -> InspectResponse | None:
+    greeting = api_versions.ApiVersionsRequest(
+        client_software_name="floodmark", client_software_version="0"
+    )
+    with suppress(Unreachable):
+        offer = await connections.request_at(
+            address, api_versions.API, greeting, timeout, _WITH_FEATURES
+        )
+        if any(each.name == METADATA_VERSION_FEATURE for each in offer.supported_features):
+            reply = await connections.request_at(address, INSPECT, request, timeout)
+            return None if reply.error_code else reply
+    return None
+
+
+async def _public_view(connections: Connections, state: PartitionState) -> dict[int, ReplicaView]:
+    index = state.partition
+    described = [
+        topics.PartitionDescription(
+            index, state.leader, state.leader_epoch, state.replicas, state.isr
+        )
+    ]
+    try:
+        start, stable, end = [
+            (await topics.offsets_at(connections, state.topic, described, *each))[index]
+            for each in ((topics.EARLIEST, False), (topics.LATEST, True), (topics.LATEST, False))
+        ]
+    except (topics.NotYet, Unreachable):
+        return {}
+    view = ReplicaView(
+        partition_index=index,
+        start_offset=start,
+        stable_offset=stable,
+        high_watermark=end,
+        end_offset=end,
+        leads=True,
+    )
+    return {state.leader: view}
+
+
+def _merged(replies: Iterable[InspectResponse]) -> list[Event]:
+    """A broker that restarted from a snapshot has less of the history than others."""
+    events = {(each.offset, each.text): each for reply in replies for each in reply.events}
+    return sorted(events.values(), key=lambda each: each.offset)

@@ -1,0 +1,1 @@
+"""Moving replicas between brokers: planning it, and seeing it through."""

@@ -1,0 +1,66 @@
+"""Works out where a group's offsets are to be moved."""
+
+import re
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+from floodmark.admin import topics
+from floodmark.admin.connections import Connections
+from floodmark.admin.refusals import unknown_partition
+from floodmark.admin.survey import Place
+from floodmark.config.settings import LONG_MAX
+from floodmark.errors import FloodmarkError, UsageError
+
+PATIENCE = 15.0
+
+
+class Target(NamedTuple):
+    kind: Literal["offset", "shift", "time"]
+    amount: int
+
+
+def parse_target(text: str) -> Target:
+    if text in ("earliest", "latest"):
+        return Target("offset", 0 if text == "earliest" else LONG_MAX)
+    if re.fullmatch(r"[+-]?[0-9]{1,19}", text):
+        return Target("offset" if text.isdigit() else "shift", int(text))
+    try:
+        return Target("time", max(round(datetime.fromisoformat(text).timestamp() * 1000), 0))
+    except (ValueError, OverflowError):
+        raise UsageError(
+            f"--to takes earliest, latest, an offset, +N, -N or a time such as "
+            f"2026-01-31T08:00, not {text!r}"
+        ) from None
+
+
+async def target_offsets(
+    connections: Connections, topic: str, only: int | None, target: Target, old: Mapping[Place, int]
+) -> dict[int, int]:
+    """An offset outside the log becomes its nearer end, as with Kafka's tool."""
+    count = len(await topics.existing_topic(connections, topic))
+    if only is not None and only not in range(count):
+        raise unknown_partition(topic, only, count)
+    indexes = range(count) if only is None else [only]
+    wanted = dict.fromkeys(indexes, target.amount)
+    if target.kind == "shift":
+        wanted = {
+            each: old[topic, each] + target.amount for each in indexes if (topic, each) in old
+        }
+        if not wanted:
+            raise FloodmarkError(f"the group has no offset there in topic {topic} to move from")
+    elif target.kind == "time":
+
+        async def search() -> dict[int, int]:
+            described = await topics.existing_topic(connections, topic)
+            return await topics.offsets_at(
+                connections, topic, [described[each] for each in indexes], target.amount
+            )
+
+        found = await topics.patiently(search, PATIENCE)
+        wanted = {each: found[each] if found[each] >= 0 else LONG_MAX for each in indexes}
+    spans = await topics.offsets(connections, topic, list(wanted), PATIENCE)
+    return {
+        index: min(max(offset, span.start), span.stop)
+        for (index, offset), span in zip(wanted.items(), spans, strict=True)
+    }

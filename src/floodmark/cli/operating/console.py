@@ -1,0 +1,32 @@
+"""`floodmark console`."""
+
+import signal
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from floodmark.cli.operating.shared import connected
+
+if TYPE_CHECKING:
+    from floodmark.admin.client import Admin
+
+
+@connected
+def console(
+    admin: "Admin",
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, help="On loopback.", show_default="any free one")
+    ] = 0,
+) -> None:
+    """Serve a web page that shows replication live, until Ctrl-C."""
+    from floodmark.admin.topics import topic_names
+    from floodmark.console.server import serve_console
+
+    admin.run(topic_names(admin.connections))
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), serve_console(admin, port) as address:
+        print(f"The console is at {address}", flush=True)
+        while True:
+            signal.pause()

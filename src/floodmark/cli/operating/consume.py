@@ -1,0 +1,100 @@
+"""`floodmark consume`."""
+
+import json
+import os
+import sys
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from floodmark.cli.operating.shared import Partition, Topic, connected
+from floodmark.cli.tables import printable
+from floodmark.errors import UsageError
+
+if TYPE_CHECKING:
+    from floodmark.admin.client import Admin
+    from floodmark.admin.reading import Message
+
+PATIENCE = 30.0
+WAIT_MS = 300
+
+
+@connected
+def consume(
+    admin: "Admin",
+    topic: Topic,
+    follow: Annotated[
+        bool, typer.Option("--follow", "-f", help="Wait for more, until Ctrl-C.")
+    ] = False,
+    last: Annotated[
+        int | None, typer.Option(min=0, help="Begin this many offsets before each partition's end.")
+    ] = None,
+    offset: Annotated[int | None, typer.Option(min=0, help="Begin at this offset.")] = None,
+    partition: Partition = None,
+    max_records: Annotated[
+        int | None, typer.Option(min=0, max=sys.maxsize, help="Stop after this many.")
+    ] = None,
+    key_separator: Annotated[
+        str | None, typer.Option(help="Print each key, then this text, before the value.")
+    ] = None,
+    uncommitted: Annotated[
+        bool, typer.Option("--uncommitted", help="Also records of open and aborted transactions.")
+    ] = False,
+    raw: Annotated[
+        bool, typer.Option("--raw", help="Write the bytes as they are, unescaped.")
+    ] = False,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="An object a line, with place, time, key and headers.")
+    ] = False,
+) -> None:
+    """Print a topic's records, from its beginning to its present end. No group is joined."""
+    from floodmark.admin.refusals import unknown_partition
+    from floodmark.admin.showing import as_text, message_json
+    from floodmark.admin.topics import existing_topic
+
+    if last is not None and offset is not None:
+        raise UsageError("give --last or --offset, not both")
+    if as_json and (raw or key_separator is not None):
+        raise UsageError("--json goes with neither --raw nor --key-separator")
+    count = len(admin.run(existing_topic(admin.connections, topic)))
+    if partition is not None and partition not in range(count):
+        raise unknown_partition(topic, partition, count)
+    indexes = range(count) if partition is None else [partition]
+    spans = {}
+    for index, span in zip(
+        indexes, admin.offsets(topic, indexes, committed=not uncommitted), strict=True
+    ):
+        start = (offset or 0) if last is None else span.stop - last
+        spans[index] = range(
+            min(max(start, span.start), span.stop), sys.maxsize if follow else span.stop
+        )
+
+    def line(message: "Message") -> bytes:
+        if as_json:
+            return json.dumps(message_json(message)).encode()
+        fields = [message.value] if key_separator is None else [message.key, message.value]
+        fields = fields if raw else [printable(as_text(each) or "").encode() for each in fields]
+        return os.fsencode(key_separator or "").join(each or b"" for each in fields)
+
+    for message in islice(_messages(admin, topic, spans, not uncommitted), max_records):
+        sys.stdout.buffer.write(line(message) + b"\n")
+    sys.stdout.buffer.flush()
+
+
+def _messages(
+    admin: "Admin", topic: str, spans: dict[int, range], committed: bool
+) -> Iterator["Message"]:
+    from floodmark.admin.reading import read_some
+    from floodmark.admin.topics import patiently
+
+    positions = {index: span.start for index, span in spans.items()}
+    while positions := {index: at for index, at in positions.items() if at < spans[index].stop}:
+        sys.stdout.buffer.flush()
+        read = partial(
+            read_some, admin.connections, topic, positions, committed=committed, wait_ms=WAIT_MS
+        )
+        messages, positions = admin.run(patiently(read, PATIENCE, through_outage=True))
+        yield from (each for each in messages if each.offset < spans[each.partition].stop)

@@ -1,0 +1,143 @@
+"""`floodmark groups`."""
+
+from dataclasses import asdict, astuple
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from floodmark.cli.operating.shared import (
+    DryRun,
+    Partition,
+    Yes,
+    confirm,
+    connected,
+    print_json,
+    say,
+)
+from floodmark.cli.options import AsJson
+from floodmark.cli.tables import print_table
+from floodmark.errors import FloodmarkError, UsageError
+
+if TYPE_CHECKING:
+    from floodmark.admin.client import Admin
+    from floodmark.admin.coordinators import Coordinator
+
+Group = Annotated[str, typer.Argument(metavar="GROUP", show_default=False)]
+
+groups = typer.Typer(help="List, describe, reset and delete consumer groups.", no_args_is_help=True)
+
+
+@groups.command("list")
+@connected
+def list_groups(admin: "Admin", as_json: AsJson = False) -> None:
+    """List the groups."""
+    from floodmark.admin.group_reports import all_groups
+
+    found = admin.run(all_groups(admin.connections))
+    if as_json:
+        print_json(found)
+    else:
+        print_table(("GROUP", "STATE", "TYPE"), list(map(astuple, found)))
+
+
+@groups.command()
+@connected
+def describe(admin: "Admin", group: Group, as_json: AsJson = False) -> None:
+    """Show a group's members, and its lag in each partition."""
+    from floodmark.admin import group_reports
+    from floodmark.admin.refusals import counted
+
+    listed = admin.run(group_reports.existing_group(admin.connections, group))
+    coordinator = group_reports.coordinator_of(admin.connections, group)
+    members = admin.run(group_reports.members(coordinator))
+    owners = {place: each for each in members for place in each.assignment}
+    positions = admin.run(group_reports.positions(coordinator, owners))
+    lag = sum(each.lag or 0 for each in positions)
+    if as_json:
+        return print_json(asdict(listed) | {"lag": lag, "members": members, "positions": positions})
+    say(
+        f"Group {group} is {listed.state}, "
+        f"with {counted(len(members), 'member')} and a lag of {lag:,}."
+    )
+    rows = [
+        (
+            f"{each.topic}-{each.partition}",
+            *("-" if number is None else number for number in astuple(each)[2:]),
+            *(
+                (owner.client_id, owner.host)
+                if (owner := owners.get((each.topic, each.partition)))
+                else "--"
+            ),
+        )
+        for each in positions
+    ]
+    return print_table(("PARTITION", "OFFSET", "END", "LAG", "CLIENT", "HOST"), rows)
+
+
+@groups.command()
+@connected
+def reset(
+    admin: "Admin",
+    group: Group,
+    to: Annotated[
+        str,
+        typer.Option(
+            help="earliest, latest, an offset, +N or -N, or a time such as 2026-01-31T08:00."
+        ),
+    ],
+    topic: Annotated[str | None, typer.Option(show_default="all in which it has offsets")] = None,
+    partition: Partition = None,
+    dry_run: DryRun = False,
+    as_json: AsJson = False,
+) -> None:
+    """Move the offsets of a group whose consumers are stopped."""
+    from floodmark.admin.groups import commit_offsets, committed_offsets
+    from floodmark.admin.resetting import parse_target, target_offsets
+
+    target = parse_target(to)
+    if partition is not None and topic is None:
+        raise UsageError("--partition needs --topic")
+    coordinator = _idle_group(admin, group)
+    old = admin.run(committed_offsets(coordinator))
+    if not (names := [topic] if topic else sorted({name for name, _ in old})):
+        raise UsageError(f"group {group} has no offsets: give --topic")
+    new = {
+        name: admin.run(target_offsets(admin.connections, name, partition, target, old))
+        for name in names
+    }
+    for name in () if dry_run else names:
+        admin.run(commit_offsets(coordinator, name, new[name]))
+    rows = [
+        (name, index, old.get((name, index)), offset)
+        for name in names
+        for index, offset in new[name].items()
+    ]
+    if as_json:
+        print_json(
+            [dict(zip(("topic", "partition", "old", "new"), row, strict=True)) for row in rows]
+        )
+    else:
+        shown = [
+            (f"{name}-{index}", "-" if was is None else was, now) for name, index, was, now in rows
+        ]
+        print_table(("PARTITION", "WAS", "WOULD BE" if dry_run else "NOW"), shown)
+
+
+@groups.command()
+@connected
+def delete(admin: "Admin", group: Group, yes: Yes = False) -> None:
+    """Delete a group, whose consumers are stopped, with its offsets."""
+    from floodmark.admin.groups import delete_group
+
+    coordinator = _idle_group(admin, group)
+    confirm(f"Delete group {group} and its offsets?", yes)
+    admin.run(delete_group(coordinator))
+    say(f"Deleted group {group}.")
+
+
+def _idle_group(admin: "Admin", group: str) -> "Coordinator":
+    from floodmark.admin.group_reports import coordinator_of, existing_group
+
+    if (state := admin.run(existing_group(admin.connections, group)).state) != "Empty":
+        raise FloodmarkError(f"group {group} has members (it is {state}): stop its consumers first")
+    return coordinator_of(admin.connections, group)

@@ -1,0 +1,67 @@
+"""`floodmark status`."""
+
+from typing import TYPE_CHECKING
+
+import typer
+
+from floodmark.cli.operating.partitions import partition_json, print_partitions
+from floodmark.cli.operating.shared import connected, ids, print_json, say
+from floodmark.cli.options import AsJson
+from floodmark.cli.tables import print_table
+
+if TYPE_CHECKING:
+    from floodmark.admin.client import Admin
+
+MOST_PARTITIONS_SHOWN = 20
+
+
+@connected
+def status(admin: "Admin", as_json: AsJson = False) -> None:
+    """Show the quorum, the brokers and unhealthy partitions. Exits with 1 if anything is wrong."""
+    from floodmark.admin.health import broker_summaries, problems, unhealthy_partitions
+    from floodmark.admin.refusals import counted
+    from floodmark.admin.survey import take_survey
+
+    survey = admin.run(take_survey(admin.connections))
+    found, brokers, unhealthy = (
+        problems(survey),
+        broker_summaries(survey),
+        unhealthy_partitions(survey),
+    )
+    if as_json:
+        print_json(
+            {
+                "healthy": not found,
+                "problems": found,
+                "cluster_id": survey.cluster_id,
+                "quorum": survey.quorum,
+                "brokers": brokers,
+                "unhealthy_partitions": list(map(partition_json, unhealthy)),
+            }
+        )
+        raise typer.Exit(bool(found))
+    for line in found or [
+        f"Healthy: {counted(len(brokers), 'broker')}, "
+        f"and {counted(len(survey.partitions), 'partition')} in sync."
+    ]:
+        say(line)
+    if quorum := survey.quorum:
+        voters = ids(each.id for each in quorum.voters)
+        print(
+            f"\nNode {quorum.leader} is the controller, in epoch {quorum.epoch}. Voters: {voters}."
+        )
+    print()
+    print_table(
+        ("BROKER", "ADDRESS", "RACK", "STATE", "LEADS", "REPLICAS"),
+        [
+            (each.id, each.address, each.rack or "-", each.state, each.leads, each.replicas)
+            for each in brokers
+        ],
+    )
+    if unhealthy:
+        print()
+        print_partitions(unhealthy[:MOST_PARTITIONS_SHOWN])
+        if left_out := unhealthy[MOST_PARTITIONS_SHOWN:]:
+            print(f"... and {len(left_out):,} more, which --json lists.")
+        print(f"\nFor the reasons: floodmark explain {unhealthy[0].topic}")
+    raise typer.Exit(bool(found))

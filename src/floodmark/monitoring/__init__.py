@@ -1,0 +1,1 @@
+"""A node's metrics and health check, for Prometheus."""
