@@ -154,7 +154,8 @@ class _Case:
             if any(map(self._serves, state.replicas)):
                 yield f"If their data is lost for good: floodmark elect {place} --force"
             return
-        if down:
+        spare = [each for each in self.survey.brokers if each not in state.replicas]
+        if down and sum(map(self._serves, spare)) >= len(down):
             yield f"If a host is gone for good: floodmark reassign drain {' '.join(map(str, down))}"
         if behind := [
             each for each in state.replicas if self._serves(each) and each not in state.isr
