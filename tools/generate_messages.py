@@ -25,7 +25,8 @@ REQUESTS = """
     InitProducerId JoinGroup LeaveGroup ListConfigResources ListGroups ListOffsets
     ListPartitionReassignments ListTransactions Metadata OffsetCommit OffsetDelete OffsetFetch
     OffsetForLeaderEpoch Produce SyncGroup TxnOffsetCommit UnregisterBroker UpdateFeatures Vote
-    WriteTxnMarkers
+    WriteTxnMarkers SaslHandshake SaslAuthenticate CreateAcls DeleteAcls DescribeAcls
+    AlterUserScramCredentials DescribeUserScramCredentials
 """
 TARGET = Path(__file__).parent.parent / "src/floodmark/protocol/messages"
 LATEST = 0x7FFF

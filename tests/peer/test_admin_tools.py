@@ -5,9 +5,12 @@ import re
 
 import pytest
 
+from benchmarks.apache_kafka import run_tool
 from floodmark.protocol.messages import DESCRIBE_CLUSTER
+from tests.support.operator import Operator
+from tests.support.secured import Authority, sasl_ssl_client, sasl_ssl_nodes, written
 from tests.support.wire import batch, to_leader
-from tools.rig import active_controller, wait_for
+from tools.rig import Rig, active_controller, wait_for
 
 pytestmark = pytest.mark.full
 
@@ -123,3 +126,34 @@ def test_the_quorum_is_described(rig, tool):
     replication = tool("MetadataQuorumCommand", then=["describe", "--replication"])
     roles = sorted(line.split()[-1] for line in replication.splitlines()[1:])
     assert roles == ["Follower", "Follower", "Leader"]
+
+
+def test_kafkas_tools_manage_users_and_acls(tmp_path):
+    authority = Authority(tmp_path)
+    with Rig(1, 1, settings=sasl_ssl_nodes(authority)) as rig:
+        file = written(tmp_path / "admin", sasl_ssl_client(authority, "admin"))
+
+        def tool(name, *arguments):
+            done = run_tool(
+                name,
+                "--bootstrap-server",
+                rig.bootstrap_servers,
+                "--command-config",
+                file,
+                *arguments,
+            )
+            assert done.returncode == 0, done.stdout + done.stderr
+            return done.stdout
+
+        configs, acls = "org.apache.kafka.tools.ConfigCommand", "org.apache.kafka.tools.AclCommand"
+        tool(configs, "--alter", "--user", "ada", "--add-config", "SCRAM-SHA-256=[password=chosen]")
+        tool(acls, "--add", "--allow-principal", "User:ada", "--producer", "--topic", "orders")
+        assert "operation=WRITE" in tool(acls, "--list")
+        own = written(tmp_path / "ada", sasl_ssl_client(authority, "ada", password="chosen"))
+        ada = Operator(rig.bootstrap_servers, "--command-config", own)
+        ada("topics", "create", "orders")
+        ada("produce", "orders", given="x\n")
+        tool(acls, "--remove", "--force", "--topic", "orders")
+        ada("produce", "orders", given="x\n", status=1)
+        tool(configs, "--alter", "--user", "ada", "--delete-config", "SCRAM-SHA-256")
+        assert "SASL_AUTHENTICATION_FAILED" in ada("topics", "list", status=1)

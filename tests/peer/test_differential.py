@@ -4,24 +4,15 @@ After changing a script, run this with RECORD=1 to renew what the ordinary tests
 """
 
 import os
-import subprocess
-from contextlib import ExitStack, suppress
 
 import pytest
 
-from benchmarks.apache_kafka import QUICK_START, ApacheKafka
-from floodmark.cluster.layout import node_settings
-from floodmark.cluster.ports import LOOPBACK, reserve_ports
-from floodmark.config.properties import format_properties
-from floodmark.protocol.messages import METADATA
-from floodmark.runtime.world import Address
 from tests.support.dialogues import SCRIPTS, SETTINGS, play
 from tests.support.dialogues.comparison import differences
 from tests.support.dialogues.known_differences import known_in
 from tests.support.dialogues.recording import recording_of, summarise
-from tests.support.java import jdk
-from tests.support.wire import Connection, metadata_request
-from tools.rig import Rig, wait_for
+from tests.support.single_kafka import single_kafka
+from tools.rig import Rig
 
 pytestmark = pytest.mark.full
 
@@ -35,26 +26,7 @@ AT_ONCE = {
 
 @pytest.fixture(scope="module")
 def kafka(tmp_path_factory):
-    jdk()
-    directory = tmp_path_factory.mktemp("kafka")
-    file, log = directory / "server.properties", directory / "server.log"
-    with ExitStack() as held:
-        port, voter = reserve_ports(2, held)
-        [settings] = node_settings(directory, [port], [voter], SETTINGS).values()
-        file.write_text(format_properties(settings | AT_ONCE))
-        ApacheKafka().prepare([file])
-        command = ApacheKafka(flags=("-Xmx512M", *QUICK_START)).command(file)
-        output = held.enter_context(log.open("wb"))
-        process = held.enter_context(subprocess.Popen(command, stdout=output, stderr=output))
-        held.callback(process.kill)
-        address = Address(LOOPBACK, port)
-
-        def serves():
-            assert process.poll() is None, log.read_text()
-            with suppress(ConnectionError), Connection(address) as connection:
-                return connection.ask(METADATA, metadata_request()).brokers
-
-        wait_for(serves, "Kafka to start")
+    with single_kafka(tmp_path_factory.mktemp("kafka"), SETTINGS, AT_ONCE) as address:
         yield address
 
 

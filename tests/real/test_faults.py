@@ -64,6 +64,10 @@ def test_a_wiped_broker_is_filled_again_but_most_voters_cannot_be_wiped(rig, top
     assert not rig.directory(2).exists()
     with pytest.raises(FloodmarkError, match="no majority"):
         rig.wipe(3)
+    rig.pause(1)
+    rig.start(2)
+    rig.heal()
+    rig.wipe(3)
     rig.heal()
     assert rig.stored(2, topic) == rig.stored(3, topic) != b""
 

@@ -98,7 +98,7 @@ def test_kafkas_stock_settings_run_a_node_that_a_signal_stops_cleanly(port, stop
         ("node server.properties --set node.id=", "node.id is not set"),
         ("node server.properties --set process.roles=leader", "process.roles"),
         ("node server.properties --set listeners=nowhere", "listeners"),
-        ("node server.properties --set ssl.keystore.location=a", "is a security setting"),
+        ("node server.properties --set ssl.provider=a", "is a security setting"),
         ("up --brokers 0", "brokers must be from 1"),
         ("up --port 70000", "--port must be from 1"),
         ("up --set min.insync.replicas=0", "min.insync.replicas"),

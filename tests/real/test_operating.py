@@ -59,6 +59,7 @@ def test_a_pipe_is_written_once_and_followed_through_faults(rig, topic):
         (("explain", "TOPIC", "--partition", 4), 1, "has no partition 4"),
         (("consume", "\x1b[2J"), 2, "\\x1b[2J"),
         (("topics", "alter", "TOPIC", "--set", "retention.mss=1"), 1, "retention.mss"),
+        (("topics", "alter", "TOPIC", "--unset", "retention.m"), 1, "did you mean retention.ms"),
         (("topics", "create", "wide", "--replication-factor", 4), 1, "cannot create topic wide"),
         (("topics", "delete", "__consumer_offsets", "--yes"), 2, "belongs to the cluster"),
         (("groups", "reset", "any", "--to", "soon"), 2, "--to takes"),

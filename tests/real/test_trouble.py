@@ -6,7 +6,9 @@ import re
 import pytest
 from confluent_kafka import Producer
 
-from floodmark.admin.group_reports import coordinator_of
+from floodmark import FloodmarkError
+from floodmark.admin.client import Admin
+from floodmark.admin.group_reports import all_groups, coordinator_of
 from floodmark.admin.groups import commit_offsets
 from floodmark.admin.moves.moving import reassign
 from floodmark.console.server import serve_console
@@ -76,7 +78,7 @@ def test_m1_two_of_three_brokers_down_is_told_everywhere_and_so_is_the_recovery(
         "broker 3 left the ISR: its process was gone",
         "(10) stands still: the ISR has 1 member, and min.insync.replicas asks for 2",
         "cannot yet read the last 1 record",
-        "Start brokers 2 and 3",
+        "Start or check brokers 2 and 3",
     ):
         assert sentence in explained
 
@@ -101,10 +103,12 @@ def test_m2_a_leaderless_partition_names_whom_it_awaits_and_what_force_would_cos
     assert "It awaits brokers 2 or 3" in explained
     assert "would choose broker 4, and discard every record from offset 10 on" in explained
 
+    assert "no leader to copy from" in operator("reassign", "factor", "orders", 1, status=1)
     assert "from offset 10 on" in operator("elect", "orders", "--force", given="no\n", status=1)
     assert rig.admin.describe_topic("orders")[0].leader == -1
     operator("elect", "orders", "--force", "--yes")
     assert total(ports[:1], "offlinepartitionscount") == 0
+    assert "it was forced" in operator("explain", "orders")
     rig.heal()
     assert operator("consume", "orders") == "x\n" * 10
     assert "Elected a leader for 1 partition" in operator("elect")
@@ -166,3 +170,46 @@ def test_the_alert_rules_use_metrics_that_exist(start, ports, request):
     rules = (request.config.rootpath / "deploy/alerts.yml").read_text()
     used = set(re.findall(r"kafka_\w+", rules))
     assert len(used) == 7 and used <= {each.name for each in scrape(ports[0])}
+
+
+def test_commands_leave_a_first_broker_that_is_cut_off_or_dead(monkeypatch):
+    with Rig(settings=SHORT_TIMEOUTS) as rig:
+        operator = Operator(rig.bootstrap_servers)
+        rig.create_topic("orders", 3)
+        [index] = [each.index for each in rig.admin.describe_topic("orders") if each.leader == 1]
+        rig.isolate(1)
+        rig.leader("orders", index)
+        operator("produce", "orders", "--partition", index, given="new\n")
+        assert operator("consume", "orders") == "new\n"
+        operator("topics", "create", "more")
+
+        rig.kill(1)
+        first, others = rig.bootstrap_servers.split(",", 1)
+        monkeypatch.setattr("floodmark.config.endpoints.DEFAULT_SERVERS", first)
+        monkeypatch.setattr("floodmark.config.endpoints.OTHER_DEFAULT_SERVERS", others)
+        with Admin(first) as admin:
+            assert admin.describe_topic("more")
+
+
+def test_what_is_offline_is_not_taken_for_absent(start):
+    rig, operator = start(
+        (2,), {"offsets.topic.num.partitions": 1, "offsets.topic.replication.factor": 1}
+    )
+    connections = rig.admin.connections
+    rig.admin.run(commit_offsets(group := coordinator_of(connections, "billing"), "orders", {0: 4}))
+
+    def coordinate_on(broker):
+        rig.admin.run(reassign(connections, {("__consumer_offsets", 0): (broker,)}))
+        wait_for(
+            lambda: rig.admin.describe_topic("__consumer_offsets")[0].replicas == (broker,),
+            "the move",
+        )
+        rig.admin.run(commit_offsets(group, "orders", {0: 4}))
+        rig.stop(2)
+
+    coordinate_on(1)
+    assert operator.json("groups", "describe", "billing")["lag"] is None
+    rig.heal()
+    coordinate_on(2)
+    with pytest.raises(FloodmarkError, match="__consumer_offsets-0 have no coordinator"):
+        rig.admin.run(all_groups(connections, patience=1))

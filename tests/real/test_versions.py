@@ -8,6 +8,7 @@ import pytest
 from floodmark.protocol.messages import produce
 from tests.support.java import run_java
 from tests.support.samples import SAMPLES, Scene
+from tests.support.secured import AUTHORIZER
 from tests.support.wire import to_leader
 from tools.rig import Rig
 
@@ -18,6 +19,8 @@ CASES = [(api, version) for api in SAMPLES for version in range(api.oldest, api.
 @pytest.fixture(scope="module")
 def rig():
     settings = {"offsets.topic.num.partitions": 3, "transaction.state.log.num.partitions": 3}
+    # So that each version also passes through its guard.
+    settings |= AUTHORIZER | {"super.users": "User:ANONYMOUS"}
     with Rig(settings=settings | {"group.initial.rebalance.delay.ms": 0}) as running:
         yield running
         logs = [node.log.read_text() for node in running.nodes.processes.values()]

@@ -11,7 +11,9 @@ from floodmark.network.client import Client, Unreachable
 from floodmark.network.exchange import Woken
 from floodmark.network.frames import LENGTH
 from floodmark.network.headers import REQUEST_HEADER
-from floodmark.network.server import Server, route
+from floodmark.network.limits import Limits
+from floodmark.network.routes import route
+from floodmark.network.server import Server
 from floodmark.protocol import messages
 from floodmark.protocol.codec import decoder
 from floodmark.protocol.errors import ErrorCode
@@ -236,7 +238,7 @@ class Service:
 @asynccontextmanager
 async def serving(host):
     service, network = Service(), host.world.network
-    server = Server("PLAINTEXT", 1000, service.failures.append, Woken())
+    server = Server("PLAINTEXT", Limits(1000, 0, -1, 100, 100, 0), service.failures.append, Woken())
     server.open(
         [
             route(produce.API, service.write),

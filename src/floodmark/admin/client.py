@@ -7,9 +7,10 @@ from typing import Any, Self, TypeVar
 
 from floodmark.admin import topics
 from floodmark.admin.connections import Connections
+from floodmark.admin.quorum import stay_in_touch
 from floodmark.admin.topics import PartitionDescription
+from floodmark.config.client import ClientSecurity
 from floodmark.protocol.schema import Api, Request, Response
-from floodmark.runtime.real.network import RealNetwork
 
 __all__ = ["Admin", "PartitionDescription"]
 
@@ -19,9 +20,12 @@ Result = TypeVar("Result")
 class Admin:
     """Has an event loop of its own, so it also works where the caller's thread is running one."""
 
-    def __init__(self, bootstrap_servers: str, timeout: float = 30.0) -> None:
-        self.connections = Connections(RealNetwork(), bootstrap_servers)
+    def __init__(
+        self, bootstrap_servers: str, timeout: float = 30.0, security: ClientSecurity | None = None
+    ) -> None:
+        self.connections = Connections(bootstrap_servers, security)
         self._timeout = timeout
+        self._scouting: asyncio.Task[None] | None = None
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="admin", daemon=True)
         self._thread.start()
@@ -34,6 +38,9 @@ class Admin:
 
     def close(self) -> None:
         async def hang_up() -> None:
+            if self._scouting is not None:
+                self._scouting.cancel()
+                await asyncio.wait([self._scouting])
             self.connections.close()
             await self._loop.shutdown_default_executor()
 
@@ -49,6 +56,10 @@ class Admin:
             return running.result()
         finally:
             running.cancel()
+
+    def stay_in_touch(self) -> None:
+        """From now on, ask only brokers that reach the controller, if there are any."""
+        self._scouting = self.run(stay_in_touch(self.connections))
 
     def request(self, api: Api[Request, Response], request: Request) -> Response:
         """Ask any broker."""

@@ -1,14 +1,21 @@
 """Connections to a cluster's brokers, at the newest versions that both sides speak."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from random import SystemRandom
 
+from floodmark.admin.properties_files import command_security
+from floodmark.config import endpoints
+from floodmark.config.client import ClientSecurity
 from floodmark.config.endpoints import parse_addresses
 from floodmark.errors import FloodmarkError, UsageError
-from floodmark.network.client import Client, Unreachable
+from floodmark.network.client import CLOSED, Client, Unreachable
+from floodmark.network.sasl.dialling import secure_dialler
 from floodmark.protocol.messages import api_versions, metadata
 from floodmark.protocol.private import FIRST_PRIVATE_KEY
 from floodmark.protocol.schema import Api, Request, Response
-from floodmark.runtime.world import Address, Network
+from floodmark.runtime.real.network import RealNetwork
+from floodmark.runtime.world import Address
 
 GREETING_TIMEOUT = 3.0
 
@@ -22,7 +29,8 @@ class NotServed(FloodmarkError):
 
 
 class Connections:
-    def __init__(self, network: Network, bootstrap_servers: str) -> None:
+    def __init__(self, bootstrap_servers: str, security: ClientSecurity | None = None) -> None:
+        """Without `security`, that of the file which FLOODMARK_COMMAND_CONFIG names, if any."""
         try:
             bootstrap = parse_addresses(bootstrap_servers)
         except ValueError as error:
@@ -33,8 +41,11 @@ class Connections:
         """As of the latest Metadata reply."""
         self.is_shunned: Callable[[Address], bool] = lambda _: False
         """Tells which brokers are known to be out of touch, and so to have old metadata."""
-        self._network = network
+        self._security = security or command_security()
+        self._network = secure_dialler(RealNetwork(), self._security, SystemRandom())
         self._candidates = dict.fromkeys(bootstrap)
+        is_default = bootstrap_servers == endpoints.DEFAULT_SERVERS
+        self._last_resorts = parse_addresses(endpoints.OTHER_DEFAULT_SERVERS) if is_default else ()
         self._clients: dict[Address, tuple[Client, dict[int, api_versions.ApiVersion]]] = {}
 
     @property
@@ -47,6 +58,10 @@ class Connections:
     def known_servers(self) -> str:
         """The bootstrap servers and the brokers seen since: any one of them may die."""
         return ",".join(map(str, self._candidates))
+
+    def twin(self) -> "Connections":
+        """Return other connections to the same cluster."""
+        return Connections(self.known_servers, self._security)
 
     def prefer(self, address: Address) -> None:
         self._candidates = {address: None, **self._candidates}
@@ -68,8 +83,9 @@ class Connections:
             newest = min(offered.max_version, newest)
         try:
             response = await client.request(api, request, timeout, newest)
-        except Unreachable:
+        except Unreachable as error:
             self._clients.pop(address, None)
+            _check_accepted(address, error)
             raise
         if isinstance(response, metadata.MetadataResponse):
             self.brokers = {
@@ -92,7 +108,14 @@ class Connections:
             except Unreachable as error:
                 reasons.append(f"{address}: {error}")
                 self._candidates[address] = self._candidates.pop(address)
-        raise Outage(f"cannot reach the cluster ({'; '.join(reasons)})")
+        for address in () if self.brokers else self._last_resorts:
+            with suppress(Unreachable, FloodmarkError):
+                response = await self.request_at(address, api, request, timeout, newest)
+                self.prefer(address)
+                return response
+        hung_up = any(each.endswith(CLOSED) for each in reasons)
+        hint = ": if it is secured, check security.protocol in --command-config" if hung_up else ""
+        raise Outage(f"cannot reach the cluster ({'; '.join(reasons)}){hint}")
 
     def close(self) -> None:
         for client, _ in self._clients.values():
@@ -101,8 +124,17 @@ class Connections:
     async def _greet(self, address: Address) -> tuple[Client, dict[int, api_versions.ApiVersion]]:
         client = Client(self._network, address)
         request = api_versions.ApiVersionsRequest()
-        response = await client.request(api_versions.API, request, GREETING_TIMEOUT, version=0)
+        try:
+            response = await client.request(api_versions.API, request, GREETING_TIMEOUT, version=0)
+        except Unreachable as error:
+            _check_accepted(address, error)
+            raise
         greeted = client, {each.api_key: each for each in response.api_keys}
         if self._clients.setdefault(address, greeted) is not greeted:
             client.close()
         return self._clients[address]
+
+
+def _check_accepted(address: Address, error: Unreachable) -> None:
+    if error.rejected:
+        raise FloodmarkError(f"cannot connect to {address}: {error}") from None

@@ -29,6 +29,8 @@ def explain(survey: Survey, state: PartitionState, inspection: Inspection) -> Ex
     events = [each for each in inspection.events if each.partition_index == state.partition]
     case = _Case(survey, state, inspection.views[state.partition], events)
     headline = _HEADLINES[state.condition]
+    if state.leader in survey.brokers and not survey.brokers[state.leader].answers:
+        headline = "has a leader that does not answer"
     if survey.quorum is None:
         headline = f"was last known as {state.condition}, before the quorum was lost"
     if state.condition == Condition.OFFLINE:
@@ -142,7 +144,7 @@ class _Case:
             yield "Start the voters: more than half must run, and reach each other."
         down = [each for each in state.replicas if not self._answers(each)]
         if down:
-            yield f"Start {brokers_text(down)}."
+            yield f"Start or check {brokers_text(down)}."
         if cut_off := [
             each for each in state.replicas if each not in down and not self._serves(each)
         ]:
@@ -169,7 +171,7 @@ class _Case:
 
     def _whereabouts(self, broker_id: int) -> str:
         if not self._answers(broker_id):
-            return "It is down."
+            return "It does not answer."
         if not self._serves(broker_id):
             return "It runs, but the controller does not hear from it."
         own, leader = self.views.get(broker_id), self.views.get(self.state.leader)

@@ -1,7 +1,7 @@
 """Which groups there are, who is in them, and how far behind they are."""
 
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -10,18 +10,19 @@ from floodmark.admin.connections import Connections, NotServed
 from floodmark.admin.coordinators import Coordinator, Kind, Refused
 from floodmark.admin.elections import by_topic
 from floodmark.admin.groups import committed_offsets
-from floodmark.admin.refusals import unknown
+from floodmark.admin.refusals import Denied, unknown
 from floodmark.admin.survey import Place
+from floodmark.metadata.names import OFFSETS_TOPIC
 from floodmark.network.client import Unreachable
 from floodmark.protocol.errors import ErrorCode, error_name
 from floodmark.protocol.messages import (
     consumer_group_describe,
     describe_groups,
     list_groups,
-    metadata,
 )
 
 PATIENCE = 15.0
+LISTING_TIMEOUT = 5.0
 _CONSUMERS = "consumer"
 
 
@@ -55,12 +56,25 @@ def coordinator_of(connections: Connections, group: str, patience: float = PATIE
 
 async def all_groups(connections: Connections, patience: float = PATIENCE) -> list[ListedGroup]:
     async def attempt() -> list[ListedGroup]:
-        no_topics = metadata.MetadataRequest(topics=[])
-        await connections.request_anywhere(metadata.API, no_topics, patience)
+        # Asking also renews the list of brokers.
+        shards: Sequence[topics.PartitionDescription] = ()
+        with suppress(Denied):
+            shards = await topics.describe_topic(connections, OFFSETS_TOPIC) or ()
+        if offline := [each.index for each in shards if each.leader not in connections.brokers]:
+            raise topics.NotYet(
+                f"the groups in {OFFSETS_TOPIC}-{offline[0]} have no coordinator: it is offline"
+            )
         found = {}
-        for address in list(connections.brokers.values()):
+        for broker_id, address in list(connections.brokers.items()):
             request = list_groups.ListGroupsRequest()
-            reply = await connections.request_at(address, list_groups.API, request, patience)
+            try:
+                reply = await connections.request_at(
+                    address, list_groups.API, request, LISTING_TIMEOUT
+                )
+            except Unreachable as error:
+                raise topics.NotYet(
+                    f"broker {broker_id}, at {address}, does not answer: {error}"
+                ) from None
             if reply.error_code:
                 raise topics.NotYet(f"{address} lists no groups: {error_name(reply.error_code)}")
             for each in reply.groups:
@@ -118,6 +132,12 @@ async def positions(group: Coordinator, assigned: Iterable[Place] = ()) -> list[
             lag = None if offset is None or end is None else max(end - offset, 0)
             found.append(Position(topic, index, offset, end, lag))
     return found
+
+
+def total_lag(found: Iterable[Position]) -> int | None:
+    """None if the end of a partition with a commit is not known."""
+    lags = [each.lag for each in found if each.offset is not None]
+    return None if None in lags else sum(filter(None, lags))
 
 
 async def _members_of_the_new_protocol(group: Coordinator) -> list[Member]:

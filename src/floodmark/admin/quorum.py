@@ -5,12 +5,15 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from floodmark.admin.connections import Connections
+from floodmark.admin.refusals import check_allowed
+from floodmark.errors import FloodmarkError
 from floodmark.metadata.names import WHOLE_QUORUM
 from floodmark.network.client import Unreachable
-from floodmark.protocol.messages import describe_quorum
+from floodmark.protocol.messages import describe_quorum, metadata
 from floodmark.runtime.world import Address
 
 LONGEST_SILENCE_MS = 5000
+SCOUTING_INTERVAL = 1.0
 GRACE = 0.2
 """For the slower brokers. To give up on a request costs its connection."""
 
@@ -35,6 +38,7 @@ async def ask_for_quorum(
     """Only the quorum's leader can answer, so a reply shows that this broker reaches it."""
     with suppress(Unreachable):
         reply = await connections.request_at(address, describe_quorum.API, WHOLE_QUORUM, timeout)
+        check_allowed("describe the cluster", reply.error_code)
         for found in (each for topic in reply.topics for each in topic.partitions):
             if not found.error_code:
                 return _state(found)
@@ -76,3 +80,31 @@ def _state(found: describe_quorum.ResponsePartitionData) -> QuorumState:
     return QuorumState(
         found.leader_id, found.leader_epoch, tuple(sorted(voters, key=lambda each: each.id))
     )
+
+
+async def stay_in_touch(connections: Connections) -> "asyncio.Task[None]":
+    """Keep requests away from a broker that is cut off, which answers with old metadata.
+
+    Returns once the first choice is made, with the task that goes on choosing.
+    """
+    # Giving up on a broker closes its connection, and would fail the caller's requests on it.
+    scouts = connections.twin()
+
+    async def choose() -> None:
+        with suppress(FloodmarkError, Unreachable):
+            await scouts.request_anywhere(
+                metadata.API, metadata.MetadataRequest(topics=[]), SCOUTING_INTERVAL
+            )
+            await find_quorum(scouts, SCOUTING_INTERVAL)
+            connections.prefer(scouts.candidates[0])
+
+    async def go_on() -> None:
+        try:
+            while True:
+                await asyncio.sleep(SCOUTING_INTERVAL)
+                await choose()
+        finally:
+            scouts.close()
+
+    await choose()
+    return asyncio.create_task(go_on())

@@ -41,12 +41,14 @@ async def read_some(
     by_leader: dict[int, list[fetch.FetchPartition]] = {}
     for index, position in positions.items():
         if (leader := described[index].leader) not in connections.brokers:
-            raise NotYet(f"{topic}-{index} has no leader")
+            continue
         by_leader.setdefault(leader, []).append(
             fetch.FetchPartition(
                 partition=index, fetch_offset=position, partition_max_bytes=PARTITION_BYTES
             )
         )
+    if not by_leader:
+        raise NotYet(f"{topic}-{min(positions)} has no leader")
     messages: list[Message] = []
     after, brokers = dict(positions), connections.brokers
     for leader, partitions in by_leader.items():

@@ -4,7 +4,23 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 
 from floodmark.errors import FloodmarkError
-from floodmark.protocol.errors import error_name
+from floodmark.protocol.errors import ErrorCode, error_name
+
+DENIALS = (
+    ErrorCode.TOPIC_AUTHORIZATION_FAILED,
+    ErrorCode.GROUP_AUTHORIZATION_FAILED,
+    ErrorCode.CLUSTER_AUTHORIZATION_FAILED,
+    ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+)
+
+
+class Denied(FloodmarkError):
+    """The user lacks a right."""
+
+
+def check_allowed(action: str, code: int) -> None:
+    if code in DENIALS:
+        raise Denied(f"this user has no right to {action} ({error_name(code)})")
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> FloodmarkError:
@@ -23,6 +39,7 @@ def unknown_partition(topic: str, index: int, count: int) -> FloodmarkError:
 
 
 def check_reply(action: str, code: int, message: str | None = None) -> None:
+    check_allowed(action, code)
     if code:
         raise FloodmarkError(f"cannot {action}: {message or error_name(code)}")
 

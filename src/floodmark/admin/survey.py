@@ -7,7 +7,7 @@ from enum import StrEnum
 
 from floodmark.admin.connections import Connections
 from floodmark.admin.quorum import QuorumState, find_quorum
-from floodmark.admin.refusals import check_reply, unknown_partition
+from floodmark.admin.refusals import Denied, check_reply, unknown_partition
 from floodmark.admin.settings import topic_settings
 from floodmark.admin.topics import REQUEST_TIMEOUT, existing_topic
 from floodmark.config.topic import MIN_INSYNC_REPLICAS
@@ -121,6 +121,19 @@ async def take_survey(
     moves = await moves_in_progress(connections) if quorum else {}
     partitions = await _partitions(connections, [topic] if topic else [], moves)
     return Survey(cluster.cluster_id, quorum, brokers, partitions)
+
+
+async def survey_of_topics(
+    connections: Connections, topic: str | None = None
+) -> tuple[list[PartitionState], bool]:
+    """Return the partitions, and whether the quorum is known to be lost. Any user may ask."""
+    try:
+        survey = await take_survey(connections, topic)
+    except Denied:
+        if topic is not None:
+            await existing_topic(connections, topic)
+        return await _partitions(connections, [topic] if topic else [], {}), False
+    return survey.partitions, survey.quorum is None
 
 
 async def moves_in_progress(

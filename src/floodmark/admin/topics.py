@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from floodmark.admin.connections import Connections, Outage
-from floodmark.admin.refusals import check_reply, unknown
+from floodmark.admin.refusals import check_allowed, check_reply, unknown
 from floodmark.config.describe import ResourceType
 from floodmark.config.settings import INT_MAX
 from floodmark.errors import FloodmarkError, UsageError
@@ -84,8 +84,7 @@ async def _metadata(connections: Connections, name: str) -> metadata.MetadataRes
     [topic] = (await connections.request_anywhere(metadata.API, request, REQUEST_TIMEOUT)).topics
     if topic.error_code == ErrorCode.UNKNOWN_TOPIC_OR_PARTITION:
         return None
-    if topic.error_code:
-        raise FloodmarkError(f"cannot describe topic {name}: {error_name(topic.error_code)}")
+    check_reply(f"describe topic {name}", topic.error_code)
     return topic
 
 
@@ -115,6 +114,7 @@ async def topic_setting(connections: Connections, name: str, setting: str) -> st
     async def attempt() -> str:
         reply = await connections.request_anywhere(describe_configs.API, request, REQUEST_TIMEOUT)
         [result] = reply.results
+        check_allowed(f"describe the settings of topic {name}", result.error_code)
         if not result.configs:
             raise NotYet(f"{setting} of topic {name}: {error_name(result.error_code)}")
         return result.configs[0].value or ""
@@ -247,6 +247,7 @@ async def offsets_at(
             brokers[leader], list_offsets.API, request, REQUEST_TIMEOUT
         )
         for answer in response.topics[0].partitions:
+            check_allowed(f"describe topic {name}", answer.error_code)
             if answer.error_code:
                 raise NotYet(f"{name}-{answer.partition_index}: {error_name(answer.error_code)}")
             found[answer.partition_index] = answer.offset

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from floodmark.cli.options import AsJson, BootstrapServer, parse_pairs
+from floodmark.cli.options import AsJson, BootstrapServer, CommandConfig, parse_pairs
 from floodmark.cli.pipeline_options import Master, SparkSettings
 from floodmark.cli.spark_job import running_job
 from floodmark.config.endpoints import DEFAULT_SERVERS
@@ -18,6 +18,7 @@ def audit(
         list[str] | None, typer.Argument(metavar="[TOPIC]...", show_default="all")
     ] = None,
     bootstrap_server: BootstrapServer = DEFAULT_SERVERS,
+    command_config: CommandConfig = None,
     master: Master = None,
     conf: SparkSettings = None,
     as_json: AsJson = False,

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from floodmark.cli.options import AsJson, BootstrapServer, parse_pairs
+from floodmark.cli.options import AsJson, BootstrapServer, CommandConfig, parse_pairs
 from floodmark.cli.pipeline_options import (
     AcceptLoss,
     CheckpointFolder,
@@ -34,6 +34,7 @@ def export(
     group: Group = None,
     accept_loss: AcceptLoss = False,
     bootstrap_server: BootstrapServer = DEFAULT_SERVERS,
+    command_config: CommandConfig = None,
     master: Master = None,
     conf: SparkSettings = None,
     as_json: AsJson = False,

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from floodmark.cli.options import AsJson, BootstrapServer, parse_pairs
+from floodmark.cli.options import AsJson, BootstrapServer, CommandConfig, parse_pairs
 from floodmark.cli.pipeline_options import (
     CheckpointFolder,
     Follow,
@@ -63,6 +63,7 @@ def ingest(
         list[str] | None, _reading("--text", help="A column to keep as written.", metavar="COLUMN")
     ] = None,
     bootstrap_server: BootstrapServer = DEFAULT_SERVERS,
+    command_config: CommandConfig = None,
     master: Master = None,
     conf: SparkSettings = None,
     as_json: AsJson = False,

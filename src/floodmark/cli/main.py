@@ -1,6 +1,7 @@
 """The `floodmark` command."""
 
 import sys
+from typing import Annotated
 
 import typer
 
@@ -8,6 +9,7 @@ from floodmark.cli.audit import audit
 from floodmark.cli.export import export
 from floodmark.cli.ingest import ingest
 from floodmark.cli.node import node
+from floodmark.cli.operating.acls import acls
 from floodmark.cli.operating.console import console
 from floodmark.cli.operating.consume import consume
 from floodmark.cli.operating.elect import elect
@@ -17,6 +19,7 @@ from floodmark.cli.operating.produce import produce
 from floodmark.cli.operating.reassign import reassign
 from floodmark.cli.operating.status import status
 from floodmark.cli.operating.topics import topics
+from floodmark.cli.operating.users import users
 from floodmark.cli.run import run
 from floodmark.cli.sim import sim
 from floodmark.cli.sql import sql
@@ -36,8 +39,31 @@ for job in (ingest, sql, export, run, audit):
     app.command(rich_help_panel="Pipeline")(job)
 for action in (status, explain, console, produce, consume, elect):
     app.command(rich_help_panel="Operate")(action)
-for name, family in {"topics": topics, "groups": groups, "reassign": reassign}.items():
+for name, family in {
+    "topics": topics,
+    "groups": groups,
+    "reassign": reassign,
+    "users": users,
+    "acls": acls,
+}.items():
     app.add_typer(family, name=name, rich_help_panel="Operate")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"floodmark {version('floodmark')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

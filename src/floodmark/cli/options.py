@@ -1,12 +1,30 @@
 """Options that several commands share."""
 
+import os
 from typing import Annotated
 
 import typer
 
+from floodmark.config.client import COMMAND_CONFIG_VARIABLE
 from floodmark.config.endpoints import SERVERS_VARIABLE
 from floodmark.errors import UsageError
 
+
+def _use_command_config(path: str | None) -> None:
+    """The environment carries it to every connection, and to a job that `run` starts."""
+    if path:
+        os.environ[COMMAND_CONFIG_VARIABLE] = os.path.abspath(path)
+
+
+CommandConfig = Annotated[
+    str | None,
+    typer.Option(
+        envvar=COMMAND_CONFIG_VARIABLE,
+        callback=_use_command_config,
+        metavar="FILE",
+        help="A Java client's properties, for a secured cluster.",
+    ),
+]
 BootstrapServer = Annotated[
     str,
     typer.Option(

@@ -11,8 +11,9 @@ from typing import Annotated
 
 import typer
 
-from floodmark.cli.options import BootstrapServer, parse_pairs
+from floodmark.cli.options import BootstrapServer, CommandConfig, parse_pairs
 from floodmark.cli.pipeline_options import Master, SparkSettings
+from floodmark.config.client import COMMAND_CONFIG_VARIABLE
 from floodmark.config.endpoints import DEFAULT_SERVERS, SERVERS_VARIABLE
 from floodmark.errors import FloodmarkError
 
@@ -24,6 +25,7 @@ def run(
         bool, typer.Option("--temporary", help="Give it three brokers that end with it.")
     ] = False,
     bootstrap_server: BootstrapServer = DEFAULT_SERVERS,
+    command_config: CommandConfig = None,
     master: Master = None,
     conf: SparkSettings = None,
 ) -> None:
@@ -40,6 +42,7 @@ def run(
     try:
         with ExitStack() as held:
             if temporary:
+                os.environ.pop(COMMAND_CONFIG_VARIABLE, None)
                 bootstrap_server = held.enter_context(Cluster()).bootstrap_servers
             os.environ[SERVERS_VARIABLE] = bootstrap_server
             # Local tasks import the job's neighbours, as the job does.

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from floodmark.cli.options import AsJson, BootstrapServer, parse_pairs
+from floodmark.cli.options import AsJson, BootstrapServer, CommandConfig, parse_pairs
 from floodmark.cli.pipeline_options import (
     AcceptLoss,
     CheckpointFolder,
@@ -66,6 +66,7 @@ def sql(
     group: Group = None,
     accept_loss: AcceptLoss = False,
     bootstrap_server: BootstrapServer = DEFAULT_SERVERS,
+    command_config: CommandConfig = None,
     master: Master = None,
     conf: SparkSettings = None,
     as_json: AsJson = False,

@@ -81,7 +81,7 @@ class Faults:
             self.nodes.processes[node_id].kill()
             shutil.rmtree(self.nodes.data_directory(node_id), ignore_errors=True)
             self.nodes.ledger(node_id).unlink(missing_ok=True)
-            self.nodes.wiped.add(node_id)
+            self.nodes.note_wiped(node_id)
 
     def restore(self, node_id: int | None = None) -> None:
         """Undo what was done to one node, or to all."""

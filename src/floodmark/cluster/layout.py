@@ -4,10 +4,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from floodmark.cluster.ports import LOOPBACK
+from floodmark.config.client import check_protocol
 from floodmark.config.node import OLDER_NAMES, parse_node_config
 from floodmark.errors import UsageError
 
 MOST_BROKERS = 100
+PROTOCOL = "security.inter.broker.protocol"
 PER_NODE = (
     *OLDER_NAMES,
     *("node.id", "process.roles", "log.dirs", "listeners", "advertised.listeners"),
@@ -38,6 +40,7 @@ def node_settings(
     if "," in str(directory):
         raise UsageError(f"{directory} has a comma, which log.dirs would read as two directories")
     brokers, voters = dict(enumerate(broker_ports, 1)), dict(enumerate(voter_ports, 1))
+    protocol = check_protocol(PROTOCOL, overrides.get(PROTOCOL, "PLAINTEXT"))
     shared = {
         "controller.listener.names": "CONTROLLER",
         "controller.quorum.voters": ",".join(
@@ -49,11 +52,15 @@ def node_settings(
         "min.insync.replicas": str(default_minimum(len(brokers))),
         **overrides,
     }
+    if protocol != "PLAINTEXT":
+        shared.setdefault("listener.security.protocol.map", f"CONTROLLER:{protocol}")
+    if mechanism := overrides.get("sasl.mechanism.inter.broker.protocol"):
+        shared.setdefault("sasl.mechanism.controller.protocol", mechanism)
     nodes = {}
     for node_id in sorted(brokers.keys() | voters.keys()):
         roles = {}
         if node_id in brokers:
-            roles["broker"] = f"PLAINTEXT://{LOOPBACK}:{brokers[node_id]}"
+            roles["broker"] = f"{protocol}://{LOOPBACK}:{brokers[node_id]}"
         if node_id in voters:
             roles["controller"] = f"CONTROLLER://{LOOPBACK}:{voters[node_id]}"
         nodes[node_id] = {

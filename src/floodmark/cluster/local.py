@@ -12,6 +12,7 @@ from floodmark.cluster.layout import node_settings
 from floodmark.cluster.links import Links
 from floodmark.cluster.ports import LOOPBACK
 from floodmark.cluster.process import NodeProcess, wait_until
+from floodmark.config.node import parse_node_config
 from floodmark.config.properties import format_properties
 from floodmark.errors import FloodmarkError, UsageError
 from floodmark.storage.directory import LOCK_FILE, STAMP_FILE
@@ -44,8 +45,7 @@ class LocalNodes:
                 for each in self.settings
             }
         )
-        self.wiped: set[int] = set()
-        """The nodes that have not served since they lost their disks."""
+        self._wiped: set[int] = set()
         self._noting_syncs = noting_syncs
         self._held = ExitStack()
 
@@ -79,9 +79,23 @@ class LocalNodes:
                 each.tell(control.STOP_ALONE)
             self._wait(lambda: all(each.ended for each in running), STOP_TIMEOUT)
 
+    @property
+    def wiped(self) -> set[int]:
+        """The nodes that have not served since they lost their disks."""
+        self._wiped -= {
+            each.node_id for each in self.processes.values() if control.READY in each.said
+        }
+        return self._wiped
+
+    def note_wiped(self, node_id: int) -> None:
+        self.processes[node_id].said.clear()
+        self._wiped.add(node_id)
+
     def admin(self) -> Admin:
         """Return a client that asks no broker which is known to be down or cut off."""
-        admin = Admin(self.bootstrap_servers)
+        admin = Admin(
+            self.bootstrap_servers, security=parse_node_config(self.settings[1]).to_brokers
+        )
         admin.connections.is_shunned = lambda address: all(
             self.addresses.get(each.node_id) != str(address) for each in self.connected()
         )
@@ -118,6 +132,7 @@ class LocalNodes:
                 if self.processes[node_id].running:
                     raise UsageError(f"node {node_id} is already running")
                 self.processes[node_id].kill()
+                self._wiped = self.wiped
             ledger = self.ledger(node_id) if self._noting_syncs else None
             self.processes[node_id] = NodeProcess(node_id, self._properties(node_id), ledger)
             self.processes[node_id].inject(self.links.command_for(node_id))
@@ -138,7 +153,6 @@ class LocalNodes:
                 raise FloodmarkError(f"node {each.node_id}: {each.cause_of_exit}")
         if not ready:
             raise FloodmarkError(f"the nodes did not start: see the logs in {self.directory}")
-        self.wiped -= {each.node_id for each in starting}
 
     def stop(self, node_id: int) -> None:
         process = self.running_node(node_id)
@@ -172,6 +186,8 @@ class LocalNodes:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             for node_id, settings in self.settings.items():
                 text = format_properties(settings)
+                # Settings may hold passwords.
+                self._properties(node_id).touch(0o600)
                 self._properties(node_id).write_text(text, "utf-8", "surrogateescape")
                 self.ledger(node_id).unlink(missing_ok=True)
         except BlockingIOError:

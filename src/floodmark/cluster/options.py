@@ -55,6 +55,7 @@ def keep_options(directory: Path, options: UpOptions) -> None:
     path = directory / OPTIONS_FILE
     draft = path.with_suffix(".tmp")
     try:
+        draft.touch(0o600)
         draft.write_bytes(json.encode(options) + b"\n")
         draft.replace(path)
     except (OSError, UnicodeError) as error:

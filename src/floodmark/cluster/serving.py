@@ -8,26 +8,26 @@ import resource
 import signal
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 
+from floodmark.admin.properties_files import read_properties
 from floodmark.config.node import NodeConfig, parse_node_config
-from floodmark.config.properties import parse_properties
 from floodmark.errors import UsageError
 from floodmark.node.node import Node
 from floodmark.protocol import record_walk
 from floodmark.runtime import real
+from floodmark.runtime.real.disk import MOST_OPEN_FILES
 from floodmark.runtime.world import World
 
 logger = logging.getLogger(__name__)
 
 WANTED_OPEN_FILES = 65_536
+OWN_OPEN_FILES = 128
+FEWEST_CONNECTIONS = 16
 
 
 def load_config(path: str, overrides: Mapping[str, str]) -> NodeConfig:
-    try:
-        with open(path, encoding="utf-8-sig", errors="surrogateescape") as file:
-            values = parse_properties(file.read()) | dict(overrides)
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    values = read_properties(path) | dict(overrides)
     config = parse_node_config(values)
     if "\0" in config.log_dirs:
         raise UsageError("log.dirs cannot hold a NUL character")
@@ -48,9 +48,12 @@ def serve(
         logger.warning("installed without a C compiler: checking records is far slower")
     if limit := raise_open_file_limit():
         logger.info("raised the limit on open files to %d", limit)
+    config = _within_the_open_files(config)
+    world = make_world()
+    _open_stores(world, config)
     # Modules live for ever, and a collection that walks them all would stall the event loop.
     gc.freeze()
-    real.run(_run(Node(make_world(), config), supervise))
+    real.run(_run(Node(world, config), supervise))
     logger.info("stopped cleanly")
 
 
@@ -67,6 +70,24 @@ async def _run(node: Node, supervise: Callable[[Node], None] | None) -> None:
 
     with metrics_endpoint(node, node.config.metrics_listener):
         await node.run()
+
+
+def _open_stores(world: World, config: NodeConfig) -> None:
+    """Fail first, lest the lines of a torn key be logged as unknown settings."""
+    for each in config.listeners:
+        if tls := config.security.serving(each.name).tls:
+            world.network.secured(tls.tls())
+
+
+def _within_the_open_files(config: NodeConfig) -> NodeConfig:
+    """Connections must leave the segments their share, since a file that cannot open is fatal."""
+    allowed, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    spare = allowed - min(allowed // 2, MOST_OPEN_FILES) - OWN_OPEN_FILES
+    room = max(spare // len(config.listeners), FEWEST_CONNECTIONS)
+    if allowed == resource.RLIM_INFINITY or room >= config.max_connections:
+        return config
+    logger.info("the limit on open files leaves each listener %d connections", room)
+    return replace(config, max_connections=room)
 
 
 def raise_open_file_limit() -> int | None:

@@ -7,6 +7,8 @@ from floodmark.config.settings import text_list
 from floodmark.runtime.world import Address
 
 DEFAULT_SERVERS = "localhost:9092"
+OTHER_DEFAULT_SERVERS = "localhost:9093,localhost:9094"
+"""The rest of `floodmark up`, for when its first broker has been killed."""
 SERVERS_VARIABLE = "FLOODMARK_BOOTSTRAP_SERVERS"
 
 

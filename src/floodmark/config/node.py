@@ -1,9 +1,9 @@
 """One node's settings, with Apache Kafka's names and defaults."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from floodmark.config.client import ClientSecurity, check_protocol
 from floodmark.config.endpoints import (
     Endpoint,
     Voter,
@@ -11,6 +11,12 @@ from floodmark.config.endpoints import (
     parse_addresses,
     parse_endpoints,
     parse_voters,
+)
+from floodmark.config.security import (
+    ANONYMOUS,
+    STANDARD_AUTHORIZER,
+    SecuritySettings,
+    is_security_setting,
 )
 from floodmark.config.settings import (
     INT_MAX,
@@ -33,11 +39,6 @@ from floodmark.runtime.world import Address
 MEBIBYTE = 1024 * 1024
 RACK_AWARE_SELECTOR = "org.apache.kafka.common.replica.RackAwareReplicaSelector"
 OLDER_NAMES = {"broker.id": "node.id", "log.dir": "log.dirs"}
-SECURITY_SETTING = re.compile(
-    r"(listener\.name\.[^.]+\.)?(ssl|sasl)\..*|authorizer\.class\.name|super\.users"
-    r"|principal\.builder\.class|allow\.everyone\.if\.no\.acl\.found|security\.providers"
-    r"|delegation\.token\..*|connections\.max\.reauth\.ms"
-)
 
 
 def _roles(text: str) -> tuple[str, ...]:
@@ -59,6 +60,12 @@ def _selector(text: str) -> str | None:
     return text or None
 
 
+def _authorizer(text: str) -> str | None:
+    if text not in ("", STANDARD_AUTHORIZER):
+        raise ValueError(f"the only authorizer is {STANDARD_AUTHORIZER}")
+    return text or None
+
+
 def _names(text: str) -> tuple[str, ...]:
     return text_list(text.upper())
 
@@ -77,7 +84,24 @@ class NodeConfig:
     security_inter_broker_protocol: str = setting("PLAINTEXT", str.upper)
     listener_security_protocol_map: tuple[str, ...] = setting((), _names)
     metrics_listener: Address | None = setting(None, optional_address)
+
+    sasl_mechanism_inter_broker_protocol: str | None = setting(None, optional_text)
+    sasl_mechanism_controller_protocol: str | None = setting(None, optional_text)
+    connection_failed_authentication_delay_ms: int = setting(100, integer(0))
+    authorizer_class_name: str | None = setting(None, _authorizer)
+    super_users: str | None = setting(None, optional_text)
+    allow_everyone_if_no_acl_found: bool = setting(False, boolean)
+
     socket_request_max_bytes: int = setting(100 * MEBIBYTE, integer(1))
+    sasl_server_max_receive_size: int = setting(MEBIBYTE // 2, integer(1))
+    queued_max_request_bytes: int = setting(512 * MEBIBYTE, long(-1))
+    max_connections: int = setting(20_000, integer(1))
+    max_connections_per_ip: int = setting(INT_MAX, integer(1))
+    connections_max_idle_ms: int = setting(600_000, long(-1))
+    max_partitions: int = setting(100_000, integer(1))
+    max_groups_per_partition: int = setting(20_000, integer(1))
+    max_transactional_ids_per_partition: int = setting(20_000, integer(1))
+    max_producers_per_partition: int = setting(250_000, integer(1))
 
     controller_quorum_voters: tuple[Voter, ...] = setting((), parse_voters)
     controller_quorum_bootstrap_servers: tuple[Address, ...] = setting((), parse_addresses)
@@ -146,7 +170,7 @@ class NodeConfig:
     leader_replication_throttled_rate: int = setting(LONG_MAX, long(0), dynamic=True)
 
     topic_defaults: TopicConfig = field(default_factory=TopicConfig)
-    given: Mapping[str, str] = field(default_factory=dict)
+    given: Mapping[str, str] = field(default_factory=dict, repr=False)
     """The settings as they were written."""
 
     @property
@@ -171,6 +195,32 @@ class NodeConfig:
         stated = {each.name: each for each in self.advertised_listeners}
         return [stated.get(each.name, each) for each in self.broker_listeners]
 
+    @property
+    def security(self) -> SecuritySettings:
+        return SecuritySettings(
+            self.given, self.listener_security_protocol_map, self.controller_listener_names
+        )
+
+    @property
+    def to_brokers(self) -> ClientSecurity:
+        setting, mechanism = (
+            "sasl.mechanism.inter.broker.protocol",
+            self.sasl_mechanism_inter_broker_protocol,
+        )
+        return self.security.dialling(self.inter_broker_listener_name, setting, mechanism)
+
+    @property
+    def to_voters(self) -> ClientSecurity:
+        setting, mechanism = (
+            "sasl.mechanism.controller.protocol",
+            self.sasl_mechanism_controller_protocol,
+        )
+        return self.security.dialling(self.controller_listener_names[0], setting, mechanism)
+
+    @property
+    def super_principals(self) -> frozenset[str]:
+        return frozenset(filter(None, map(str.strip, (self.super_users or "").split(";"))))
+
     def with_dynamic_settings(self, values: Mapping[str, str]) -> "NodeConfig":
         return replace(
             self,
@@ -181,7 +231,7 @@ class NodeConfig:
     @property
     def ignored(self) -> list[str]:
         known = declared(NodeConfig).keys() | BROKER_FORMS.keys() | OLDER_NAMES.keys()
-        return sorted(self.given.keys() - known)
+        return sorted(name for name in self.given.keys() - known if not is_security_setting(name))
 
 
 DYNAMIC_SETTINGS = frozenset(
@@ -204,8 +254,19 @@ def parse_node_config(given: Mapping[str, str]) -> NodeConfig:
     )
     config = replace(config, controller_quorum_voters=_voters(config))
     config.topic_defaults.check_together()
+    if "inter.broker.listener.name" not in given:
+        protocol = check_protocol(
+            "security.inter.broker.protocol", config.security_inter_broker_protocol
+        )
+        config = replace(config, inter_broker_listener_name=protocol)
+    elif "security.inter.broker.protocol" in given:
+        raise UsageError(
+            "set inter.broker.listener.name or security.inter.broker.protocol, not both"
+        )
     _check_security(config)
     _check_listeners(config)
+    if 0 <= config.queued_max_request_bytes < config.socket_request_max_bytes:
+        raise UsageError("queued.max.request.bytes must be -1, or socket.request.max.bytes or more")
     if config.replica_fetch_wait_max_ms > config.replica_lag_time_max_ms:
         raise UsageError("replica.fetch.wait.max.ms must not exceed replica.lag.time.max.ms")
     if config.broker_heartbeat_interval_ms >= config.broker_session_timeout_ms:
@@ -238,22 +299,38 @@ def _voters(config: NodeConfig) -> tuple[Voter, ...]:
 
 
 def _check_security(config: NodeConfig) -> None:
-    """A node that ignored a security setting would be open where its owner thinks it closed."""
-    for name, value in sorted(config.given.items()):
-        if SECURITY_SETTING.fullmatch(name) and value.strip():
-            raise UsageError(f"{name} is a security setting that Floodmark does not have")
-    if config.security_inter_broker_protocol != "PLAINTEXT":
-        raise UsageError("security.inter.broker.protocol must be PLAINTEXT")
-    protocols = {name: name for name in ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")}
-    protocols = dict.fromkeys(config.controller_listener_names, "PLAINTEXT") | protocols
-    for entry in config.listener_security_protocol_map:
-        name, _, protocol = entry.partition(":")
-        protocols[name.strip()] = protocol.strip()
-    for name in (*(each.name for each in config.listeners), *config.controller_listener_names):
-        if name not in protocols:
-            raise UsageError(f"listener {name} is missing from listener.security.protocol.map")
-        if protocols[name] != "PLAINTEXT":
-            raise UsageError(f"listener {name} uses {protocols[name]}; only PLAINTEXT is supported")
+    security = config.security
+    security.check_known(declared(NodeConfig))
+    serving = {each.name: security.serving(each.name) for each in config.listeners}
+    dialling = {
+        config.controller_listener_names[0]: config.to_voters,
+        config.inter_broker_listener_name: config.to_brokers,
+    }
+    if config.super_users and not config.authorizer_class_name:
+        raise UsageError(
+            f"super.users has no effect without authorizer.class.name={STANDARD_AUTHORIZER}"
+        )
+    for name, client in dialling.items():
+        if (
+            (login := client.login)
+            and name in serving
+            and login.mechanism not in serving[name].passwords
+        ):
+            raise UsageError(
+                f"nodes use {login.mechanism}, which sasl.enabled.mechanisms of {name} lacks"
+            )
+        # The ACLs are in the metadata, which an empty node has yet to fetch.
+        principal = f"User:{login.user}" if login else ANONYMOUS
+        by_certificate = client.tls is not None and login is None
+        if (
+            config.authorizer_class_name
+            and name in serving
+            and not by_certificate
+            and principal not in config.super_principals
+        ):
+            raise UsageError(
+                f"nodes reach listener {name} as {principal}, which super.users must list"
+            )
 
 
 def _check_listeners(config: NodeConfig) -> None:

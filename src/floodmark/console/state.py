@@ -101,8 +101,8 @@ async def group_lags(connections: Connections, topic: str) -> Document:
                 found = await group_reports.positions(
                     group_reports.coordinator_of(connections, listed.group)
                 )
-                if here := [each.lag for each in found if each.topic == topic]:
-                    lags[listed.group] = None if None in here else sum(filter(None, here))
+                if here := [each for each in found if each.topic == topic]:
+                    lags[listed.group] = group_reports.total_lag(here)
             return {"groups": sorted(lags.items())}
     raise FloodmarkError("the groups' coordinators do not all answer")
 

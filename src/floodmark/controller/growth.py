@@ -5,9 +5,8 @@ from collections import Counter
 from floodmark.controller.outcome import Outcome
 from floodmark.controller.placement import Placer
 from floodmark.controller.topics import (
-    MOST_PARTITIONS_PER_REQUEST,
+    Room,
     check_assignment,
-    check_room,
     new_partitions,
 )
 from floodmark.metadata.image import Image
@@ -25,7 +24,7 @@ from floodmark.protocol.messages.create_partitions import (
 def create_partitions(
     image: Image, request: CreatePartitionsRequest
 ) -> Outcome[CreatePartitionsResponse]:
-    placer, results = Placer(image), []
+    placer, room, results = Placer(image), Room(image), []
     records: list[MetadataRecord] = []
     mentions = Counter(wanted.name for wanted in request.topics)
     for wanted in {wanted.name: wanted for wanted in request.topics}.values():
@@ -34,7 +33,8 @@ def create_partitions(
         try:
             if mentions[wanted.name] > 1:
                 raise Refusal(ErrorCode.INVALID_REQUEST, "The request names this topic twice.")
-            records += _grow(image, placer, wanted, MOST_PARTITIONS_PER_REQUEST - len(records))
+            records += _grow(image, placer, wanted, room)
+            room.taken = len(records)
         except Refusal as refusal:
             result.error_code, result.error_message = refusal.code, refusal.message
     response = CreatePartitionsResponse(results=results)
@@ -42,7 +42,7 @@ def create_partitions(
 
 
 def _grow(
-    image: Image, placer: Placer, wanted: CreatePartitionsTopic, room: int
+    image: Image, placer: Placer, wanted: CreatePartitionsTopic, room: Room
 ) -> list[MetadataRecord]:
     topic, first = image.find_partition(wanted.name, 0)
     if topic.name in INTERNAL_TOPICS:
@@ -52,7 +52,7 @@ def _grow(
     if (more := wanted.count - present) < 1:
         message = f"Topic {topic.name} has {present} partitions, and can only get more."
         raise Refusal(ErrorCode.INVALID_PARTITIONS, message)
-    check_room(more, room)
+    room.check(more)
     if wanted.assignments is None:
         assignment = placer.place(more, factor, [each.replicas for each in topic.partitions])
     else:

@@ -41,7 +41,7 @@ class Probes:
             self.probe_again(broker_id)
 
     async def _watch(self, broker: Broker) -> None:
-        client = Client(self._quorum.world.network, broker.peer_address)
+        client = Client(self._quorum.to_brokers, broker.peer_address)
         backoff = Backoff(0.005, self._interval)
         try:
             while True:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from floodmark.controller import (
+    acls,
     brokers,
     elections,
     features,
@@ -12,13 +13,14 @@ from floodmark.controller import (
     recovery,
     settings,
     topics,
+    users,
 )
 from floodmark.controller.controller import Controller, Reign
 from floodmark.controller.outcome import Outcome
 from floodmark.metadata.image import Image
 from floodmark.metadata.records import ProducerIdsAllocated
 from floodmark.network.exchange import CloseConnection, Exchange
-from floodmark.network.server import Route, route
+from floodmark.network.routes import Route, route
 from floodmark.protocol import messages, private
 from floodmark.protocol.errors import ErrorCode
 from floodmark.protocol.messages import (
@@ -106,6 +108,9 @@ def controller_routes(controller: Controller) -> list[Route]:
         by_image(messages.INCREMENTAL_ALTER_CONFIGS, settings.alter_settings),
         by_image(messages.ALTER_CONFIGS, settings.replace_settings),
         by_image(messages.UNREGISTER_BROKER, brokers.unregister),
+        by_image(messages.CREATE_ACLS, acls.create),
+        by_image(messages.DELETE_ACLS, acls.delete),
+        by_image(messages.ALTER_USER_SCRAM_CREDENTIALS, users.alter_users),
         decided(elect_leaders.API, elect),
         route(update_features.API, raise_version),
         decided(private.REPORT_LOGS, report_logs),

@@ -69,7 +69,7 @@ class _Creation:
         self._config = config
         self._random = random
         self._placer = Placer(image)
-        self._room = MOST_PARTITIONS_PER_REQUEST
+        self._room = Room(image)
         self._names = {_folded(name): name for name in image.topics_by_name}
 
     def add(self, wanted: CreatableTopic) -> CreatableTopicResult:
@@ -77,7 +77,7 @@ class _Creation:
         settings = self._settings(wanted)
         assignment = self._assigned(wanted) if wanted.assignments else self._placed(wanted)
         topic_id = new_id(self._random)
-        self._room -= len(assignment)
+        self._room.taken += len(assignment)
         self._names[_folded(wanted.name)] = wanted.name
         self.records.append(TopicCreated(topic_id, wanted.name, settings))
         self.records += new_partitions(self._image, topic_id, 0, assignment)
@@ -130,14 +130,14 @@ class _Creation:
         if partitions < 1:
             message = f"A topic needs at least 1 partition, not {partitions}."
             raise Refusal(ErrorCode.INVALID_PARTITIONS, message)
-        check_room(partitions, self._room)
+        self._room.check(partitions)
         return self._placer.place(partitions, factor)
 
     def _assigned(self, wanted: CreatableTopic) -> list[tuple[int, ...]]:
         if (wanted.num_partitions, wanted.replication_factor) != (USE_DEFAULT, USE_DEFAULT):
             message = "With an assignment, the partition count and replication factor must be -1."
             raise Refusal(ErrorCode.INVALID_REQUEST, message)
-        check_room(len(wanted.assignments), self._room)
+        self._room.check(len(wanted.assignments))
         ordered = sorted(wanted.assignments, key=lambda each: each.partition_index)
         if [each.partition_index for each in ordered] != list(range(len(ordered))):
             message = "Partitions must be numbered from 0, without gaps or repeats."
@@ -152,10 +152,20 @@ def _folded(name: str) -> str:
     return name.replace(".", "_")
 
 
-def check_room(partitions: int, room: int) -> None:
-    if partitions > room:
-        message = f"One request may create {MOST_PARTITIONS_PER_REQUEST} partitions at most."
-        raise Refusal(ErrorCode.POLICY_VIOLATION, message)
+class Room:
+    """How many more partitions one request may create."""
+
+    def __init__(self, image: Image) -> None:
+        self.taken = 0
+        self._most, self._present = image.node.max_partitions, image.partition_count()
+
+    def check(self, partitions: int) -> None:
+        if self.taken + partitions > MOST_PARTITIONS_PER_REQUEST:
+            message = f"One request may create {MOST_PARTITIONS_PER_REQUEST} partitions at most."
+            raise Refusal(ErrorCode.POLICY_VIOLATION, message)
+        if self._present + self.taken + partitions > self._most:
+            message = f"The cluster would have more partitions than max.partitions ({self._most})."
+            raise Refusal(ErrorCode.POLICY_VIOLATION, message)
 
 
 def check_replicas(image: Image, replicas: Sequence[int]) -> None:

@@ -19,7 +19,7 @@ class Peers:
     def __init__(self, quorum: Quorum, tasks: Tasks) -> None:
         self._image: Image = quorum.view.image
         self._view = quorum.view
-        self._network = quorum.world.network
+        self._network = quorum.to_brokers
         self._idle: dict[Address, list[Client]] = {}
         self._busy: dict[Client, int] = {}
         tasks.start(self._leave_fenced_brokers())

@@ -14,6 +14,7 @@ from floodmark.groups.classic.group import ClassicGroup
 from floodmark.groups.consumer.group import MEMBER, ConsumerGroup
 from floodmark.groups.group import EMPTY, Group, Surroundings
 from floodmark.groups.offsets import NEVER, Committed, OffsetTable, Place
+from floodmark.metadata.authorizer import Authorizer
 from floodmark.protocol.batch import Header, Record
 from floodmark.protocol.errors import ErrorCode, Refusal
 from floodmark.protocol.markers import Marker
@@ -25,11 +26,13 @@ Kind = TypeVar("Kind", bound=Group)
 
 
 class GroupShard(Shard):
-    def __init__(self, replica: Replica, random: Random) -> None:
+    def __init__(self, replica: Replica, random: Random, authorizer: Authorizer) -> None:
         super().__init__(replica, random)
         self.groups: dict[str, Group] = {}
         self.offsets = OffsetTable()
-        self.around = Surroundings(self.config, self.host.image, self.clock, random, self.write)
+        self.around = Surroundings(
+            self.config, self.host.image, authorizer, self.clock, random, self.write
+        )
         self._stored: dict[bytes, bytes] = {}
         self._timers: dict[str, tuple[float, asyncio.TimerHandle]] = {}
 
@@ -86,9 +89,16 @@ class GroupShard(Shard):
     def for_newcomer(self, group_id: str, kind: type[Kind], otherwise: ErrorCode) -> Kind:
         """An empty group can change its protocol. A new one exists only once it is watched."""
         group = self.groups.get(group_id)
+        self.check_room(group_id)
         if group is None or (not isinstance(group, kind) and group.state == EMPTY):
             return kind(group_id, self.around)
         return self.find(group_id, kind, otherwise)
+
+    def check_room(self, group_id: str) -> None:
+        if group_id not in self.groups and len(self.groups) >= self.config.max_groups_per_partition:
+            raise Refusal(
+                ErrorCode.POLICY_VIOLATION, "The coordinator is at max.groups.per.partition."
+            )
 
     def watch(self, group: Group) -> None:
         """Call after anything that may have made a group, or brought a deadline of it nearer."""

@@ -9,6 +9,7 @@ from msgspec import json
 from floodmark.config.node import NodeConfig
 from floodmark.coordination.shard import Entry
 from floodmark.groups.offsets import Place
+from floodmark.metadata.authorizer import Authorizer
 from floodmark.metadata.image import Image
 from floodmark.runtime.world import Clock, Random
 
@@ -20,6 +21,7 @@ EMPTY, STABLE = "Empty", "Stable"
 class Surroundings:
     config: NodeConfig
     image: Image
+    authorizer: Authorizer
     clock: Clock
     random: Random
     write: Callable[[Sequence[Entry]], object]
@@ -29,6 +31,7 @@ class Caller(NamedTuple):
     client_id: str
     client_host: str
     version: int
+    principal: str
 
 
 class Committer(NamedTuple):

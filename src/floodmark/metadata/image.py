@@ -12,6 +12,8 @@ from floodmark.config.topic import TopicConfig
 from floodmark.errors import FloodmarkError
 from floodmark.metadata import records
 from floodmark.metadata.records import Broker, MetadataRecord, Partition
+from floodmark.protocol.acls import Acl
+from floodmark.protocol.credentials import Credential
 from floodmark.protocol.errors import ErrorCode, Refusal
 from floodmark.protocol.ids import PartitionKey
 
@@ -43,6 +45,11 @@ class Image:
         self.settings: dict[str, str] = {}
         self.broker_settings: dict[int, dict[str, str]] = {}
         self.next_producer_id = 0
+        self.acls: dict[Acl, None] = {}
+        self.acl_changes = 0
+        """Rises whenever the ACLs may have changed."""
+        self.credentials: dict[tuple[str, str], Credential] = {}
+        """By user and mechanism."""
         self.node = node
         """This node's settings, with those that were changed at run time."""
         self.node_file = node
@@ -62,6 +69,8 @@ class Image:
         self.brokers, self.settings = dict(other.brokers), other.settings
         self.broker_settings = dict(other.broker_settings)
         self.next_producer_id = other.next_producer_id
+        self.acls, self.credentials = dict(other.acls), dict(other.credentials)
+        self.acl_changes += 1
         self.topics, self.topics_by_name = {}, {}
         for topic in other.topics.values():
             self._add(structs.replace(topic, partitions=list(topic.partitions)))
@@ -73,6 +82,8 @@ class Image:
             yield records.ClusterCreated(self.cluster_id, self.metadata_version)
         yield records.ClusterSettingsChanged(self.settings)
         yield records.ProducerIdsAllocated(self.next_producer_id)
+        yield from map(records.AclCreated, self.acls)
+        yield from (records.CredentialChanged(*key, each) for key, each in self.credentials.items())
         yield from map(records.BrokerRegistered, self.brokers.values())
         yield from starmap(records.BrokerSettingsChanged, self.broker_settings.items())
         for topic in self.topics.values():
@@ -111,6 +122,9 @@ class Image:
         for topic in self.topics.values():
             for index, partition in enumerate(topic.partitions):
                 yield topic, index, partition
+
+    def partition_count(self) -> int:
+        return sum(len(each.partitions) for each in self.topics.values())
 
     def active_brokers(self) -> frozenset[int]:
         return frozenset(each.broker_id for each in self.brokers.values() if each.active)
@@ -168,6 +182,16 @@ class Image:
                 changes.settings = True
             case records.ProducerIdsAllocated(next_producer_id):
                 self.next_producer_id = next_producer_id
+            case records.AclCreated(acl):
+                self.acls[acl] = None
+                self.acl_changes += 1
+            case records.AclDeleted(acl):
+                del self.acls[acl]
+                self.acl_changes += 1
+            case records.CredentialChanged(user, mechanism, credential):
+                self.credentials.pop((user, mechanism), None)
+                if credential is not None:
+                    self.credentials[user, mechanism] = credential
             case _:
                 assert_never(record)
 

@@ -66,7 +66,9 @@ def _why_left(member: int, change: Change) -> str:
 def _election(old: Partition, new: Partition) -> str:
     if new.leader == NO_LEADER:
         return "The partition lost its leader: no replica known to be complete was running."
-    if new.recovering:
+    if new.recovering and old.elr:
+        reason = "it was forced while the complete replicas were away, so records may be lost"
+    elif new.recovering:
         reason = "no replica was known to be complete, and its log was the best of those compared"
     elif new.leader in old.elr:
         reason = "the ISR was empty, and as an eligible replica it held every committed record"

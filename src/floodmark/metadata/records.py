@@ -4,6 +4,8 @@ from typing import TypeAlias
 
 from msgspec import Struct, json
 
+from floodmark.protocol.acls import Acl
+from floodmark.protocol.credentials import Credential
 from floodmark.runtime.world import Address
 
 METADATA_VERSIONS = range(1, 2)
@@ -127,6 +129,20 @@ class ProducerIdsAllocated(_Record, frozen=True):
     next_producer_id: int
 
 
+class AclCreated(_Record, frozen=True):
+    acl: Acl
+
+
+class AclDeleted(_Record, frozen=True):
+    acl: Acl
+
+
+class CredentialChanged(_Record, frozen=True):
+    user: str
+    mechanism: str
+    credential: Credential | None
+
+
 MetadataRecord: TypeAlias = (
     LeaderChanged
     | ClusterCreated
@@ -141,6 +157,9 @@ MetadataRecord: TypeAlias = (
     | BrokerSettingsChanged
     | TopicSettingsChanged
     | ProducerIdsAllocated
+    | AclCreated
+    | AclDeleted
+    | CredentialChanged
 )
 
 _DECODER: "json.Decoder[MetadataRecord]" = json.Decoder(MetadataRecord)

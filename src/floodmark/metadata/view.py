@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from floodmark.config.node import NodeConfig
+from floodmark.metadata.authorizer import Authorizer
 from floodmark.metadata.history import History
 from floodmark.metadata.image import Changes, Image
 from floodmark.metadata.records import decode_record
@@ -13,6 +14,7 @@ from floodmark.runtime.tasks import Signal
 class MetadataView:
     def __init__(self, node: NodeConfig) -> None:
         self.image = Image(node)
+        self.authorizer = Authorizer(self.image)
         self.history = History()
         self.changed = Signal()
         self.listeners: list[Callable[[Changes], None]] = []

@@ -10,7 +10,7 @@ from prometheus_client import Metric
 from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily
 
 from floodmark.network.exchange import Exchange
-from floodmark.network.server import Route
+from floodmark.network.routes import Route
 from floodmark.protocol.schema import Message
 from floodmark.runtime.world import Clock
 

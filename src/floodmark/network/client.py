@@ -12,17 +12,20 @@ from floodmark.network.headers import REQUEST_HEADER, response_has_tags, skip_ta
 from floodmark.protocol.codec import MALFORMED, decoder, encoder
 from floodmark.protocol.schema import Api, Request, Response
 from floodmark.runtime.tasks import Alarm, Signal
-from floodmark.runtime.world import Address, Link, Network, Part
+from floodmark.runtime.world import Address, Dialler, Link, Part, Rejected
 
 CLIENT_ID = b"floodmark"
+CLOSED = "the connection was closed"
 LARGEST_RESPONSE = 2**31 - 1
 
 
 class Unreachable(Exception):
     """No reply came. The request may or may not have been carried out."""
 
-    def __init__(self, reason: str, *, refused: bool = False) -> None:
+    def __init__(self, reason: str, *, refused: bool = False, rejected: bool = False) -> None:
         super().__init__(reason)
+        self.rejected = rejected
+        """A password or a certificate was not accepted."""
         self.refused = refused
         """Nothing listens at the address: proof that no process serves there now."""
 
@@ -52,12 +55,18 @@ class _Connection:
         self._now = asyncio.get_running_loop().time
         self._alarm = Alarm(self._time_out)
 
-    async def dial(self, network: Network, address: Address) -> None:
+    async def dial(self, network: Dialler, address: Address) -> None:
         try:
             await network.connect(address, self)
         except OSError as error:
             refused = isinstance(error, ConnectionRefusedError)
-            self.fail(Unreachable(error.strerror or str(error), refused=refused))
+            self.fail(
+                Unreachable(
+                    error.strerror or str(error),
+                    refused=refused,
+                    rejected=isinstance(error, Rejected),
+                )
+            )
 
     def send(self, call: _Call, request: Any) -> None:
         call.correlation_id = self._correlation_id = (self._correlation_id + 1) & 0x7FFFFFFF
@@ -109,8 +118,8 @@ class _Connection:
     def drained(self) -> None:
         """Callers bound what they have in flight, so there is nothing to resume."""
 
-    def disconnected(self) -> None:
-        self.fail(Unreachable("the connection was closed"))
+    def disconnected(self, rejection: str | None = None) -> None:
+        self.fail(Unreachable(rejection or CLOSED, rejected=bool(rejection)))
 
     def _deliver(self, frame: memoryview) -> None:
         call = self.calls[0]
@@ -149,7 +158,7 @@ class Client:
     Records in a reply are a view of the receive buffer, valid until the next request.
     """
 
-    def __init__(self, network: Network, address: Address) -> None:
+    def __init__(self, network: Dialler, address: Address) -> None:
         self.address = address
         self._network = network
         self._connection: _Connection | None = None
@@ -177,7 +186,7 @@ class Client:
             connection.fail(Unreachable("an earlier request was abandoned"))
             raise
         if isinstance(response, Unreachable):
-            raise Unreachable(str(response), refused=response.refused)
+            raise Unreachable(str(response), refused=response.refused, rejected=response.rejected)
         return cast(Response, response)
 
     def post(self, api: Api[Request, Response], request: Request, version: int) -> None:

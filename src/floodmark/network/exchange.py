@@ -15,7 +15,7 @@ from floodmark.runtime.tasks import Signal
 from floodmark.runtime.world import Part
 
 if TYPE_CHECKING:
-    from floodmark.network.server import Connection
+    from floodmark.network.connection import Connection
 
 _PAUSED = object()
 
@@ -54,6 +54,8 @@ class Exchange:
     """Set by a write that has to wait before it appends, so that no later one overtakes it."""
     on_followed: Callable[[], None] | None = None
     """Called when a later request on the connection has to wait for this one."""
+    hides: Callable[[str | bytes], bool] | None = None
+    """Tells the topics that a fetch may not read, those of its session included."""
     reply: list[Part] | None = None
     deadline = inf
     """Finite while it is paused."""
@@ -74,7 +76,7 @@ class Exchange:
 
     @property
     def client_host(self) -> str:
-        return self.connection.peer_host()
+        return self.connection.host
 
     @coroutine
     def pause(self, signal: Signal, timeout: float) -> Generator[Any, None, bool]:

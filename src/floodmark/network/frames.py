@@ -1,6 +1,7 @@
 """Cuts a byte stream into length-prefixed frames, inside one reused buffer."""
 
 import struct
+from collections.abc import Callable
 
 from floodmark.runtime.world import Part
 
@@ -18,7 +19,8 @@ class BadFrame(ValueError):
 class FrameReader:
     """A frame is a view of the buffer, and is valid only until more bytes arrive."""
 
-    def __init__(self, largest_frame: int) -> None:
+    def __init__(self, largest_frame: int, on_resize: Callable[[], None] = lambda: None) -> None:
+        self._on_resize = on_resize
         self.largest_frame = largest_frame
         self._view = memoryview(bytearray(SMALLEST_BUFFER))
         self._first_space = self._view
@@ -29,6 +31,16 @@ class FrameReader:
     @property
     def unread(self) -> int:
         return self._end - self._start
+
+    @property
+    def extra_bytes(self) -> int:
+        return len(self._view) - SMALLEST_BUFFER
+
+    def shrink(self) -> None:
+        """Drop the buffer, with whatever is in it."""
+        self._view = self._first_space = memoryview(bytearray(SMALLEST_BUFFER))
+        self._start = self._end = self._wanted = 0
+        self._on_resize()
 
     def space(self) -> memoryview:
         """Return where the next bytes should go."""
@@ -42,8 +54,11 @@ class FrameReader:
             view = memoryview(bytearray(min(4 * len(view), limit + limit // 8)))
         if held and (self._start or view is not self._view):
             view[:held] = self._view[self._start : self._end]
+        has_grown = view is not self._view
         self._view, self._start, self._end = view, 0, held
         self._first_space = view[:READ_AHEAD]
+        if has_grown:
+            self._on_resize()
         return view[held:limit]
 
     def filled(self, count: int) -> None:
@@ -69,7 +84,7 @@ class FrameReader:
         if self._start < self._end:
             return True
         if self._end > LARGEST_IDLE_BUFFER:
-            self._view = self._first_space = memoryview(bytearray(READ_AHEAD))
+            self.shrink()
         self._start = self._end = 0
         return False
 

@@ -1,62 +1,43 @@
-"""The serving end of a connection: requests start as they arrive and are answered in order."""
+"""The routes and the connections of one listener."""
 
 import asyncio
-import logging
-from collections import deque
-from collections.abc import Callable, Coroutine, Iterable
-from typing import Any, NamedTuple
+from collections import Counter
+from collections.abc import Callable, Iterable
 
-from floodmark.network.exchange import Exchange, Woken
-from floodmark.network.frames import READ_AHEAD, BadFrame, FrameReader
-from floodmark.network.headers import REQUEST_HEADER, skip_tags
-from floodmark.protocol.codec import MALFORMED, decoder
-from floodmark.protocol.errors import ErrorCode
-from floodmark.protocol.messages import api_versions, fetch, produce
-from floodmark.protocol.schema import Api, Message, Request, Response
-from floodmark.runtime.tasks import Alarm
-from floodmark.runtime.world import Link
-
-logger = logging.getLogger(__name__)
-
-MOST_UNANSWERED_REQUESTS = 1024
-
-
-class Route(NamedTuple):
-    api: Api[Any, Any]
-    handler: Callable[[Any, Exchange], Coroutine[Any, Any, Message | None]]
-
-
-def route(
-    api: Api[Request, Response],
-    handler: Callable[[Request, Exchange], Coroutine[Any, Any, Response | None]],
-) -> Route:
-    """Pair a request with its handler, which returns None to send no reply.
-
-    A handler runs without a Task, from the moment its request is whole. It must store or copy
-    any records that it needs before its first await, since the receive buffer is reused.
-    """
-    return Route(api, handler)
+from floodmark.config.tls import TlsConfig
+from floodmark.network.connection import SWEEPS_UNTIL_IDLE, Connection
+from floodmark.network.exchange import Woken
+from floodmark.network.limits import BufferBudget, Limits
+from floodmark.network.routes import Route
+from floodmark.network.sasl.serving import Authenticator
+from floodmark.runtime.notices import Notices
 
 
 class Server:
-    """The connections of one listener."""
-
     def __init__(
         self,
         listener_name: str,
-        largest_request: int,
+        limits: Limits,
         on_failure: Callable[[BaseException], None],
         woken: Woken,
+        tls: TlsConfig | None = None,
+        authenticator: Authenticator | None = None,
     ) -> None:
         self.woken = woken
         self.listener_name = listener_name
-        self.largest_request = largest_request
+        self.limits, self.tls, self.authenticator = limits, tls, authenticator
+        self.budget = BufferBudget(limits.buffered_bytes)
+        self.notices = Notices(__name__)
+        self._hosts: Counter[str] = Counter()
+        self._sweeping: asyncio.TimerHandle | None = None
         self.on_failure = on_failure
         self.routes: dict[int, Route] = {}
         self.connections: dict[Connection, None] = {}
         self.ready = False
         self.holding = True
         """While true, a request without a route waits for one."""
+        if authenticator is not None:
+            self.add_routes(authenticator.routes())
 
     def add_routes(self, routes: Iterable[Route]) -> None:
         self.routes.update((each.api.key, each) for each in routes)
@@ -72,176 +53,42 @@ class Server:
         for connection in list(self.connections):
             connection.serve()
 
-    def accept(self) -> "Connection":
+    def accept(self) -> Connection:
         return Connection(self)
 
+    def enter(self, connection: Connection) -> None:
+        self.connections[connection] = None
+        self._hosts[connection.host] += 1
+        if len(self.connections) > self.limits.connections:
+            connection.refuse(f"the listener has its {self.limits.connections} of max.connections")
+        elif self._hosts[connection.host] > self.limits.connections_per_host:
+            connection.refuse("its host is at max.connections.per.ip")
+        elif self._sweeping is None and self.limits.idle_seconds > 0:
+            self._sweep()
+
+    def leave(self, connection: Connection) -> None:
+        if connection in self.connections:
+            del self.connections[connection]
+            self._hosts[connection.host] -= 1
+            if not self._hosts[connection.host]:
+                del self._hosts[connection.host]
+        self.budget.note(connection, 0)
+
+    def _sweep(self) -> None:
+        """Counting sweeps spares each request a look at the clock."""
+        for connection in list(self.connections):
+            connection.note_a_sweep()
+        interval = self.limits.idle_seconds / SWEEPS_UNTIL_IDLE
+        self._sweeping = (
+            asyncio.get_running_loop().call_later(interval, self._sweep)
+            if self.connections
+            else None
+        )
+
     def close(self) -> None:
+        if self._sweeping is not None:
+            self._sweeping.cancel()
         self.routes.clear()
         self.ready = self.holding = False
         for connection in list(self.connections):
             connection.close()
-
-
-class Connection:
-    def __init__(self, server: Server) -> None:
-        self.server = server
-        self._frames = FrameReader(server.largest_request)
-        self.receive_buffer = self._frames.space
-        self._unanswered: deque[Exchange] = deque()
-        self.alarm = Alarm(self._time_out)
-        self.closed = False
-        self._waiting = False
-        """A whole request has come that may not start yet."""
-        self._reading = True
-        self._scheduled = False
-
-    def connected(self, link: Link) -> None:
-        self.loop = asyncio.get_running_loop()
-        self._link = link
-        self.server.connections[self] = None
-
-    def peer_host(self) -> str:
-        return self._link.peer_host()
-
-    def received(self, count: int) -> None:
-        self._frames.filled(count)
-        woken = self.server.woken
-        planned, woken.will_run = woken.will_run, True
-        try:
-            self.serve()
-        finally:
-            woken.will_run = planned
-        if woken.exchanges:
-            woken.run()
-
-    def drained(self) -> None:
-        self.serve()
-
-    def disconnected(self) -> None:
-        self.closed = True
-        self.alarm.cancel()
-        self.server.connections.pop(self, None)
-        while self._unanswered:
-            self._unanswered.popleft().abandon()
-
-    def close(self) -> None:
-        if not self.closed:
-            self._link.close()
-            self.disconnected()
-
-    def completed(self) -> None:
-        woken = self.server.woken.exchanges
-        # One commit often completes several requests: let them share a system call.
-        if woken and woken[0].connection is self and woken[0].api is produce.API:
-            if not self._scheduled:
-                # The next may not complete after all.
-                self._scheduled = True
-                self.loop.call_soon(self.serve)
-        elif self._waiting:
-            self.serve()
-        else:
-            self._send_replies()
-
-    def serve(self) -> None:
-        """Start every request that may start, and send every reply whose turn it is."""
-        self._scheduled = False
-        try:
-            waiting = self._start_requests()
-            while self._send_replies() and waiting:
-                waiting = self._start_requests()
-        except BadFrame as error:
-            logger.warning("closing a connection to %s: %s", self.server.listener_name, error)
-            self.close()
-            return
-        self._waiting = waiting
-        reading = not waiting or self._frames.unread < READ_AHEAD
-        if reading != self._reading and not self.closed:
-            self._reading = reading
-            self._link.set_reading(reading)
-
-    def _time_out(self, now: float) -> None:
-        for exchange in self._unanswered:
-            if exchange.deadline <= now:
-                exchange.wake(in_time=False)
-            else:
-                self.alarm.ring_by(exchange.deadline, now)
-
-    def _send_replies(self) -> bool:
-        unanswered = self._unanswered
-        if not unanswered or unanswered[0].reply is None:
-            return False
-        parts = unanswered.popleft().reply or []
-        while unanswered and unanswered[0].reply is not None:
-            for part in unanswered.popleft().reply or ():
-                if parts and type(parts[-1]) is bytearray and type(part) is bytearray:
-                    parts[-1] += part
-                else:
-                    parts.append(part)
-        self._link.send(parts)
-        return True
-
-    def _start_requests(self) -> bool:
-        """Return True if a whole request is left waiting."""
-        while not self.closed and (frame := self._frames.peek()) is not None:
-            if len(frame) < REQUEST_HEADER.size:
-                raise BadFrame("a request is shorter than its header")
-            key, version, correlation_id, client_id_length = REQUEST_HEADER.unpack_from(frame)
-            found = self.server.routes.get(key)
-            if found is None and self.server.ready:
-                raise BadFrame(f"request {key} is not served here")
-            if found is None and not self.server.holding:
-                self.close()
-            if found is None or not self._may_start(found.api):
-                return True
-            more = self._frames.consume(frame)
-            self._start(found, version, correlation_id, frame, max(client_id_length, 0))
-            if not more:
-                break
-        return False
-
-    def _may_start(self, api: Api[Any, Any]) -> bool:
-        if self._link.congested:
-            return False
-        if not self._unanswered:
-            return True
-        last = self._unanswered[-1]
-        # Writes overlap, which doubles the rate of small ones. Anything else sees the effects
-        # of all earlier requests, as in Kafka, and so a connection holds one fetch's data at most.
-        if api is produce.API and (last.api is produce.API or last.api is fetch.API):
-            return not last.exclusive and len(self._unanswered) < MOST_UNANSWERED_REQUESTS
-        if last.on_followed is not None:
-            last.on_followed()
-        return False
-
-    def _start(
-        self, found: Route, version: int, correlation_id: int, frame: memoryview, skipped: int
-    ) -> None:
-        api = found.api
-        if not api.oldest <= version <= api.newest:
-            if api is not api_versions.API:
-                raise BadFrame(f"{api.name} version {version} is not supported")
-            exchange = Exchange(self, api, 0, correlation_id)
-            exchange.answer(_ask_for_an_older_version())
-            self._unanswered.append(exchange)
-            return
-        flexible = version >= api.flexible_since
-        try:
-            position = REQUEST_HEADER.size + skipped
-            if flexible:
-                position = skip_tags(frame, position) if frame[position] else position + 1
-            request = decoder(api, version, True)(frame, position)
-        except MALFORMED as error:
-            raise BadFrame(f"malformed {api.name} v{version} request: {error}") from error
-        exchange = Exchange(self, api, version, correlation_id)
-        if api is not produce.API and api is not fetch.API:
-            exchange.client_id = str(frame[REQUEST_HEADER.size :][:skipped], "utf-8", "ignore")
-        self._unanswered.append(exchange)
-        exchange.run(found.handler(request, exchange))
-
-
-def _ask_for_an_older_version() -> api_versions.ApiVersionsResponse:
-    api = api_versions.API
-    own = api_versions.ApiVersion(api_key=api.key, min_version=api.oldest, max_version=api.newest)
-    return api_versions.ApiVersionsResponse(
-        error_code=ErrorCode.UNSUPPORTED_VERSION, api_keys=[own]
-    )

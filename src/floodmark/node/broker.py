@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable, Sequence
 
 from floodmark.network.exchange import Exchange
-from floodmark.network.server import Route, route
+from floodmark.network.routes import Route, route
 from floodmark.node.context import Context
 from floodmark.node.listeners import Listeners
 from floodmark.node.membership import Membership
@@ -40,7 +40,7 @@ class BrokerRole:
         self._tasks = Tasks(quorum.tasks.on_failure)
         self._storage_tasks = Tasks(quorum.tasks.on_failure)
         self.incarnation = new_id(quorum.world.random)
-        self._listeners = Listeners(quorum, quorum.config.broker_listeners)
+        self._listeners = Listeners(quorum, of_a_voter=False)
         self._membership = Membership(quorum, self._tasks)
         self.store = LogStore(quorum.world, self._storage_tasks, quorum.directory.path)
         self._epoch: int | None = None
@@ -52,8 +52,7 @@ class BrokerRole:
         return self._epoch is not None
 
     async def start(self) -> None:
-        for server in self._listeners.servers.values():
-            server.add_routes([route(private.PROBE, self._answer_probe)])
+        self._listeners.add_routes([route(private.PROBE, self._answer_probe)])
         await self._listeners.bind()
         asyncio.get_running_loop().call_later(HOLDING_TIME, self._listeners.stop_holding)
         self._tasks.start(self._run())

@@ -29,7 +29,11 @@ class Context:
         self.decompressor = Decompressor()
         self.producer_ids = ProducerIds(self._allocate_producer_ids)
         random = self.world.random
-        self.groups = Shards(replicas, OFFSETS_TOPIC, partial(GroupShard, random=random))
+        self.groups = Shards(
+            replicas,
+            OFFSETS_TOPIC,
+            partial(GroupShard, random=random, authorizer=self.view.authorizer),
+        )
         self.transactions = Shards(
             replicas,
             TRANSACTIONS_TOPIC,

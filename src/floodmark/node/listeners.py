@@ -2,10 +2,13 @@
 
 import logging
 
-from floodmark.config.endpoints import Endpoint
 from floodmark.errors import FloodmarkError
 from floodmark.network.exchange import Woken
-from floodmark.network.server import Route, Server
+from floodmark.network.limits import Limits
+from floodmark.network.routes import Route
+from floodmark.network.sasl.serving import Authenticator
+from floodmark.network.server import Server
+from floodmark.node.access.needs import guarded
 from floodmark.node.handlers.api_versions import api_versions_route
 from floodmark.raft.quorum import Quorum
 from floodmark.runtime.world import DiskError, Listener
@@ -14,26 +17,33 @@ logger = logging.getLogger(__name__)
 
 
 class Listeners:
-    def __init__(self, quorum: Quorum, endpoints: list[Endpoint]) -> None:
-        largest, woken = quorum.config.socket_request_max_bytes, Woken()
-        self.servers = {
-            each: Server(each.name, largest, self._handler_failed, woken) for each in endpoints
-        }
-        self._quorum = quorum
+    def __init__(self, quorum: Quorum, *, of_a_voter: bool) -> None:
+        config, woken = quorum.config, Woken()
+        self._quorum, self._of_a_voter = quorum, of_a_voter
         self._sockets: list[Listener] = []
+        endpoints = config.controller_listeners if of_a_voter else config.broker_listeners
+        self.servers = {each: self._server(each.name, woken) for each in endpoints}
 
     async def bind(self) -> None:
+        network = self._quorum.world.network
         for endpoint, server in self.servers.items():
+            acceptor = network if server.tls is None else network.secured(server.tls.tls())
             try:
-                socket = await self._quorum.world.network.listen(endpoint.address, server.accept)
+                socket = await acceptor.listen(endpoint.address, server.accept)
             except OSError as error:
                 reason = error.strerror or str(error)
                 raise FloodmarkError(f"cannot listen on {endpoint.address}: {reason}") from None
             self._sockets.append(socket)
 
-    def open(self, routes: list[Route]) -> None:
+    def add_routes(self, routes: list[Route]) -> None:
+        routes = guarded(self._quorum.view, routes, of_a_voter=self._of_a_voter)
         for server in self.servers.values():
-            server.open([*routes, api_versions_route(server, self._quorum)])
+            server.add_routes(routes)
+
+    def open(self, routes: list[Route]) -> None:
+        self.add_routes(routes)
+        for server in self.servers.values():
+            server.open([api_versions_route(server, self._quorum)])
 
     def stop_holding(self) -> None:
         for server in self.servers.values():
@@ -44,6 +54,26 @@ class Listeners:
             self._sockets.pop().close()
         for server in self.servers.values():
             server.close()
+
+    def _server(self, name: str, woken: Woken) -> Server:
+        config, image = self._quorum.config, self._quorum.view.image
+        limits = Limits(
+            config.socket_request_max_bytes,
+            config.sasl_server_max_receive_size,
+            config.queued_max_request_bytes,
+            config.max_connections,
+            config.max_connections_per_ip,
+            config.connections_max_idle_ms / 1000,
+        )
+        security, authenticator = config.security.serving(name), None
+        if security.passwords:
+            authenticator = Authenticator(
+                security.passwords,
+                lambda user, mechanism: image.credentials.get((user, mechanism)),
+                self._quorum.world.random,
+                config.connection_failed_authentication_delay_ms / 1000,
+            )
+        return Server(name, limits, self._handler_failed, woken, security.tls, authenticator)
 
     def _handler_failed(self, error: BaseException) -> None:
         if isinstance(error, DiskError):

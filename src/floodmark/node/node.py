@@ -7,7 +7,7 @@ from floodmark.config.node import NodeConfig
 from floodmark.config.topic import MIN_INSYNC_REPLICAS
 from floodmark.controller.controller import Controller
 from floodmark.controller.service import controller_routes
-from floodmark.network.server import Route
+from floodmark.network.routes import Route
 from floodmark.node.broker import BrokerRole
 from floodmark.node.listeners import Listeners
 from floodmark.raft.elections import Elections
@@ -88,7 +88,7 @@ class Node:
         self.changed.notify()
 
     async def _start_voter(self, quorum: Quorum) -> Elections:
-        self._listeners = Listeners(quorum, self.config.controller_listeners)
+        self._listeners = Listeners(quorum, of_a_voter=True)
         await self._listeners.bind()
         self.controller = Controller(quorum)
         self._listeners.open(QuorumService(quorum).routes() + controller_routes(self.controller))

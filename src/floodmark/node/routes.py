@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from floodmark.network.exchange import Exchange
-from floodmark.network.server import Route, route
+from floodmark.network.routes import Route, route
 from floodmark.node.context import Context
 from floodmark.node.handlers import (
     create_topics,
@@ -22,6 +22,7 @@ from floodmark.node.handlers import (
     list_offsets,
     metadata,
     offset_for_leader_epoch,
+    security,
 )
 from floodmark.node.handlers.controller_requests import forwarded_routes
 from floodmark.node.handlers.fetch import FetchHandler
@@ -79,6 +80,11 @@ def broker_routes(context: Context) -> list[Route]:
         serve(messages.LIST_CONFIG_RESOURCES, describe_configs.list_resources),
         serve(messages.DESCRIBE_LOG_DIRS, describe_log_dirs.handle),
         serve(messages.ELECT_LEADERS, elect_leaders.handle),
+        serve(messages.CREATE_ACLS, security.create),
+        serve(messages.DELETE_ACLS, security.delete),
+        serve(messages.DESCRIBE_ACLS, security.describe),
+        serve(messages.ALTER_USER_SCRAM_CREDENTIALS, security.alter_users),
+        serve(messages.DESCRIBE_USER_SCRAM_CREDENTIALS, security.describe_users),
         serve(private.INSPECT, inspect.handle),
         *forwarded_routes(context),
     ]

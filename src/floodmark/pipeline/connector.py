@@ -1,14 +1,20 @@
 """Read topics through Spark's Kafka connector."""
 
 import json
+from codecs import BOM_UTF8
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from pyspark.sql import DataFrame, SparkSession
 
+from floodmark.admin.properties_files import command_config, read_properties
+from floodmark.config.client import CLIENT_SETTINGS
+from floodmark.errors import UsageError
 from floodmark.pipeline.topic import Topic
 
 # Few enough for one transaction, and enough that a batch's fixed cost is small.
 MOST_RECORDS_IN_A_BATCH = 2_000_000
+FILE_PROVIDER = "org.apache.kafka.common.config.provider.FileConfigProvider"
 
 
 def _options(topic: Topic) -> dict[str, str]:
@@ -21,6 +27,25 @@ def _options(topic: Topic) -> dict[str, str]:
         # A consumer asks for more at the end of a partition, and its next task waits that out.
         "kafka.fetch.max.wait.ms": "20",
         "includeHeaders": "true",
+        **_security_options(),
+    }
+
+
+def _security_options() -> dict[str, str]:
+    """Options show in plans and logs, so each only says where Kafka's client can read its value."""
+    if (path := command_config()) is None:
+        return {}
+    if set(path) & set(":}") or Path(path).read_bytes().startswith(BOM_UTF8):
+        raise UsageError(
+            f"Spark cannot use {path}: its path must lack ':' and '}}', and it a byte order mark"
+        )
+    given = read_properties(path)
+    return {
+        "kafka.config.providers": "file",
+        "kafka.config.providers.file.class": FILE_PROVIDER,
+        **{
+            f"kafka.{name}": f"${{file:{path}:{name}}}" for name in CLIENT_SETTINGS if name in given
+        },
     }
 
 

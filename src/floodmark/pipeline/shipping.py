@@ -3,6 +3,7 @@
 import atexit
 import functools
 import importlib.util
+import os
 import pickle
 import shutil
 import sys
@@ -15,6 +16,8 @@ from typing import Any, TypeVar
 from pyspark import SparkFiles
 from pyspark.sql import SparkSession
 
+from floodmark.admin.properties_files import command_config
+from floodmark.config.client import COMMAND_CONFIG_VARIABLE
 from floodmark.pipeline.launch import is_local
 from floodmark.pipeline.python_workers import prepare_for_next_task
 
@@ -31,7 +34,7 @@ def shipped(
     spark: SparkSession, function: Callable[[Argument], Result]
 ) -> Callable[[Argument], Result]:
     """Return a function that an executor can load before it has any of our modules."""
-    context, task = spark.sparkContext, functools.partial(_as_task, function)
+    context, task = spark.sparkContext, functools.partial(_as_task, function, command_config())
     if is_local(context.master):
         return lambda argument: task(argument)
     if context.applicationId not in _supplied_applications:
@@ -51,8 +54,12 @@ def shipped(
     return run
 
 
-def _as_task(function: Callable[[Argument], Result], argument: Argument) -> Result:
+def _as_task(
+    function: Callable[[Argument], Result], secured_by: str | None, argument: Argument
+) -> Result:
     prepare_for_next_task()
+    # Only the path travels, so that no secret is in a plan or crosses Spark's connections.
+    os.environ[COMMAND_CONFIG_VARIABLE] = secured_by or ""
     return function(argument)
 
 

@@ -19,6 +19,8 @@ Decoder = Callable[[memoryview, int], Any]
 Encoder = Callable[[Any, bytearray], list[Part]]
 
 LONGEST_STRING = 32_767
+MOST_ELEMENTS = 250_000
+"""In all the arrays and tags of a request. One byte can stand for an object of a hundred."""
 FIXED = {
     "bool": "?",
     "int8": "b",
@@ -59,6 +61,10 @@ def _impossible(length: int) -> None:
     raise ValueError(f"a length of {length} is impossible here")
 
 
+def _too_many() -> None:
+    raise ValueError(f"it has over {MOST_ELEMENTS} elements")
+
+
 def _read_length(buffer: memoryview, position: int, least: int) -> tuple[int, int]:
     if buffer[position] >= 128 and 0 < buffer[position + 1] < 128:
         length, position = (buffer[position + 1] << 7) + buffer[position] - 129, position + 2
@@ -82,6 +88,7 @@ class _Compiler:
             "read_unsigned": read_unsigned,
             "read_length": _read_length,
             "impossible": _impossible,
+            "too_many": _too_many,
             "write_unsigned": write_unsigned,
             "unpack_from": struct.unpack_from,
             "pack": struct.pack,
@@ -129,6 +136,12 @@ class _Compiler:
 
 
 class _DecoderCompiler(_Compiler):
+    is_limited = False
+
+    def spend(self, count: str) -> None:
+        if self.is_limited:
+            self.emit(f"if (allowance := allowance - {count}) < 0: too_many()")
+
     def message(self, message: type[Message]) -> str:
         """Emit the reading of a structure, and return the expression that builds it."""
         runs, tagged = self.layout(message)
@@ -207,6 +220,7 @@ class _DecoderCompiler(_Compiler):
         return name
 
     def array(self, field: Field, kind: str, name: str, length: str) -> None:
+        self.spend(length)
         if kind in FIXED and kind != "uuid":
             self.emit(
                 f"{name} = unpack_from(f'>{{{length}}}{FIXED[kind]}', buffer, position)",
@@ -230,6 +244,7 @@ class _DecoderCompiler(_Compiler):
 
     def present_tags(self, tagged: list[Field], values: dict[str, str]) -> None:
         count = self.unsigned()
+        self.spend(count)
         with self.block(f"while {count}:"):
             tag, size = self.unsigned(), self.unsigned()
             self.emit(f"{count} -= 1", f"{size} += position")
@@ -335,7 +350,8 @@ def decoder(api: Api[Any, Any], version: int, is_request: bool) -> Decoder:
     """Return `decode(buffer, position)`, which raises one of `MALFORMED` on bad input."""
     message = api.request if is_request else api.response
     compiler = _DecoderCompiler(version, version >= api.flexible_since)
-    compiler.emit("end = len(buffer)")
+    compiler.is_limited = is_request
+    compiler.emit("end = len(buffer)", f"allowance = {MOST_ELEMENTS}")
     built = compiler.message(message)
     compiler.emit("if position > end: raise ValueError('the message is cut short')")
     compiler.emit(f"return {built}")

@@ -10,6 +10,8 @@ from floodmark.errors import FloodmarkError
 from floodmark.metadata.records import MetadataRecord, encode_record
 from floodmark.metadata.view import MetadataView
 from floodmark.network.client import Client
+from floodmark.network.peer_client import PeerClient
+from floodmark.network.sasl.dialling import secure_dialler
 from floodmark.protocol import batch as batches
 from floodmark.raft.snapshots import SnapshotId, Snapshots
 from floodmark.raft.state import Durable, LogPosition, QuorumState, Term
@@ -44,6 +46,8 @@ class Quorum:
         self.log = log
         self.view = view
         self.snapshots = snapshots
+        self.to_voters = secure_dialler(world.network, config.to_voters, world.random)
+        self.to_brokers = secure_dialler(world.network, config.to_brokers, world.random)
         self.changed = Signal()
         """Notified after any change to the state, the log or the image."""
         self.request_timeout = config.controller_quorum_request_timeout_ms / 1000
@@ -84,7 +88,7 @@ class Quorum:
         return None not in (cluster_id, self.cluster_id) and cluster_id != self.cluster_id
 
     def client_for(self, voter_id: int) -> Client:
-        return Client(self.world.network, dict(self.config.controller_quorum_voters)[voter_id])
+        return PeerClient(self.to_voters, dict(self.config.controller_quorum_voters)[voter_id])
 
     def observe(self, epoch: int, leader: int) -> None:
         before = self.state.durable

@@ -5,7 +5,7 @@ from typing import Any
 from floodmark.metadata import records
 from floodmark.metadata.names import METADATA_TOPIC
 from floodmark.network.exchange import CloseConnection, Exchange
-from floodmark.network.server import Route, route
+from floodmark.network.routes import Route, route
 from floodmark.protocol import private
 from floodmark.protocol.errors import ErrorCode
 from floodmark.protocol.messages import (

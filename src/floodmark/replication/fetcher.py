@@ -14,7 +14,7 @@ from floodmark.protocol.messages import fetch
 from floodmark.replication.replica import Host, Replica
 from floodmark.runtime.marks import Mark
 from floodmark.runtime.tasks import Backoff, Signal, Tasks
-from floodmark.runtime.world import Network
+from floodmark.runtime.world import Dialler
 from floodmark.storage.recovery import sound_batches
 
 logger = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ class Followed:
 class Fetcher:
     """Lists only what changed in each request, so an idle partition costs nothing."""
 
-    def __init__(self, host: Host, network: Network, tasks: Tasks, leader: int) -> None:
+    def __init__(self, host: Host, network: Dialler, tasks: Tasks, leader: int) -> None:
         self._host = host
         self._config = host.config
         self._network = network

@@ -178,7 +178,7 @@ class ReplicaManager:
         (topic_id, index), leader = replica.key, replica.partition.leader
         lane = (int.from_bytes(topic_id) + index) % self._config.num_replica_fetchers
         if (fetcher := self._fetchers.get((leader, lane))) is None:
-            fetcher = Fetcher(self.host, self._quorum.world.network, self._tasks, leader)
+            fetcher = Fetcher(self.host, self._quorum.to_brokers, self._tasks, leader)
             self._fetchers[leader, lane] = fetcher
         self._fetcher_of[replica.key] = fetcher
         fetcher.add(replica)

@@ -1,5 +1,7 @@
 """Serves one fetch, of a follower or of a consumer (F3, F5, F7, F8, F13, F15, F16, R7)."""
 
+from collections.abc import Callable
+
 from floodmark.protocol.errors import ErrorCode
 from floodmark.protocol.messages.fetch import (
     AbortedTransaction,
@@ -29,8 +31,14 @@ FIRST_VERSION_FROM_FOLLOWERS = 11
 
 class Reading:
     def __init__(
-        self, manager: ReplicaManager, session: Session, request: FetchRequest, version: int
+        self,
+        manager: ReplicaManager,
+        session: Session,
+        request: FetchRequest,
+        version: int,
+        hides: Callable[[TopicReference], bool] | None,
     ) -> None:
+        self._hides = hides
         self.hurried = False
         self._manager = manager
         self._session = session
@@ -98,8 +106,10 @@ class Reading:
             partition_index=wanted.partition, high_watermark=-1, aborted_transactions=None
         )
         replica = entry.replica
+        if self._hides is not None and self._hides(entry.topic):
+            answer.error_code, replica = ErrorCode.TOPIC_AUTHORIZATION_FAILED, None
         # A replica that has been retired has closed its log.
-        if replica is None or replica.log.closed or not self._session.by_id:
+        elif replica is None or replica.log.closed or not self._session.by_id:
             replica = self._find(entry, answer)
         if replica is not None:
             answer.error_code = self._admit(replica, wanted) or check_range(replica, wanted, answer)

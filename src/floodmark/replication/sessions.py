@@ -139,6 +139,11 @@ class SessionCache:
         session.begin(request, now)
         return session
 
+    def forget(self, session: Session) -> None:
+        """Let it serve the present request, as if it had never been kept."""
+        self.sessions.pop(session.session_id, None)
+        session.session_id = 0
+
     def _make_room(self, replica_id: int, now: float) -> bool:
         if len(self.sessions) < self._slots:
             return True

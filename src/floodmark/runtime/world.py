@@ -5,7 +5,7 @@ come from the running event loop, which the simulator replaces too.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, TypeAlias
 
 from floodmark.errors import FloodmarkError
@@ -128,6 +128,9 @@ class Link(Protocol):
 
     def peer_host(self) -> str: ...
 
+    def peer_name(self) -> str | None:
+        """Return the subject of the certificate that the other end has proved to be its own."""
+
     def send(self, parts: Sequence[Part]) -> None:
         """Queue bytes in order. A stale file range closes the connection."""
 
@@ -149,19 +152,57 @@ class Receiver(Protocol):
     def drained(self) -> None:
         """The link is no longer congested."""
 
-    def disconnected(self) -> None: ...
+    def disconnected(self, rejection: str | None = None) -> None:
+        """With a `rejection`, TLS ended it, and would do so again."""
 
 
 class Listener(Protocol):
     def close(self) -> None: ...
 
 
-class Network(Protocol):
+class Rejected(OSError):
+    """One end does not trust the other. To try again is useless until a setting changes."""
+
+
+@dataclass(frozen=True, slots=True)
+class Store:
+    """Keys or certificates: a file, or else PEM text."""
+
+    setting: str
+    """What to call it in an error."""
+    is_pem: bool
+    location: str | None
+    text: str | None = field(repr=False)
+    password: str | None = field(repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Tls:
+    own: Store | None
+    trusted: Store | None
+    """Without one, the system's authorities are trusted."""
+    client_auth: str
+    checks_host_name: bool
+    versions: tuple[str, ...]
+
+
+class Dialler(Protocol):
+    async def connect(self, address: Address, receiver: Receiver) -> None:
+        """Raise OSError on failure: ConnectionRefusedError only if nothing listens there."""
+
+
+class Acceptor(Protocol):
     async def listen(self, address: Address, accept: Callable[[], Receiver]) -> Listener:
         """Raise OSError if the address cannot be had."""
 
-    async def connect(self, address: Address, receiver: Receiver) -> None:
-        """Raise OSError on failure: ConnectionRefusedError only if nothing listens there."""
+
+class Endpoints(Dialler, Acceptor, Protocol):
+    pass
+
+
+class Network(Endpoints, Protocol):
+    def secured(self, tls: Tls) -> Endpoints:
+        """Return this network under TLS. Raise UsageError if a store cannot be used."""
 
     def host_name(self) -> str: ...
 

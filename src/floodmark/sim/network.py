@@ -7,8 +7,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import partial
+from typing import NoReturn
 
-from floodmark.runtime.world import Address, FileRange, Listener, Part, Receiver
+from floodmark.errors import UsageError
+from floodmark.runtime.world import Address, FileRange, Listener, Part, Receiver, Tls
 from floodmark.sim.loop import ProcessLoop, Scheduler
 
 SEND_BUFFER_BYTES = 256 * 1024
@@ -136,6 +138,9 @@ class End:
             self._outstanding += len(data)
             self.transmit(Kind.DATA, bytes(data))
         self.congested = self._outstanding >= SEND_BUFFER_BYTES
+
+    def peer_name(self) -> None:
+        return None
 
     def peer_host(self) -> str:
         return self.peer.host
@@ -265,6 +270,9 @@ class SimulatedNetwork:
         if near.owner is None:
             raise ConnectionResetError(errno.ECONNRESET, "Connection reset by peer")
         near.open(lambda: receiver)
+
+    def secured(self, tls: Tls) -> NoReturn:
+        raise UsageError("the simulated network has no TLS")
 
     def host_name(self) -> str:
         return self._host

@@ -117,7 +117,7 @@ class _Layout:
         return max(
             replicas,
             key=lambda each: (
-                each not in state.isr,
+                each not in (state.isr or state.elr),
                 self._neighbours(each, replicas),
                 each != state.leader,
                 *self._weight(place, each),

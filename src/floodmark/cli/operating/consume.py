@@ -59,10 +59,12 @@ def consume(
         raise UsageError("give --last or --offset, not both")
     if as_json and (raw or key_separator is not None):
         raise UsageError("--json goes with neither --raw nor --key-separator")
-    count = len(admin.run(existing_topic(admin.connections, topic)))
+    count = len(described := admin.run(existing_topic(admin.connections, topic)))
     if partition is not None and partition not in range(count):
         raise unknown_partition(topic, partition, count)
     indexes = range(count) if partition is None else [partition]
+    for each in (each for each in indexes if described[each].leader < 0):
+        print(f"{topic}-{each} has no leader: waiting. --partition reads another.", file=sys.stderr)
     spans = {}
     for index, span in zip(
         indexes, admin.offsets(topic, indexes, committed=not uncommitted), strict=True

@@ -52,13 +52,11 @@ def describe(admin: "Admin", group: Group, as_json: AsJson = False) -> None:
     members = admin.run(group_reports.members(coordinator))
     owners = {place: each for each in members for place in each.assignment}
     positions = admin.run(group_reports.positions(coordinator, owners))
-    lag = sum(each.lag or 0 for each in positions)
+    lag = group_reports.total_lag(positions)
+    behind = "an unknown lag, since a partition is offline" if lag is None else f"a lag of {lag:,}"
     if as_json:
         return print_json(asdict(listed) | {"lag": lag, "members": members, "positions": positions})
-    say(
-        f"Group {group} is {listed.state}, "
-        f"with {counted(len(members), 'member')} and a lag of {lag:,}."
-    )
+    say(f"Group {group} is {listed.state}, with {counted(len(members), 'member')} and {behind}.")
     rows = [
         (
             f"{each.topic}-{each.partition}",

@@ -49,6 +49,12 @@ def start_plan(
     if unfinished(survey):
         raise FloodmarkError(f"a reassignment is unfinished: {HOW_TO_GO_ON}")
     moves = choose(survey)
+    offline = {(each.topic, each.partition) for each in survey.partitions if each.leader < 0}
+    for each in moves:
+        if each.place in offline:
+            raise FloodmarkError(
+                f"{each.name} has no leader to copy from: see floodmark explain {each.topic}"
+            )
     if as_json:
         print(plan_text(moves), flush=True)
     elif moves:

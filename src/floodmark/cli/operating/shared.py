@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from floodmark.cli.options import BootstrapServer
+from floodmark.cli.options import BootstrapServer, CommandConfig
 from floodmark.cli.tables import printable
 from floodmark.config.endpoints import DEFAULT_SERVERS
 from floodmark.errors import FloodmarkError, UsageError
@@ -27,7 +27,9 @@ DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would change,
 def connected(command: Callable[..., None]) -> Callable[..., None]:
     """Replace a command's first parameter, an `Admin`, with the options that make one."""
 
-    def connection(bootstrap_server: BootstrapServer = DEFAULT_SERVERS) -> "Admin":
+    def connection(
+        bootstrap_server: BootstrapServer = DEFAULT_SERVERS, command_config: CommandConfig = None
+    ) -> "Admin":
         from floodmark.admin.client import Admin
 
         return Admin(bootstrap_server)
@@ -42,6 +44,7 @@ def connected(command: Callable[..., None]) -> Callable[..., None]:
 
         with connection(**{name: arguments.pop(name) for name in added}) as admin:
             try:
+                admin.stay_in_touch()
                 command(admin, **arguments)
             except (Refused, NotYet) as error:
                 raise FloodmarkError(str(error)) from None

@@ -1,5 +1,6 @@
 """`floodmark topics`."""
 
+import sys
 from collections import Counter
 from typing import TYPE_CHECKING, Annotated
 
@@ -26,10 +27,13 @@ def list_topics(
     as_json: AsJson = False,
 ) -> None:
     """List the topics."""
-    from floodmark.admin.survey import Condition, take_survey
+    from floodmark.admin.health import QUORUM_LOST
+    from floodmark.admin.survey import Condition, survey_of_topics
     from floodmark.metadata.names import INTERNAL_TOPICS
 
-    states = admin.run(take_survey(admin.connections)).partitions
+    states, quorum_is_lost = admin.run(survey_of_topics(admin.connections))
+    if quorum_is_lost:
+        print(QUORUM_LOST, file=sys.stderr)
     states = [each for each in states if everything or each.topic not in INTERNAL_TOPICS]
     counts = Counter(each.topic for each in states)
     unhealthy = Counter(each.topic for each in states if each.condition != Condition.HEALTHY)
@@ -88,18 +92,18 @@ def describe(admin: "Admin", topic: Topic, as_json: AsJson = False) -> None:
     """Show a topic's partitions, and the settings that it does not take from the cluster."""
     from floodmark.admin.health import QUORUM_LOST
     from floodmark.admin.settings import topic_settings
-    from floodmark.admin.survey import take_survey
+    from floodmark.admin.survey import survey_of_topics
 
-    survey = admin.run(take_survey(admin.connections, topic))
+    states, quorum_is_lost = admin.run(survey_of_topics(admin.connections, topic))
     settings = admin.run(topic_settings(admin.connections, [topic], own_only=True))[topic]
     if as_json:
-        partitions = list(map(partition_json, survey.partitions))
+        partitions = list(map(partition_json, states))
         return print_json({"topic": topic, "settings": settings, "partitions": partitions})
-    if survey.quorum is None:
+    if quorum_is_lost:
         say(QUORUM_LOST)
     for name, value in sorted(settings.items()):
         say(f"{name}={value}")
-    return print_partitions(survey.partitions)
+    return print_partitions(states)
 
 
 @topics.command()
@@ -116,8 +120,11 @@ def alter(
     ] = None,
 ) -> None:
     """Change a topic's settings, or add partitions."""
-    from floodmark.admin.settings import alter_topic
+    from floodmark.admin.refusals import unknown
+    from floodmark.admin.settings import alter_topic, topic_settings
     from floodmark.admin.topics import existing_topic, grow_topic
+    from floodmark.config.settings import declared
+    from floodmark.config.topic import TopicConfig
 
     changes = {**dict.fromkeys(unset or ()), **parse_pairs("--set", overrides)}
     if partitions is None and not changes:
@@ -125,6 +132,10 @@ def alter(
     count = len(admin.run(existing_topic(admin.connections, topic)))
     if partitions is not None and partitions < count:
         raise UsageError(f"topic {topic} has {count} partitions, and can only grow")
+    known = admin.run(topic_settings(admin.connections, [topic]))[topic]
+    for name in unset or ():
+        if known and name not in known and name not in declared(TopicConfig):
+            raise unknown("setting", name, known)
     if changes:
         admin.run(alter_topic(admin.connections, topic, changes))
     if partitions is not None and partitions > count:

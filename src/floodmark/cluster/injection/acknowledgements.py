@@ -1,7 +1,7 @@
 """Drops the acknowledgement of a write that succeeded."""
 
 from floodmark.network.exchange import CloseConnection, Exchange
-from floodmark.network.server import Route
+from floodmark.network.routes import Route
 from floodmark.protocol.messages import produce
 from floodmark.protocol.schema import Message
 

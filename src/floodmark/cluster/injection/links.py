@@ -95,11 +95,14 @@ class _FaultyLink:
     def drained(self) -> None:
         self._receiver.drained()
 
-    def disconnected(self) -> None:
+    def disconnected(self, rejection: str | None = None) -> None:
         self._incoming.carry(self._receiver.disconnected)
 
     def peer_host(self) -> str:
         return self._link.peer_host()
+
+    def peer_name(self) -> None:
+        return None
 
     def send(self, parts: Sequence[Part]) -> None:
         if self._outgoing.is_clear:

@@ -6,7 +6,8 @@ const ACTIONS = { running: ["kill", "isolate"], isolated: ["kill", "restore"], k
 
 export function drawBrokers({ brokers, controller, local, busy }, act) {
   return brokers.map((broker) => {
-    const own = local?.[broker.id];
+    // One that was killed and serves again was started by hand, and is not ours to break.
+    const own = local?.[broker.id] === "killed" && broker.state === "serving" ? null : local?.[broker.id];
     const state = own && own !== "running" && broker.state !== "serving" ? own : broker.state;
     const buttons = (ACTIONS[own] ?? []).map((action) => {
       const made = button(action[0].toUpperCase() + action.slice(1), () => act(broker.id, action));

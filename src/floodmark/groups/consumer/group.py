@@ -24,6 +24,7 @@ from floodmark.groups.group import (
 )
 from floodmark.groups.offsets import Place
 from floodmark.metadata.image import Topic
+from floodmark.protocol.acls import Operation, Resource
 from floodmark.protocol.errors import ErrorCode, Refusal
 from floodmark.protocol.ids import PartitionKey, id_text, new_id
 from floodmark.protocol.messages.consumer_group_heartbeat import ConsumerGroupHeartbeatRequest
@@ -227,11 +228,21 @@ class ConsumerGroup(Group):
         return {
             member.member_id: [
                 topics[name]
-                for name in sorted({*member.topics, *matches.get(member.pattern, ())})
+                for name in sorted(
+                    {*member.topics, *self._visible(member, matches.get(member.pattern, ()))}
+                )
                 if name in topics
             ]
             for member in sorted(self.members.values(), key=_identity)
         }
+
+    def _visible(self, member: Member, names: Sequence[str]) -> list[str]:
+        """A pattern finds only the topics that its member may describe."""
+        sender, allows = (
+            (member.principal, member.client_host.lstrip("/")),
+            self.around.authorizer.allows,
+        )
+        return [name for name in names if allows(*sender, Operation.DESCRIBE, Resource.TOPIC, name)]
 
     def _retarget(self, *, force: bool) -> None:
         image = self.around.image
@@ -300,6 +311,7 @@ def _updated(member: Member, request: ConsumerGroupHeartbeatRequest, caller: Cal
         rack_id=request.rack_id or member.rack_id,
         client_id=caller.client_id,
         client_host=caller.client_host,
+        principal=caller.principal,
         rebalance_timeout_ms=request.rebalance_timeout_ms
         if request.rebalance_timeout_ms >= 0
         else member.rebalance_timeout_ms,

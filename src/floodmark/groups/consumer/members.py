@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection
 from msgspec import Struct
 from msgspec.structs import replace
 
+from floodmark.config.security import ANONYMOUS
 from floodmark.protocol.errors import ErrorCode, Refusal
 from floodmark.protocol.ids import PartitionKey
 from floodmark.runtime.marks import Mark
@@ -22,6 +23,7 @@ class Member(Struct, frozen=True, omit_defaults=True):
     rack_id: str | None = None
     client_id: str = ""
     client_host: str = ""
+    principal: str = ANONYMOUS
     rebalance_timeout_ms: int = 0
     topics: tuple[str, ...] = ()
     pattern: str = ""

@@ -4,7 +4,8 @@ import re
 
 from floodmark.metadata.features import finalized_features, supported_features
 from floodmark.network.exchange import Exchange
-from floodmark.network.server import Route, Server, route
+from floodmark.network.routes import Route, route
+from floodmark.network.server import Server
 from floodmark.protocol.errors import ErrorCode
 from floodmark.protocol.messages import produce
 from floodmark.protocol.messages.api_versions import (

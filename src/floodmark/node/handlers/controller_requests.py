@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from floodmark.network.exchange import Exchange
-from floodmark.network.server import Route, route
+from floodmark.network.routes import Route, route
 from floodmark.node.context import Context
 from floodmark.node.forwarding import NO_CONTROLLER
 from floodmark.protocol import messages

@@ -25,7 +25,7 @@ async def handle(
     deadline = clock.now() + (max(request.timeout_ms, 0) / 1000 or DEFAULT_TIMEOUT)
     response = await context.forwarder.change(API, request, request.timeout_ms)
     if response is None:
-        return _unanswered(request)
+        return unelected(request, ErrorCode.REQUEST_TIMED_OUT, NO_CONTROLLER)
 
     def undecided() -> list[tuple[str, PartitionResult]]:
         return [
@@ -57,17 +57,16 @@ async def handle(
     return response
 
 
-def _unanswered(request: ElectLeadersRequest) -> ElectLeadersResponse:
-    error = ErrorCode.REQUEST_TIMED_OUT
+def unelected(
+    request: ElectLeadersRequest, error: ErrorCode, reason: str | None
+) -> ElectLeadersResponse:
     return ElectLeadersResponse(
         error_code=error,
         replica_election_results=[
             ReplicaElectionResult(
                 topic=topic.topic,
                 partition_result=[
-                    PartitionResult(
-                        partition_id=index, error_code=error, error_message=NO_CONTROLLER
-                    )
+                    PartitionResult(partition_id=index, error_code=error, error_message=reason)
                     for index in topic.partitions
                 ],
             )

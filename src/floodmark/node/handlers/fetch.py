@@ -14,11 +14,13 @@ from floodmark.protocol.messages.fetch import (
 )
 from floodmark.replication.reading import Reading
 from floodmark.replication.replica import ANY_EPOCH
-from floodmark.replication.sessions import SessionCache, TopicReference
+from floodmark.replication.sessions import OPEN, SessionCache, TopicReference
 
 FIRST_VERSION_BY_ID = 13
 FIRST_VERSION_WITH_HINTS = 16
 CONSUMER = -1
+MOST_STRANGE_PARTITIONS = 1000
+"""How many more partitions a consumer's session may list than the broker has."""
 UNKNOWN_PLACES = (ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, ErrorCode.UNKNOWN_TOPIC_ID)
 
 
@@ -29,8 +31,7 @@ class FetchHandler:
         self._sessions = SessionCache(slots, context.world.random)
 
     async def __call__(self, request: FetchRequest, exchange: Exchange) -> FetchResponse:
-        clock, state = self._context.world.clock, request.replica_state
-        replica_id = max(state.replica_id if state else request.replica_id, CONSUMER)
+        clock, replica_id = self._context.world.clock, sender_of(request)
         by_id, now = exchange.version >= FIRST_VERSION_BY_ID, clock.now()
         if replica_id == CONSUMER:
             _clear_negative_epochs(request)
@@ -38,9 +39,16 @@ class FetchHandler:
         if isinstance(session, ErrorCode):
             return FetchResponse(error_code=session)
 
-        reading = Reading(self._context.replicas, session, request, exchange.version)
+        reading = Reading(
+            self._context.replicas, session, request, exchange.version, exchange.hides
+        )
         if replica_id != CONSUMER:
             exchange.on_followed = reading.hurry
+        elif len(session.entries) > len(self._context.replicas.replicas) + MOST_STRANGE_PARTITIONS:
+            self._sessions.forget(session)
+            if request.session_epoch > OPEN:
+                session.close()
+                return FetchResponse(error_code=ErrorCode.FETCH_SESSION_ID_NOT_FOUND)
         deadline, waiting = now + request.max_wait_ms / 1000, request.max_wait_ms > 0
         try:
             ready = reading.look(arriving=True)
@@ -91,6 +99,11 @@ class FetchHandler:
             if hints
             else (),
         )
+
+
+def sender_of(request: FetchRequest) -> int:
+    state = request.replica_state
+    return max(state.replica_id if state else request.replica_id, CONSUMER)
 
 
 def _clear_negative_epochs(request: FetchRequest) -> None:

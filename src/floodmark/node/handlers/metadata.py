@@ -9,7 +9,6 @@ from floodmark.node.handlers.auto_creation import create_missing
 from floodmark.protocol.errors import ErrorCode, Refusal
 from floodmark.protocol.messages.metadata import (
     MetadataRequest,
-    MetadataRequestTopic,
     MetadataResponse,
     MetadataResponseBroker,
     MetadataResponsePartition,
@@ -19,7 +18,7 @@ from floodmark.protocol.schema import ZERO_ID
 
 FIRST_VERSION_BY_ID = 12
 FIRST_VERSION_WITH_LISTENER_ERROR = 6
-# Without an authorizer everyone may do everything: one bit for each of Kafka's operation codes.
+# What can be done at all, which a guard narrows: one bit for each of Kafka's operation codes.
 ALL_TOPIC_OPERATIONS = sum(1 << code for code in (3, 4, 5, 6, 7, 8, 10, 11))
 ALL_CLUSTER_OPERATIONS = sum(1 << code for code in (5, 7, 8, 9, 10, 11, 12))
 
@@ -27,19 +26,9 @@ ALL_CLUSTER_OPERATIONS = sum(1 << code for code in (5, 7, 8, 9, 10, 11, 12))
 async def handle(
     context: Context, request: MetadataRequest, exchange: Exchange
 ) -> MetadataResponse:
-    image, asked = context.image, request.topics
-    if asked is None or (not asked and exchange.version == 0):
-        asked = [MetadataRequestTopic(name=name) for name in image.topics_by_name]
-    by_id = exchange.version >= FIRST_VERSION_BY_ID
-    if by_id and any(each.topic_id != ZERO_ID for each in asked):
-        # As in Kafka, ids put names aside.
-        asked = [each for each in asked if each.topic_id != ZERO_ID]
-    references = dict.fromkeys(
-        each.topic_id
-        if by_id and (each.topic_id != ZERO_ID or each.name is None)
-        else each.name or ""
-        for each in asked
-    )
+    image = context.image
+    if (references := references_in(request, exchange.version)) is None:
+        references = list(image.topics_by_name)
     if request.allow_auto_topic_creation and context.config.auto_create_topics_enable:
         names = [each for each in references if isinstance(each, str) and each != METADATA_TOPIC]
         await create_missing(context, [name for name in names if not name_error(name)])
@@ -66,6 +55,23 @@ async def handle(
         for topic in topics:
             topic.topic_authorized_operations = ALL_TOPIC_OPERATIONS
     return response
+
+
+def references_in(request: MetadataRequest, version: int) -> list[str | bytes] | None:
+    """Return the names or ids that are asked for; None for all."""
+    if (asked := request.topics) is None or (not asked and version == 0):
+        return None
+    by_id = version >= FIRST_VERSION_BY_ID
+    if by_id and any(each.topic_id != ZERO_ID for each in asked):
+        # As in Kafka, ids put names aside.
+        asked = [each for each in asked if each.topic_id != ZERO_ID]
+    references = (
+        each.topic_id
+        if by_id and (each.topic_id != ZERO_ID or each.name is None)
+        else each.name or ""
+        for each in asked
+    )
+    return list(dict.fromkeys(references))
 
 
 def reachable_brokers(image: Image, listener_name: str) -> dict[int, Broker]:

@@ -43,6 +43,7 @@ class ProduceHandler:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._early = EarlyBatches()
+        self._most_producers = context.config.max_producers_per_partition
 
     async def __call__(self, request: ProduceRequest, exchange: Exchange) -> ProduceResponse | None:
         by_id = exchange.version >= FIRST_VERSION_BY_ID
@@ -128,6 +129,8 @@ class ProduceHandler:
             self._early.check(place, header, log.producers)
         original = log.producers.check(header) if header.producer_id >= 0 else None
         if original is None:
+            if len(log.producers.producers) >= self._most_producers:
+                _check_known(replica, header.producer_id)
             if header.attributes & TRANSACTIONAL:
                 check_enlisted(replica, header, request, verdicts)
             replica.append_as_leader(header, batch)
@@ -157,3 +160,9 @@ class ProduceHandler:
                     reply.current_leader = LeaderIdAndEpoch(leader_id=hint[0], leader_epoch=hint[1])
         response.node_endpoints = [NodeEndpoint(**each) for each in hints.endpoints.values()]
         return response
+
+
+def _check_known(replica: Replica, producer_id: int) -> None:
+    if producer_id >= 0 and producer_id not in replica.log.producers.producers:
+        message = "The partition is at max.producers.per.partition, until some of them expire."
+        raise Refusal(ErrorCode.POLICY_VIOLATION, message)

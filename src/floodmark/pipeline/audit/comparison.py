@@ -10,7 +10,6 @@ from floodmark.protocol.batch import Header, locate_records, record_bytes
 from floodmark.protocol.compression import Decompressor
 from floodmark.protocol.errors import Refusal
 from floodmark.protocol.messages import fetch
-from floodmark.runtime.real.network import RealNetwork
 from floodmark.runtime.world import Address
 
 Batch = tuple[Header, memoryview]
@@ -47,7 +46,7 @@ def compare(span: Span) -> list[Finding]:
 
 
 async def _compare(span: Span) -> list[Finding]:
-    connections, findings = Connections(RealNetwork(), span.bootstrap_servers), list[Finding]()
+    connections, findings = Connections(span.bootstrap_servers), list[Finding]()
     wanted = fetch.FetchTopic(
         topic=span.topic,
         topic_id=span.topic_id,

@@ -9,17 +9,23 @@ from floodmark.protocol.messages.alter_partition import API as ALTER_PARTITION
 from floodmark.protocol.messages.alter_partition_reassignments import (
     API as ALTER_PARTITION_REASSIGNMENTS,
 )
+from floodmark.protocol.messages.alter_user_scram_credentials import (
+    API as ALTER_USER_SCRAM_CREDENTIALS,
+)
 from floodmark.protocol.messages.api_versions import API as API_VERSIONS
 from floodmark.protocol.messages.begin_quorum_epoch import API as BEGIN_QUORUM_EPOCH
 from floodmark.protocol.messages.broker_heartbeat import API as BROKER_HEARTBEAT
 from floodmark.protocol.messages.broker_registration import API as BROKER_REGISTRATION
 from floodmark.protocol.messages.consumer_group_describe import API as CONSUMER_GROUP_DESCRIBE
 from floodmark.protocol.messages.consumer_group_heartbeat import API as CONSUMER_GROUP_HEARTBEAT
+from floodmark.protocol.messages.create_acls import API as CREATE_ACLS
 from floodmark.protocol.messages.create_partitions import API as CREATE_PARTITIONS
 from floodmark.protocol.messages.create_topics import API as CREATE_TOPICS
+from floodmark.protocol.messages.delete_acls import API as DELETE_ACLS
 from floodmark.protocol.messages.delete_groups import API as DELETE_GROUPS
 from floodmark.protocol.messages.delete_records import API as DELETE_RECORDS
 from floodmark.protocol.messages.delete_topics import API as DELETE_TOPICS
+from floodmark.protocol.messages.describe_acls import API as DESCRIBE_ACLS
 from floodmark.protocol.messages.describe_cluster import API as DESCRIBE_CLUSTER
 from floodmark.protocol.messages.describe_configs import API as DESCRIBE_CONFIGS
 from floodmark.protocol.messages.describe_groups import API as DESCRIBE_GROUPS
@@ -28,6 +34,9 @@ from floodmark.protocol.messages.describe_producers import API as DESCRIBE_PRODU
 from floodmark.protocol.messages.describe_quorum import API as DESCRIBE_QUORUM
 from floodmark.protocol.messages.describe_topic_partitions import API as DESCRIBE_TOPIC_PARTITIONS
 from floodmark.protocol.messages.describe_transactions import API as DESCRIBE_TRANSACTIONS
+from floodmark.protocol.messages.describe_user_scram_credentials import (
+    API as DESCRIBE_USER_SCRAM_CREDENTIALS,
+)
 from floodmark.protocol.messages.elect_leaders import API as ELECT_LEADERS
 from floodmark.protocol.messages.end_quorum_epoch import API as END_QUORUM_EPOCH
 from floodmark.protocol.messages.end_txn import API as END_TXN
@@ -52,6 +61,8 @@ from floodmark.protocol.messages.offset_delete import API as OFFSET_DELETE
 from floodmark.protocol.messages.offset_fetch import API as OFFSET_FETCH
 from floodmark.protocol.messages.offset_for_leader_epoch import API as OFFSET_FOR_LEADER_EPOCH
 from floodmark.protocol.messages.produce import API as PRODUCE
+from floodmark.protocol.messages.sasl_authenticate import API as SASL_AUTHENTICATE
+from floodmark.protocol.messages.sasl_handshake import API as SASL_HANDSHAKE
 from floodmark.protocol.messages.sync_group import API as SYNC_GROUP
 from floodmark.protocol.messages.txn_offset_commit import API as TXN_OFFSET_COMMIT
 from floodmark.protocol.messages.unregister_broker import API as UNREGISTER_BROKER
@@ -66,17 +77,21 @@ __all__ = [
     "ALTER_CONFIGS",
     "ALTER_PARTITION",
     "ALTER_PARTITION_REASSIGNMENTS",
+    "ALTER_USER_SCRAM_CREDENTIALS",
     "API_VERSIONS",
     "BEGIN_QUORUM_EPOCH",
     "BROKER_HEARTBEAT",
     "BROKER_REGISTRATION",
     "CONSUMER_GROUP_DESCRIBE",
     "CONSUMER_GROUP_HEARTBEAT",
+    "CREATE_ACLS",
     "CREATE_PARTITIONS",
     "CREATE_TOPICS",
+    "DELETE_ACLS",
     "DELETE_GROUPS",
     "DELETE_RECORDS",
     "DELETE_TOPICS",
+    "DESCRIBE_ACLS",
     "DESCRIBE_CLUSTER",
     "DESCRIBE_CONFIGS",
     "DESCRIBE_GROUPS",
@@ -85,6 +100,7 @@ __all__ = [
     "DESCRIBE_QUORUM",
     "DESCRIBE_TOPIC_PARTITIONS",
     "DESCRIBE_TRANSACTIONS",
+    "DESCRIBE_USER_SCRAM_CREDENTIALS",
     "ELECT_LEADERS",
     "END_QUORUM_EPOCH",
     "END_TXN",
@@ -107,6 +123,8 @@ __all__ = [
     "OFFSET_FETCH",
     "OFFSET_FOR_LEADER_EPOCH",
     "PRODUCE",
+    "SASL_AUTHENTICATE",
+    "SASL_HANDSHAKE",
     "SYNC_GROUP",
     "TXN_OFFSET_COMMIT",
     "UNREGISTER_BROKER",

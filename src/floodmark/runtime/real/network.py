@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import cast
 
 from floodmark.runtime.real.disk import RealFile
-from floodmark.runtime.world import Address, FileRange, Listener, Part, Receiver
+from floodmark.runtime.world import Address, Endpoints, FileRange, Listener, Part, Receiver, Tls
 
 WAKE_UP_BYTES = 4096
 
@@ -49,6 +49,9 @@ class SocketLink(asyncio.BufferedProtocol):
 
     def peer_host(self) -> str:
         return str((self._transport.get_extra_info("peername") or [""])[0])
+
+    def peer_name(self) -> None:
+        return None
 
     def set_reading(self, reading: bool) -> None:
         if self._transport.is_closing():
@@ -123,6 +126,12 @@ class RealNetwork:
                 continue
             return
         raise failure
+
+    def secured(self, tls: Tls) -> Endpoints:
+        # Imported here, so that a node without TLS starts sooner and stays smaller.
+        from floodmark.runtime.real.tls import TlsNetwork
+
+        return TlsNetwork(self, tls)
 
     def host_name(self) -> str:
         return socket.getfqdn()

@@ -16,7 +16,12 @@ ALL_GROUP_OPERATIONS = sum(1 << code for code in (3, 6, 8, 10, 11))
 
 
 def caller_of(exchange: Exchange) -> Caller:
-    return Caller(exchange.client_id, f"/{exchange.client_host}", exchange.version)
+    return Caller(
+        exchange.client_id,
+        f"/{exchange.client_host}",
+        exchange.version,
+        exchange.connection.principal,
+    )
 
 
 def check_id(group_id: str, *, may_be_empty: bool = False) -> None:

@@ -73,6 +73,7 @@ class _Commit:
         group = shard.groups.get(group_id)
         if group is None and committer.generation >= 0:
             raise Refusal(ErrorCode.GROUP_ID_NOT_FOUND)
+        shard.check_room(group_id)
         # Without members, a group is only a name under which offsets are kept.
         group = group or ClassicGroup(group_id, shard.around)
         group.check_commit(committer, list(self.wanted))

@@ -54,6 +54,11 @@ async def _take_over(
     if name and not 0 < timeout_ms <= context.config.transaction_max_timeout_ms:
         raise Refusal(ErrorCode.INVALID_TRANSACTION_TIMEOUT)
     shard = await shard_of(context, name)
+    if (
+        name not in shard.transactions
+        and len(shard.transactions) >= context.config.max_transactional_ids_per_partition
+    ):
+        raise Refusal(ErrorCode.POLICY_VIOLATION)
     claimed = None if request.producer_id == -1 else (request.producer_id, request.producer_epoch)
     while True:
         new = await shard.change(

@@ -1,0 +1,121 @@
+"""A node's security: each listener's, its own as a client of other nodes, and who may do what."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from floodmark.config.client import PROTOCOLS, ClientSecurity, check_protocol
+from floodmark.config.sasl import JAAS, MECHANISMS, check_mechanism, login_from, users_from
+from floodmark.config.settings import declared, text_list
+from floodmark.config.tls import TlsConfig
+from floodmark.errors import UsageError
+
+ANONYMOUS = "User:ANONYMOUS"
+STANDARD_AUTHORIZER = "org.apache.kafka.metadata.authorizer.StandardAuthorizer"
+ENABLED_MECHANISMS = "sasl.enabled.mechanisms"
+_PREFIX = r"(listener\.name\.[^.]+\.)?"
+_ANY = re.compile(
+    _PREFIX
+    + r"([^.]+\.)?(ssl|sasl)\..*|"
+    + _PREFIX
+    + r"(principal\.builder\.class|connections\.max\.reauth\.ms)"
+    r"|security\.providers|delegation\.token\..*"
+)
+_KNOWN = re.compile(
+    _PREFIX
+    + f"({'|'.join(map(re.escape, [*declared(TlsConfig), ENABLED_MECHANISMS, JAAS]))})"
+    + rf"|listener\.name\.[^.]+\.({'|'.join(MECHANISMS).lower()})\.{re.escape(JAAS)}"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class ListenerSecurity:
+    tls: TlsConfig | None = None
+    passwords: Mapping[str, Mapping[str, str]] = field(default_factory=dict, repr=False)
+    """By each enabled mechanism, the users that the file names. Empty without SASL."""
+
+
+def is_security_setting(name: str) -> bool:
+    return bool(_ANY.fullmatch(name))
+
+
+class SecuritySettings:
+    def __init__(
+        self, given: Mapping[str, str], protocol_map: Sequence[str], controller_names: Sequence[str]
+    ) -> None:
+        self._given = given
+        self._protocols = dict.fromkeys(controller_names, "PLAINTEXT") | {
+            each: each for each in PROTOCOLS
+        }
+        for entry in protocol_map:
+            name, _, protocol = entry.partition(":")
+            self._protocols[name.strip()] = check_protocol(
+                f"the protocol of listener {name}", protocol
+            )
+
+    def check_known(self, ours: Mapping[str, object]) -> None:
+        """A node that ignored a security setting would be open where its owner thinks it closed."""
+        for name, value in sorted(self._given.items()):
+            if not is_security_setting(name) or name in ours or not value.strip():
+                continue
+            if not _KNOWN.fullmatch(name):
+                raise UsageError(f"{name} is a security setting that Floodmark does not have")
+            if name.startswith("listener.name."):
+                listener, kind = name.split(".")[2], "SASL" if ".sasl." in name else "SSL"
+                if listener != listener.lower() or kind not in self._protocols.get(
+                    listener.upper(), ""
+                ):
+                    raise UsageError(
+                        f"{name} is a security setting, but no listener with {kind} has that name "
+                        "in lower case"
+                    )
+
+    def protocol_of(self, listener: str) -> str:
+        if listener not in self._protocols:
+            raise UsageError(f"listener {listener} is missing from listener.security.protocol.map")
+        return self._protocols[listener]
+
+    def serving(self, listener: str) -> ListenerSecurity:
+        protocol, values = self.protocol_of(listener), self._values(listener)
+        tls = None
+        if protocol.endswith("SSL"):
+            tls = TlsConfig.of(values)
+            if (stores := tls.tls()).own is None:
+                raise UsageError(
+                    f"listener {listener} uses {protocol}, so it needs ssl.keystore.location"
+                )
+            if stores.client_auth != "none" and stores.trusted is None:
+                raise UsageError("ssl.client.auth needs ssl.truststore.location")
+        if not protocol.startswith("SASL"):
+            return ListenerSecurity(tls)
+        mechanisms = text_list(values.get(ENABLED_MECHANISMS, "")) or ("",)
+        for each in mechanisms:
+            check_mechanism(f"{ENABLED_MECHANISMS} of listener {listener}", each)
+        return ListenerSecurity(
+            tls, {each: users_from(each, self._jaas(values, each)) for each in mechanisms}
+        )
+
+    def dialling(self, listener: str, setting: str, mechanism: str | None) -> ClientSecurity:
+        protocol, values, login = self.protocol_of(listener), self._values(listener), None
+        if protocol.startswith("SASL"):
+            mechanism = check_mechanism(setting, mechanism or "")
+            name = f"listener.name.{listener.lower()}.{mechanism.lower()}.{JAAS}"
+            login = login_from(mechanism, self._jaas(values, mechanism), name)
+        return ClientSecurity(
+            TlsConfig.of(values).tls() if protocol.endswith("SSL") else None, login
+        )
+
+    def _values(self, listener: str) -> dict[str, str]:
+        prefix, shared = f"listener.name.{listener.lower()}.", dict(self._given)
+        if self.protocol_of(listener) == "SASL_SSL":
+            # As in Kafka, such a listener asks for certificates only if it is told so by name.
+            shared.pop("ssl.client.auth", None)
+        return shared | {
+            name.removeprefix(prefix): each
+            for name, each in self._given.items()
+            if name.startswith(prefix)
+        }
+
+    @staticmethod
+    def _jaas(values: Mapping[str, str], mechanism: str) -> str | None:
+        return values.get(f"{mechanism.lower()}.{JAAS}") or values.get(JAAS)

@@ -1,0 +1,255 @@
+"""The serving end of a connection: requests start as they arrive and are answered in order."""
+
+import asyncio
+from collections import deque
+from typing import TYPE_CHECKING, Any
+
+from floodmark.config.security import ANONYMOUS
+from floodmark.network.exchange import CloseConnection, Exchange
+from floodmark.network.frames import READ_AHEAD, BadFrame, FrameReader
+from floodmark.network.headers import REQUEST_HEADER, skip_tags
+from floodmark.network.routes import Route
+from floodmark.network.sasl.serving import Gate
+from floodmark.protocol.codec import MALFORMED, decoder
+from floodmark.protocol.errors import ErrorCode
+from floodmark.protocol.messages import api_versions, fetch, produce
+from floodmark.protocol.schema import Api
+from floodmark.runtime.tasks import Alarm
+from floodmark.runtime.world import FileRange, Link, Part
+
+if TYPE_CHECKING:
+    from floodmark.network.server import Server
+
+MOST_UNANSWERED_REQUESTS = 1024
+SWEEPS_UNTIL_IDLE = 4
+
+
+class Connection:
+    def __init__(self, server: "Server") -> None:
+        self.server = server
+        self.gate: Gate | None = None
+        """Set until a connection that must log in has done so."""
+        self._principal: str | None = None
+        self._quiet_sweeps = self._unsent_bytes = 0
+        self._frames = FrameReader(server.limits.request_bytes, self._note_buffers)
+        self.receive_buffer = self._frames.space
+        self._unanswered: deque[Exchange] = deque()
+        self.alarm = Alarm(self._time_out)
+        self.closed = False
+        self._waiting = False
+        """A whole request has come that may not start yet."""
+        self._reading = True
+        self._scheduled = False
+
+    def connected(self, link: Link) -> None:
+        self.loop = asyncio.get_running_loop()
+        self._link = link
+        self.host = link.peer_host()
+        if (authenticator := self.server.authenticator) is not None:
+            self.gate = Gate(authenticator, self)
+            self._frames.largest_frame = self.server.limits.request_bytes_before_login
+        self.server.enter(self)
+
+    def admit(self, principal: str) -> None:
+        self._principal, self.gate = principal, None
+        self._frames.largest_frame = self.server.limits.request_bytes
+
+    @property
+    def principal(self) -> str:
+        if self._principal is None:
+            tls, subject = self.server.tls, self._link.peer_name()
+            if tls is None or subject is None:
+                self._principal = ANONYMOUS
+            elif (user := tls.user_of(subject)) is not None:
+                self._principal = f"User:{user}"
+            else:
+                self.notice(f"no rule of ssl.principal.mapping.rules takes {subject}")
+                raise CloseConnection
+        return self._principal
+
+    def notice(self, reason: str) -> None:
+        self.server.notices.say(
+            f"closing a connection from {self.host} to {self.server.listener_name}: {reason}"
+        )
+
+    def refuse(self, reason: str) -> None:
+        self.notice(reason)
+        self.close()
+
+    def shed(self) -> None:
+        if not self._frames.unread:
+            self._frames.shrink()
+
+    def note_a_sweep(self) -> None:
+        is_parked = self._unanswered and self._unanswered[0].reply is None
+        self._quiet_sweeps = 0 if is_parked else self._quiet_sweeps + 1
+        if self._quiet_sweeps > SWEEPS_UNTIL_IDLE:
+            self.close()
+
+    def received(self, count: int) -> None:
+        self._quiet_sweeps = 0
+        self._frames.filled(count)
+        woken = self.server.woken
+        planned, woken.will_run = woken.will_run, True
+        try:
+            self.serve()
+        finally:
+            woken.will_run = planned
+        if woken.exchanges:
+            woken.run()
+
+    def drained(self) -> None:
+        self._quiet_sweeps = self._unsent_bytes = 0
+        self._note_buffers()
+        self.serve()
+
+    def disconnected(self, rejection: str | None = None) -> None:
+        self.closed = True
+        self.alarm.cancel()
+        if self.gate is not None:
+            self.gate.timer.cancel()
+        self.server.leave(self)
+        # The connection is in a cycle of references, and would keep its buffer until a collection.
+        self._frames.shrink()
+        while self._unanswered:
+            self._unanswered.popleft().abandon()
+
+    def close(self) -> None:
+        if not self.closed:
+            self._link.close()
+            self.disconnected()
+
+    def completed(self) -> None:
+        woken = self.server.woken.exchanges
+        # One commit often completes several requests: let them share a system call.
+        if woken and woken[0].connection is self and woken[0].api is produce.API:
+            if not self._scheduled:
+                # The next may not complete after all.
+                self._scheduled = True
+                self.loop.call_soon(self.serve)
+        elif self._waiting:
+            self.serve()
+        else:
+            self._send_replies()
+
+    def serve(self) -> None:
+        """Start every request that may start, and send every reply whose turn it is."""
+        self._scheduled = False
+        try:
+            waiting = self._start_requests()
+            while self._send_replies() and waiting:
+                waiting = self._start_requests()
+        except BadFrame as error:
+            self.refuse(str(error))
+            return
+        self._waiting = waiting
+        reading = not waiting or self._frames.unread < READ_AHEAD
+        if reading != self._reading and not self.closed:
+            self._reading = reading
+            self._link.set_reading(reading)
+
+    def _time_out(self, now: float) -> None:
+        for exchange in self._unanswered:
+            if exchange.deadline <= now:
+                exchange.wake(in_time=False)
+            else:
+                self.alarm.ring_by(exchange.deadline, now)
+
+    def _send_replies(self) -> bool:
+        unanswered = self._unanswered
+        if not unanswered or unanswered[0].reply is None:
+            return False
+        parts = unanswered.popleft().reply or []
+        while unanswered and unanswered[0].reply is not None:
+            for part in unanswered.popleft().reply or ():
+                if parts and type(parts[-1]) is bytearray and type(part) is bytearray:
+                    parts[-1] += part
+                else:
+                    parts.append(part)
+        self._link.send(parts)
+        if self._link.congested:
+            self._note_unsent(parts)
+        return True
+
+    def _note_unsent(self, parts: list[Part]) -> None:
+        self._unsent_bytes += sum(len(each) for each in parts if not isinstance(each, FileRange))
+        self._note_buffers()
+
+    def _note_buffers(self) -> None:
+        if not self.closed:
+            self.server.budget.note(self, self._frames.extra_bytes + self._unsent_bytes)
+
+    def _start_requests(self) -> bool:
+        """Return True if a whole request is left waiting."""
+        while not self.closed and (frame := self._frames.peek()) is not None:
+            if (gate := self.gate) is not None and gate.is_shut:
+                return True
+            if gate is not None and gate.takes_bare_tokens:
+                self._frames.consume(frame)
+                self._send_replies()
+                self._link.send(gate.step_bare(bytes(frame)))
+                continue
+            if len(frame) < REQUEST_HEADER.size:
+                raise BadFrame("a request is shorter than its header")
+            key, version, correlation_id, client_id_length = REQUEST_HEADER.unpack_from(frame)
+            if gate is not None:
+                gate.check(key)
+            found = self.server.routes.get(key)
+            if found is None and self.server.ready:
+                raise BadFrame(f"request {key} is not served here")
+            if found is None and not self.server.holding:
+                self.close()
+            if found is None or not self._may_start(found.api):
+                return True
+            more = self._frames.consume(frame)
+            self._start(found, version, correlation_id, frame, max(client_id_length, 0))
+            if not more:
+                break
+        return False
+
+    def _may_start(self, api: Api[Any, Any]) -> bool:
+        if self._link.congested:
+            return False
+        if not self._unanswered:
+            return True
+        last = self._unanswered[-1]
+        # Writes overlap, which doubles the rate of small ones. Anything else sees the effects
+        # of all earlier requests, as in Kafka, and so a connection holds one fetch's data at most.
+        if api is produce.API and (last.api is produce.API or last.api is fetch.API):
+            return not last.exclusive and len(self._unanswered) < MOST_UNANSWERED_REQUESTS
+        if last.on_followed is not None:
+            last.on_followed()
+        return False
+
+    def _start(
+        self, found: Route, version: int, correlation_id: int, frame: memoryview, skipped: int
+    ) -> None:
+        api = found.api
+        if not api.oldest <= version <= api.newest:
+            if api is not api_versions.API:
+                raise BadFrame(f"{api.name} version {version} is not supported")
+            exchange = Exchange(self, api, 0, correlation_id)
+            exchange.answer(_ask_for_an_older_version())
+            self._unanswered.append(exchange)
+            return
+        flexible = version >= api.flexible_since
+        try:
+            position = REQUEST_HEADER.size + skipped
+            if flexible:
+                position = skip_tags(frame, position) if frame[position] else position + 1
+            request = decoder(api, version, True)(frame, position)
+        except MALFORMED as error:
+            raise BadFrame(f"malformed {api.name} v{version} request: {error}") from error
+        exchange = Exchange(self, api, version, correlation_id)
+        if api is not produce.API and api is not fetch.API:
+            exchange.client_id = str(frame[REQUEST_HEADER.size :][:skipped], "utf-8", "ignore")
+        self._unanswered.append(exchange)
+        exchange.run(found.handler(request, exchange))
+
+
+def _ask_for_an_older_version() -> api_versions.ApiVersionsResponse:
+    api = api_versions.API
+    own = api_versions.ApiVersion(api_key=api.key, min_version=api.oldest, max_version=api.newest)
+    return api_versions.ApiVersionsResponse(
+        error_code=ErrorCode.UNSUPPORTED_VERSION, api_keys=[own]
+    )

@@ -1,0 +1,1 @@
+"""SASL: the mechanisms, and both ends of the exchange that begins a connection."""

@@ -1,0 +1,114 @@
+"""Connections that have logged in before anyone else gets to use them."""
+
+import errno
+import hmac
+import logging
+
+from floodmark.config.client import ClientSecurity
+from floodmark.config.sasl import PLAIN, Login
+from floodmark.network.client import CLOSED, Client, Unreachable
+from floodmark.network.sasl.scram import ScramClient
+from floodmark.protocol.errors import error_name
+from floodmark.protocol.messages import sasl_authenticate, sasl_handshake
+from floodmark.runtime.notices import Notices
+from floodmark.runtime.world import Address, Dialler, Link, Network, Random, Receiver, Rejected
+
+STEP_TIMEOUT = 10.0
+VERSION = 1
+
+
+def secure_dialler(network: Network, security: ClientSecurity, random: Random) -> Dialler:
+    dialler = network if security.tls is None else network.secured(security.tls)
+    return dialler if security.login is None else _SaslDialler(dialler, security.login, random)
+
+
+class _SaslDialler:
+    def __init__(self, dialler: Dialler, login: Login, random: Random) -> None:
+        self._dialler, self._login, self._random = dialler, login, random
+        self._notices = Notices(__name__, logging.INFO)
+
+    async def connect(self, address: Address, receiver: Receiver) -> None:
+        relay = _Relay(self._dialler)
+        client = Client(relay, address)
+        try:
+            await self._log_in(client)
+            relay.hand_over(receiver)
+        except Unreachable as error:
+            if error.rejected:
+                self._notices.say(f"cannot log in at {address}: {error}")
+                raise Rejected(errno.EACCES, str(error)) from None
+            code = errno.ECONNREFUSED if error.refused else errno.ECONNRESET
+            raise OSError(code, str(error)) from None
+        finally:
+            if relay.receiver is not receiver:
+                client.close()
+
+    async def _log_in(self, client: Client) -> None:
+        login = self._login
+
+        def rejection(reason: str) -> Unreachable:
+            return Unreachable(f"authentication as {login.user} failed: {reason}", rejected=True)
+
+        async def exchange(token: bytes) -> bytes:
+            request = sasl_authenticate.SaslAuthenticateRequest(auth_bytes=token)
+            reply = await client.request(sasl_authenticate.API, request, STEP_TIMEOUT, VERSION)
+            if reply.error_code:
+                raise rejection(
+                    f"the user name or password is wrong ({error_name(reply.error_code)})"
+                )
+            return reply.auth_bytes
+
+        request = sasl_handshake.SaslHandshakeRequest(mechanism=login.mechanism)
+        offer = await client.request(sasl_handshake.API, request, STEP_TIMEOUT, VERSION)
+        if offer.error_code:
+            raise rejection(
+                f"it offers {', '.join(offer.mechanisms) or 'no SASL'}, not {login.mechanism}"
+            )
+        if login.mechanism == PLAIN:
+            await exchange(f"\0{login.user}\0{login.password}".encode(errors="surrogateescape"))
+            return
+        scram = ScramClient(login, self._random.randbytes(18).hex())
+        try:
+            proof, expected = scram.answer(await exchange(scram.first()))
+        except ValueError:
+            raise rejection("the server's challenge is not valid") from None
+        if not hmac.compare_digest(await exchange(proof), expected):
+            raise rejection("the server does not know the password")
+
+
+class _Relay:
+    """Passes one connection's events to its present owner."""
+
+    def __init__(self, dialler: Dialler) -> None:
+        self.receiver: Receiver | None = None
+        self._dialler = dialler
+        self._link: Link | None = None
+
+    async def connect(self, address: Address, receiver: Receiver) -> None:
+        if self.receiver is not None:
+            raise OSError(errno.ECONNRESET, CLOSED)
+        self.receiver = self._owner = receiver
+        await self._dialler.connect(address, self)
+
+    def hand_over(self, receiver: Receiver) -> None:
+        if self._link is None:
+            raise Unreachable(CLOSED)
+        self.receiver = self._owner = receiver
+        receiver.connected(self._link)
+
+    def connected(self, link: Link) -> None:
+        self._link = link
+        self._owner.connected(link)
+
+    def receive_buffer(self) -> memoryview:
+        return self._owner.receive_buffer()
+
+    def received(self, count: int) -> None:
+        self._owner.received(count)
+
+    def drained(self) -> None:
+        self._owner.drained()
+
+    def disconnected(self, rejection: str | None = None) -> None:
+        self._link = None
+        self._owner.disconnected(rejection)

@@ -1,0 +1,1 @@
+"""What each request needs a right to, and how it is refused without one."""

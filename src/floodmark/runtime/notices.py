@@ -1,0 +1,23 @@
+"""Logs what strangers cause, without letting them fill the log."""
+
+import asyncio
+import logging
+from math import inf
+
+PERIOD = 10.0
+MOST_IN_A_PERIOD = 20
+LONGEST_TEXT = 500
+
+
+class Notices:
+    def __init__(self, name: str, level: int = logging.WARNING) -> None:
+        self._logger, self._level = logging.getLogger(name), level
+        self._said: set[str] = set()
+        self._since = -inf
+
+    def say(self, text: str) -> None:
+        if (now := asyncio.get_running_loop().time()) > self._since + PERIOD:
+            self._said, self._since = set(), now
+        if (text := text[:LONGEST_TEXT]) not in self._said and len(self._said) < MOST_IN_A_PERIOD:
+            self._said.add(text)
+            self._logger.log(self._level, "%s", text if text.isprintable() else ascii(text))
