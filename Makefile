@@ -7,7 +7,7 @@ INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint c
 INPUTS := pyproject.toml setup.py constraints.txt $(wildcard src/floodmark/protocol/record_*)
 INPUTS := $(filter-out %.so,$(INPUTS))
 
-.PHONY: demo test test-all lint bench bench-growth bench-pipeline soak java
+.PHONY: demo test test-all lint bench bench-growth bench-pipeline soak fuzz test-pythons java
 
 demo: $(ENVIRONMENT)/installed-demo java
 	$(BIN)/python examples/flights.py
@@ -35,6 +35,10 @@ bench-pipeline: $(ENVIRONMENT)/installed-dev java
 
 soak: $(ENVIRONMENT)/installed-dev
 	$(BIN)/python -m tools.soak --minutes $(MINUTES)
+
+fuzz: $(ENVIRONMENT)/installed-dev
+	for target in frames batches segments; do for form in "" --uncompiled; do \
+		$(BIN)/python -m tests.fuzz $$target $$form || exit; done; done
 
 java: | $(BIN)/pip
 	@sh tools/ensure_java.sh $(ENVIRONMENT)

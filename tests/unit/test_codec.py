@@ -6,21 +6,15 @@ from uuid import UUID
 import pytest
 from kafka.protocol import admin, consumer, metadata, producer
 
-from floodmark.protocol import messages, private
-from floodmark.protocol.codec import MALFORMED, decoder, encoder, fields_of
+from floodmark.protocol import messages
+from floodmark.protocol.codec import MALFORMED, decoder, encoder
 from floodmark.protocol.messages.fetch import FetchableTopicResponse, FetchResponse, PartitionData
 from floodmark.protocol.messages.metadata import MetadataRequest, MetadataRequestTopic
-from floodmark.protocol.schema import Api, Message
+from floodmark.protocol.schema import Message
 from floodmark.protocol.varint import read_signed, read_unsigned, write_signed, write_unsigned
 from floodmark.runtime.world import FileRange
-from tests.support.generated import mutated
+from tests.support.generated import APIS, generate, mutated, present_fields
 
-APIS = [
-    each
-    for module in (messages, private)
-    for each in vars(module).values()
-    if isinstance(each, Api)
-]
 KNOWN_TO_KAFKA_PYTHON = {
     messages.PRODUCE: producer,
     messages.INIT_PRODUCER_ID: producer,
@@ -35,40 +29,6 @@ KNOWN_TO_KAFKA_PYTHON = {
 BIT_SETS = ("cluster_authorized_operations", "topic_authorized_operations")
 BOTH_DIRECTIONS = pytest.mark.parametrize("is_request", [True, False], ids=["request", "response"])
 EVERY_API = pytest.mark.parametrize("api", APIS, ids=lambda api: api.name)
-
-
-def present_fields(message, version):
-    return [each for each in fields_of(message) if each.wire.since <= version <= each.wire.until]
-
-
-def generate(message, version, random):
-    def value(field, kind):
-        if kind.startswith("[]"):
-            return [value(field, kind[2:]) for _ in range(random.choice([0, 1, 1, 2]))]
-        if kind == "struct":
-            return generate(field.nested, version, random)
-        if "int" in kind:
-            span = 2 ** int(kind.partition("int")[2])
-            least = 0 if kind.startswith("u") else -span // 2
-            return least + random.choice([0, span - 1, random.randrange(span)])
-        # From 127 on, a compact length takes a second byte.
-        size = random.choice([0, 1, 5, 5, 126, 127])
-        return {
-            "bool": random.random() < 0.5,
-            "float64": random.random(),
-            "uuid": random.randbytes(16),
-            "string": random.choice("aé") * size,
-            "bytes": random.randbytes(size),
-            "records": random.randbytes(size),
-        }[kind]
-
-    values = {}
-    for field in present_fields(message, version):
-        nullable = field.wire.null_since is not None and version >= field.wire.null_since
-        if field.wire.tag is None or random.random() < 0.7:
-            is_null = nullable and random.random() < 0.25
-            values[field.name] = None if is_null else value(field, field.wire.kind)
-    return message(**values)
 
 
 def samples(api, is_request, count):

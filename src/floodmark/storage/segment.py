@@ -77,10 +77,13 @@ class Segment:
     def headers(self, position: int) -> Iterator[tuple[int, Header]]:
         """Yield the position and header of each batch from a boundary on."""
         offset = None if position else self.base_offset
+        if not 0 <= position <= self.size:
+            raise CorruptLog(self.offset_index.path, position, None)
         while position < self.size:
             data = self.file.read(position, HEADER_BYTES)
             header = read_header(data.ljust(HEADER_BYTES, b"\0"))
-            if header.magic != MAGIC or not HEADER_BYTES <= header.size <= self.size - position:
+            fits = HEADER_BYTES <= header.size <= self.size - position
+            if header.magic != MAGIC or not fits or offset not in (None, header.base_offset):
                 raise CorruptLog(self.path, position, offset)
             yield position, header
             offset = header.end_offset
@@ -91,9 +94,12 @@ class Segment:
         if offset >= self._recent_offsets[0]:
             return self._recent_positions[bisect_right(self._recent_offsets, offset) - 1]
         for position, header in self.headers(self._indexed_before(offset + 1)):
+            if header.base_offset > max(offset, self.base_offset):
+                # A damaged index or header must not have a reader skip records.
+                raise CorruptLog(self.path, position, offset)
             if header.end_offset > offset:
                 return position
-        return self.size
+        raise CorruptLog(self.path, self.size, offset)
 
     def boundary_at_or_before(self, limit: int) -> int:
         if limit >= self._recent_positions[0]:

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from floodmark.protocol.batch import LOG_APPEND_TIME, Header, read_records, record_bytes
+from floodmark.protocol.batch import LOG_APPEND_TIME, Header, is_intact, read_records, record_bytes
 from floodmark.protocol.compression import Decompressor
 from floodmark.protocol.record_walk import RecordWalk
 from floodmark.storage.log import Log
-from floodmark.storage.segment import Segment
+from floodmark.storage.segment import CorruptLog, Segment
 
 LARGEST_DELTA = 2**63 - 1
 
@@ -50,6 +50,8 @@ def _in_batch(
     segment: Segment, position: int, header: Header, timestamp: int, decompressor: Decompressor
 ) -> Iterator[Found]:
     batch = memoryview(segment.file.read(position, header.size))
+    if not is_intact(header, batch):
+        raise CorruptLog(segment.path, position, header.base_offset)
     if header.count <= header.last_offset_delta:
         # Compaction has left gaps, which the walk would take for damage.
         for record in read_records(header, batch):

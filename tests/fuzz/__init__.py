@@ -1,0 +1,1 @@
+"""Fuzzers. Each has `trial(random)`, which raises at a fault, or returns what happened."""
