@@ -2,12 +2,13 @@
 PYTHON ?= python3
 ENVIRONMENT ?= .venv
 MINUTES ?= 15
+OLDEST_PYSPARK := 4.1.0
 BIN := $(ENVIRONMENT)/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 INPUTS := pyproject.toml setup.py constraints.txt $(wildcard src/floodmark/protocol/record_*)
 INPUTS := $(filter-out %.so,$(INPUTS))
 
-.PHONY: demo test test-all lint bench bench-growth bench-pipeline soak fuzz test-pythons java
+.PHONY: demo test test-all lint bench bench-growth bench-pipeline soak fuzz test-other java
 
 demo: $(ENVIRONMENT)/installed-demo java
 	$(BIN)/python examples/flights.py
@@ -17,6 +18,17 @@ test: $(ENVIRONMENT)/installed-dev java
 
 test-all: $(ENVIRONMENT)/installed-dev java
 	$(BIN)/pytest
+
+# Give it another PYTHON. It installs a copy, since an editable install would find the compiled modules.
+test-other:
+	rm -rf build/other && mkdir -p build/other && cp -r pyproject.toml setup.py README.md src build/other
+	find build/other -name '*.so' -delete
+	$(PYTHON) -m venv build/other/environment
+	grep -viE '^(pyspark|py4j)==' constraints.txt > build/other/constraints.txt
+	CC=false build/other/environment/bin/pip install --quiet --constraint build/other/constraints.txt \
+		'./build/other[dev]' pyspark==$(OLDEST_PYSPARK)
+	sh tools/ensure_java.sh build/other/environment
+	CC=false build/other/environment/bin/pytest -m "not full"
 
 lint: $(ENVIRONMENT)/installed-dev
 	$(BIN)/ruff check

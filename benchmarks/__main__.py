@@ -28,7 +28,10 @@ def main() -> None:
         "--only", nargs="+", choices=names, default=names, metavar="ROW", help=", ".join(names)
     )
     parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draw the results too")
+    parser.add_argument("--tls", action="store_true", help="on every listener; not for Java's rows")
     arguments = parser.parse_args()
+    if arguments.tls:
+        arguments.only = [name for name in arguments.only if not name.startswith("java")]
     if not sys.platform.startswith("linux"):
         sys.exit("benchmarks: processor time and memory are read from /proc, so this needs Linux")
 
@@ -39,7 +42,10 @@ def main() -> None:
     chosen = [each for each in WORKLOADS if any(row.name in arguments.only for row in each.rows)]
     try:
         results, upsets = measure(
-            [ApacheKafka(), Floodmark()], chosen, QUICK if arguments.quick else FULL
+            [ApacheKafka(), Floodmark()],
+            chosen,
+            QUICK if arguments.quick else FULL,
+            tls=arguments.tls,
         )
     except (FloodmarkError, TimeoutError) as error:
         sys.exit(f"benchmarks: {error}")

@@ -13,9 +13,11 @@ from itertools import count
 from pathlib import Path
 from typing import Protocol
 
+from benchmarks.tls import tls_settings
 from floodmark.admin.client import Admin
 from floodmark.cluster.layout import node_settings
 from floodmark.cluster.ports import LOOPBACK, reserve_ports
+from floodmark.config.node import parse_node_config
 from floodmark.config.properties import format_properties
 from floodmark.errors import FloodmarkError
 from floodmark.network.client import Unreachable
@@ -57,7 +59,7 @@ class Floodmark:
 
 
 class Deployment:
-    def __init__(self, system: System, held: ExitStack) -> None:
+    def __init__(self, system: System, held: ExitStack, *, tls: bool = False) -> None:
         """Write the settings, and start nothing. Closing `held` ends the nodes and their data."""
         self.system = system
         self._directory = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="benchmark-")))
@@ -71,9 +73,13 @@ class Deployment:
         brokers, voters = ports[: len(NODES)], ports[len(NODES) :]
         self.addresses = [Address(LOOPBACK, port) for port in brokers]
         self.bootstrap_servers = ",".join(map(str, self.addresses))
-        self.admin = held.enter_context(Admin(self.bootstrap_servers, PATIENCE))
+        secured, for_clients = tls_settings(self._directory) if tls else ({}, {})
+        self.client_settings = {"bootstrap.servers": self.bootstrap_servers, **for_clients}
+        nodes = node_settings(self._directory, brokers, voters, secured)
+        security = parse_node_config(nodes[1]).to_brokers
+        self.admin = held.enter_context(Admin(self.bootstrap_servers, PATIENCE, security))
         held.callback(lambda: self._end(*self._processes))
-        for node_id, settings in node_settings(self._directory, brokers, voters, {}).items():
+        for node_id, settings in nodes.items():
             self._file(node_id).write_text(format_properties(settings | HOUSEKEEPING))
         system.prepare([self._file(node_id) for node_id in NODES])
 

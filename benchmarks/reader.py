@@ -14,7 +14,7 @@ READ_TIMEOUT = 60
 
 def reader(nodes: Deployment, settings: dict[str, Any]) -> "closing[Consumer]":
     usual = {
-        "bootstrap.servers": nodes.bootstrap_servers,
+        **nodes.client_settings,
         "group.id": "unused",
         "enable.auto.commit": False,
         "socket.nagle.disable": True,

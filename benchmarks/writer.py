@@ -26,7 +26,7 @@ class Writer:
         self._errors: list[KafkaError] = []
         self.producer = Producer(
             {
-                "bootstrap.servers": nodes.bootstrap_servers,
+                **nodes.client_settings,
                 "acks": "all",
                 "enable.idempotence": True,
                 "socket.nagle.disable": True,

@@ -1,32 +1,64 @@
-"""A user installs from git into an empty environment, and runs the flights through it."""
+"""A user installs into an empty environment, from git or from a wheel, and runs the flights."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
+from zipfile import ZipFile
 
 import pytest
 
 from floodmark.admin.client import Admin
 from tests.support.commands import finish, reserve_ports_for_up, started, up, wait_until
 from tests.support.flights import FLIGHTS, Journey, rows_written
+from tests.support.operator import fetch_page
 
 pytestmark = [pytest.mark.full, pytest.mark.timeout(900)]
 
 
 @pytest.fixture
-def floodmark(request, tmp_path, monkeypatch):
-    """The command, as installed from the last commit, in a folder of its own."""
-    repository = request.config.rootpath
-    if not (repository / ".git").exists():
+def repository(request, tmp_path, monkeypatch):
+    if not (request.config.rootpath / ".git").exists():
         pytest.skip("this copy of the source is not a git repository")
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("PYTHONPATH", raising=False)
+    subprocess.run(["git", "clone", "--quiet", request.config.rootpath, "clone"], check=True)
+    return tmp_path / "clone"
+
+
+def install(repository, *wanted):
+    """Return the folder of the new environment's programs."""
     subprocess.run([sys.executable, "-m", "venv", "environment"], check=True)
     constraints = ("--constraint", repository / "constraints.txt")
-    install = ["environment/bin/pip", "install", *constraints, f"git+{repository.as_uri()}"]
-    subprocess.run(install, check=True)
-    return [tmp_path / "environment" / "bin" / "floodmark"]
+    subprocess.run(["environment/bin/pip", "install", *constraints, *wanted], check=True)
+    return repository.parent / "environment" / "bin"
+
+
+@pytest.fixture(params=["git", "wheel"])
+def floodmark(request, repository):
+    """The command, as installed from the last commit."""
+    if request.param == "git":
+        return [install(repository, f"git+{repository.as_uri()}") / "floodmark"]
+    # This builds the source package, and the wheel from that.
+    subprocess.run([sys.executable, "-m", "build", repository], check=True)
+    [wheel] = repository.glob("dist/*.whl")
+    assert sum(name.endswith(".so") for name in ZipFile(wheel).namelist()) == 2
+    return [install(repository, wheel) / "floodmark"]
+
+
+def test_without_a_compiler_it_works_and_says_that_it_is_slower(repository, held, monkeypatch):
+    monkeypatch.setenv("CC", "false")
+    programs = install(repository, repository, "pytest", "confluent-kafka")
+    example = shutil.copy(repository / "examples/tests/test_failover.py", ".")
+    subprocess.run([programs / "pytest", example], check=True)
+    with up("--port", reserve_ports_for_up(held), program=[programs / "floodmark"]) as (
+        _,
+        announced,
+    ):
+        assert "<title>" in fetch_page(announced["console"])[1]
+    assert Path("floodmark-data/node-1.log").read_text().count("far slower") == 1
 
 
 def test_every_flight_comes_back_also_with_a_leader_killed_during_ingest(

@@ -268,7 +268,7 @@ def cases(topic_id):
                 }
             ],
         ),
-        case(m.DESCRIBE_USER_SCRAM_CREDENTIALS, "cluster:describe", users=None),
+        case(m.DESCRIBE_USER_SCRAM_CREDENTIALS, "cluster:describe", users=[{"name": "new"}]),
         case(private.INSPECT, "cluster:describe"),
         case(private.PROBE, "cluster:cluster_action"),
         case(private.ENLIST, "cluster:cluster_action", **owner),
@@ -368,9 +368,6 @@ def try_rights(address, chosen, between=lambda: None):
                 for version in case.versions:
                     try:
                         codes = codes_in(connection.ask(case.api, case.request, version))
-                    except TimeoutError:
-                        wrong.append((case.api.name, version, rights, expected, "no reply"))
-                        break
                     except (AssertionError, ConnectionError):
                         # These have no place for an error.
                         codes = {DENIALS["cluster"]} if case.api in private_apis() else {"closed"}

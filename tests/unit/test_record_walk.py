@@ -1,5 +1,6 @@
 """The walk over a batch's records, compiled and as plain Python."""
 
+import os
 import runpy
 import shutil
 import sysconfig
@@ -39,6 +40,9 @@ def findings(make_walk, records, count):
 
 @pytest.mark.parametrize("module", [record_walk, record_pack])
 def test_it_is_compiled_where_a_c_compiler_exists(module):
+    if os.environ.get("CC") == "false":
+        assert module.__file__.endswith(".py"), "`make test-other` must run uncompiled"
+        return
     compiler = (sysconfig.get_config_var("CC") or "cc").split()[0]
     if not shutil.which(compiler) or not Path(sysconfig.get_path("include"), "Python.h").exists():
         pytest.skip("there is no C compiler, or no Python.h for it")

@@ -6,6 +6,7 @@ from tests.support.dialogues import (
     consumer,
     data,
     offsets,
+    security,
     timeouts,
     transactions,
 )
@@ -20,6 +21,7 @@ __all__ = [
     "data",
     "offsets",
     "play",
+    "security",
     "timeouts",
     "transactions",
 ]

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from floodmark.protocol import messages
 from tests.support.dialogues.replies import Flattener
 from tests.support.messages import build
+from tests.support.secured import AUTHORIZER
 from tests.support.wire import Connection
 from tools.rig import wait_for
 
@@ -17,6 +18,8 @@ SETTINGS = {
     "offsets.topic.num.partitions": "3",
     "transaction.state.log.num.partitions": "3",
     "transaction.state.log.min.isr": "1",
+    "super.users": "User:ANONYMOUS",
+    **AUTHORIZER,
 }
 """What the scripts expect of the broker."""
 CLOSED = {"connection": "closed"}

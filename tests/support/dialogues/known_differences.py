@@ -49,7 +49,11 @@ KNOWN = {
         ("settings", "of the broker"): {SYNONYMS, "results.configs.value"},
     },
     "Small segments": {("settings", "small segments"): {"responses.error_code"}},
-    "Malformed requests": {("settings", "unknown operation"): {"responses.error_code"}},
+    "Malformed requests": {
+        ("settings", "unknown operation"): {"responses.error_code"},
+        ("acls", "any operation"): {"results.error_code"},
+        ("acls", "a matching pattern"): {"results.error_code"},
+    },
 }
 
 

@@ -5,6 +5,7 @@ from floodmark.metadata.image import Image
 from floodmark.metadata.names import check_topic_name
 from floodmark.network.exchange import Exchange
 from floodmark.node.context import Context
+from floodmark.node.handlers.repeats import few_repeats
 from floodmark.protocol.errors import ErrorCode, Refusal
 from floodmark.protocol.messages.describe_configs import (
     DescribeConfigsRequest,
@@ -28,7 +29,9 @@ async def handle(
     context: Context, request: DescribeConfigsRequest, _: Exchange
 ) -> DescribeConfigsResponse:
     results = []
-    for resource in request.resources:
+    for resource in few_repeats(
+        request.resources, lambda each: (each.resource_type, each.resource_name)
+    ):
         result = DescribeConfigsResult(
             resource_type=resource.resource_type,
             resource_name=resource.resource_name,

@@ -7,6 +7,7 @@ from floodmark.groups.offsets import Place
 from floodmark.network.exchange import Exchange
 from floodmark.node.context import Context
 from floodmark.node.handlers.groups.access import ALL_GROUP_OPERATIONS, check_id, run
+from floodmark.node.handlers.repeats import few_repeats
 from floodmark.protocol.errors import ErrorCode, Refusal
 from floodmark.protocol.messages.delete_groups import (
     DeletableGroupResult,
@@ -58,7 +59,7 @@ async def describe(
             described.authorized_operations = ALL_GROUP_OPERATIONS
         return described
 
-    return DescribeGroupsResponse(groups=[await one(each) for each in request.groups])
+    return DescribeGroupsResponse(groups=[await one(each) for each in few_repeats(request.groups)])
 
 
 def _describe(group: ClassicGroup) -> DescribedGroup:

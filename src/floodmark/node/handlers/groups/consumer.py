@@ -11,6 +11,7 @@ from floodmark.metadata.image import Image
 from floodmark.network.exchange import Exchange
 from floodmark.node.context import Context
 from floodmark.node.handlers.groups.access import ALL_GROUP_OPERATIONS, caller_of, check_id, run
+from floodmark.node.handlers.repeats import few_repeats
 from floodmark.protocol.errors import ErrorCode, Refusal
 from floodmark.protocol.ids import PartitionKey
 from floodmark.protocol.messages import consumer_group_describe as description
@@ -130,7 +131,7 @@ async def describe(
         return described
 
     return description.ConsumerGroupDescribeResponse(
-        groups=[await one(each) for each in request.group_ids]
+        groups=[await one(each) for each in few_repeats(request.group_ids)]
     )
 
 

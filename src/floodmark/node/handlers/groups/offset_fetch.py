@@ -7,6 +7,7 @@ from floodmark.groups.offsets import Committed, Place
 from floodmark.network.exchange import Exchange
 from floodmark.node.context import Context
 from floodmark.node.handlers.groups.access import run
+from floodmark.node.handlers.repeats import few_repeats
 from floodmark.protocol.errors import ErrorCode, Refusal
 from floodmark.protocol.messages.offset_fetch import (
     OffsetFetchRequest,
@@ -41,7 +42,11 @@ async def handle(
         return OffsetFetchResponseGroup(group_id=asked.group_id, topics=topics)
 
     if exchange.version >= FIRST_BATCHED_VERSION:
-        return OffsetFetchResponse(groups=[await one(each) for each in request.groups])
+        return OffsetFetchResponse(
+            groups=[
+                await one(each) for each in few_repeats(request.groups, lambda each: each.group_id)
+            ]
+        )
     named = [
         OffsetFetchRequestTopics(name=each.name, partition_indexes=each.partition_indexes)
         for each in request.topics or ()

@@ -6,6 +6,7 @@ from floodmark.coordination.patterns import whole_matcher
 from floodmark.network.exchange import Exchange
 from floodmark.node.context import Context
 from floodmark.node.handlers.metadata import name_error
+from floodmark.node.handlers.repeats import few_repeats
 from floodmark.node.handlers.transactions.lifecycle import shard_of
 from floodmark.protocol.errors import ErrorCode, Refusal
 from floodmark.protocol.messages import describe_producers, describe_transactions, list_transactions
@@ -42,9 +43,11 @@ async def producers(
         topics=[
             describe_producers.TopicResponse(
                 name=topic.name,
-                partitions=[one(topic.name, index) for index in topic.partition_indexes],
+                partitions=[
+                    one(topic.name, index) for index in few_repeats(topic.partition_indexes)
+                ],
             )
-            for topic in request.topics
+            for topic in few_repeats(request.topics, lambda each: each.name)
         ]
     )
 
@@ -75,7 +78,7 @@ async def describe(
             ],
         )
 
-    states = [await one(each) for each in request.transactional_ids]
+    states = [await one(each) for each in few_repeats(request.transactional_ids)]
     return describe_transactions.DescribeTransactionsResponse(transaction_states=states)
 
 
