@@ -35,6 +35,9 @@ class Link:
     def peer_host(self):
         return "here"
 
+    def peer_name(self):
+        return None
+
     def send(self, parts):
         self.sent += parts
 

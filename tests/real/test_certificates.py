@@ -66,6 +66,7 @@ def test_whoever_is_not_trusted_is_refused_and_changes_nothing(rig, authority, t
         (stranger.keystore("admin") | authority.trust, "unknown ca"),
         (authority.keystore("late", days=-1) | authority.trust, "certificate expired"),
         (authority.keystore("admin") | stranger.trust, "TLS failed"),
+        (authority.keystore("admin,OU=Unmapped") | authority.trust, "connection was closed"),
         (authority.keystore("ada") | authority.trust, "no right to create topic"),
     ):
         with pytest.raises(FloodmarkError, match=cause):

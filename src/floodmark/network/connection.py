@@ -5,7 +5,7 @@ from collections import deque
 from typing import TYPE_CHECKING, Any
 
 from floodmark.config.security import ANONYMOUS
-from floodmark.network.exchange import CloseConnection, Exchange
+from floodmark.network.exchange import Exchange
 from floodmark.network.frames import READ_AHEAD, BadFrame, FrameReader
 from floodmark.network.headers import REQUEST_HEADER, skip_tags
 from floodmark.network.routes import Route
@@ -29,7 +29,8 @@ class Connection:
         self.server = server
         self.gate: Gate | None = None
         """Set until a connection that must log in has done so."""
-        self._principal: str | None = None
+        self.principal = ""
+        """Known by the first request that is served."""
         self._quiet_sweeps = self._unsent_bytes = 0
         self._frames = FrameReader(server.limits.request_bytes, self._note_buffers)
         self.receive_buffer = self._frames.space
@@ -51,21 +52,17 @@ class Connection:
         self.server.enter(self)
 
     def admit(self, principal: str) -> None:
-        self._principal, self.gate = principal, None
+        self.principal, self.gate = principal, None
         self._frames.largest_frame = self.server.limits.request_bytes
 
-    @property
-    def principal(self) -> str:
-        if self._principal is None:
-            tls, subject = self.server.tls, self._link.peer_name()
-            if tls is None or subject is None:
-                self._principal = ANONYMOUS
-            elif (user := tls.user_of(subject)) is not None:
-                self._principal = f"User:{user}"
-            else:
-                self.notice(f"no rule of ssl.principal.mapping.rules takes {subject}")
-                raise CloseConnection
-        return self._principal
+    def _name_the_peer(self) -> None:
+        tls, subject = self.server.tls, self._link.peer_name()
+        if tls is None or subject is None:
+            self.principal = ANONYMOUS
+        elif (user := tls.user_of(subject)) is not None:
+            self.principal = f"User:{user}"
+        else:
+            raise BadFrame(f"no rule of ssl.principal.mapping.rules takes {subject}")
 
     def notice(self, reason: str) -> None:
         self.server.notices.say(
@@ -194,6 +191,8 @@ class Connection:
             key, version, correlation_id, client_id_length = REQUEST_HEADER.unpack_from(frame)
             if gate is not None:
                 gate.check(key)
+            elif not self.principal:
+                self._name_the_peer()
             found = self.server.routes.get(key)
             if found is None and self.server.ready:
                 raise BadFrame(f"request {key} is not served here")

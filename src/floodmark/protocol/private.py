@@ -106,7 +106,6 @@ class ReplicaView(Message, kw_only=True):
     end_offset: Annotated[int, Wire("int64")] = 0
     epochs: Annotated[Sequence[EpochStart], Wire("[]struct")] = ()
     leads: Annotated[bool, Wire("bool")] = False
-    parked_writes: Annotated[int, Wire("int32")] = 0
     followers: Annotated[Sequence[FollowerView], Wire("[]struct")] = ()
 
 

@@ -82,7 +82,6 @@ def _view(replica: Replica) -> ReplicaView:
         end_offset=log.end_offset,
         epochs=[EpochStart(epoch=epoch, start_offset=start) for epoch, start in log.epochs.entries],
         leads=replica.leadership is not None,
-        parked_writes=len(replica.purgatory),
         followers=[
             FollowerView(
                 broker_id=each.broker_id,
