@@ -16,6 +16,7 @@ SOUND = {
     "controller.quorum.voters": "1@localhost:9093",
     "listeners": "SASL_SSL://:9092,CONTROLLER://:9093",
     "controller.listener.names": "CONTROLLER",
+    "listener.security.protocol.map": "CONTROLLER:PLAINTEXT",
     "security.inter.broker.protocol": "SASL_SSL",
     "sasl.enabled.mechanisms": "SCRAM-SHA-256",
     "sasl.mechanism.inter.broker.protocol": "SCRAM-SHA-256",

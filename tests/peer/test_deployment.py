@@ -66,7 +66,7 @@ def test_three_secured_hosts_survive_a_partition_and_a_lost_disk(tmp_path, held,
     hosts, (server, client) = Hosts(held), blocks(PAGE, "properties")
     *certificates, node_command = commands(PAGE)[:3]
     exports, first_steps = commands(PAGE)[3:5], commands(PAGE)[5:]
-    Path("admin.properties").write_text(client)
+    Path("admin.properties").write_text(client.replace("/etc/floodmark", str(tmp_path)))
 
     def run(command, given=""):
         script = "\n".join([*exports, command])

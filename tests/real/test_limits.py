@@ -25,6 +25,7 @@ from tests.support.wire import (
     fetch_request,
     framed,
     metadata_request,
+    produce_request,
     request_header,
 )
 from tools.rig import Rig, wait_for
@@ -301,3 +302,23 @@ def test_random_requests_break_no_handler(start, settings):
             with suppress(TimeoutError):
                 connection.has_ended()
     assert admin.produce("orders", batch(b"x")).error_code == 0
+
+
+def test_writes_that_wait_for_a_follower_keep_no_buffers(held):
+    settings = {"broker.session.timeout.ms": 60_000, "message.max.bytes": 50 * MEBIBYTE}
+    rig = held.enter_context(Rig(2, 1, settings=settings))
+    rig.create_topic("orders")
+    if hasattr(resource, "prlimit"):
+        resource.prlimit(rig.process_id(1), resource.RLIMIT_DATA, (MEMORY_CAP // 2,) * 2)
+    rig.pause(2)
+    connection, large = (
+        held.enter_context(Connection(rig.addresses[1])),
+        batch(bytes(17 * MEBIBYTE)),
+    )
+    for count in range(1, 21):
+        connection.send(messages.PRODUCE, produce_request("orders", large), 12)
+        wait_for(
+            lambda count=count: rig.segments(1, "orders")[0].stat().st_size == count * len(large),
+            "the write",
+            20,
+        )

@@ -1,5 +1,7 @@
 """Real clients and the commands, on three nodes that use SASL_SSL for everything."""
 
+import shutil
+import socket
 from pathlib import Path
 
 import kafka
@@ -7,12 +9,14 @@ import pytest
 from confluent_kafka import Consumer, KafkaError, Producer
 
 from floodmark.testing import SHORT_TIMEOUTS
+from tests.support.commands import started, wait_until
 from tests.support.java import run_java
 from tests.support.operator import Operator
 from tests.support.secured import (
     SECRET,
     Authority,
     for_librdkafka,
+    jaas,
     sasl_ssl_client,
     sasl_ssl_nodes,
     written,
@@ -184,3 +188,34 @@ def test_rules_and_users_hold_until_they_are_removed(rig, authority, operator_wi
     assert "SASL_AUTHENTICATION_FAILED" in cy("topics", "list", status=1)
     assert admin("consume", topic) == "1\n"
     assert "is healthy" in admin("explain", topic)
+
+
+def test_a_user_of_the_nodes_file_cannot_be_set(admin):
+    assert "change it there" in admin("users", "set", "admin", given="new", status=1)
+
+
+@pytest.mark.parametrize("fault", ["a stranger's certificate", "no metadata"])
+def test_one_spoilt_node_keeps_nobody_from_the_others(rig, authority, admin, tmp_path, fault):
+    rig.wipe(1)
+    spoilt = {"sasl.jaas.config": jaas("SCRAM", "node", "wrong")}
+    if fault != "no metadata":
+        spoilt = Authority(tmp_path).keystore("node")
+    file = written(tmp_path / "node", rig.nodes.settings[1] | spoilt)
+    with started("node", file) as process:
+        wait_until(lambda: is_listening(rig.addresses[1]), process)
+        assert "Broker 1 " in admin("status", status=1)
+        Operator(
+            rig.bootstrap_servers,
+            "--command-config",
+            written(tmp_path / "ada", sasl_ssl_client(authority, "ada")),
+        )("topics", "list")
+        if fault == "no metadata":
+            alone = Operator(str(rig.addresses[1]), "--command-config", tmp_path / "ada")
+            assert "password" not in alone("topics", "list", status=1)
+    shutil.rmtree(rig.directory(1))
+    rig.heal()
+
+
+def is_listening(address):
+    with socket.socket() as probe:
+        return probe.connect_ex(address) == 0

@@ -8,7 +8,9 @@ from floodmark.config.node import parse_node_config
 from floodmark.config.properties import format_properties, parse_properties
 from floodmark.config.topic import HOUR, TopicConfig
 from floodmark.errors import UsageError
+from tests.fuzz.settings import SOUND
 from tests.support.generated import repeatably
+from tests.support.secured import AUTHORIZER, jaas
 
 SINGLE_NODE = {
     "process.roles": "broker,controller",
@@ -116,3 +118,22 @@ def test_a_topics_own_setting_beats_the_brokers_and_a_finer_unit_a_coarser():
     fine = TopicConfig().with_broker_settings({"log.roll.ms": "5", "log.roll.hours": "2"})
     own = fine.with_topic_settings({"segment.ms": "7"})
     assert (coarse.segment_ms, fine.segment_ms, own.segment_ms) == (2 * HOUR, 5, 7)
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"listener.security.protocol.map": ""}, "CONTROLLER is missing"),
+        ({"listener.security.protocol.map": "OTHER:SSL"}, "CONTROLLER is missing"),
+        ({"config.providers": "file"}, "security setting"),
+        ({"sasl.jaas.config": jaas("SCRAM", "node", "${file:/secrets:node}")}, "reference"),
+        ({"authorizer.class": "Any"}, "security setting"),
+        ({"listener.names.sasl_ssl.ssl.client.auth": "required"}, "security setting"),
+        ({"ssl.client.auth": "required"}, "applies to no listener"),
+        (AUTHORIZER | {"super.users": "User:node,User:admin"}, "super.users takes"),
+    ],
+)
+def test_a_slip_that_would_leave_a_node_open_stops_it(changes, cause):
+    parse_node_config(SOUND)
+    with pytest.raises(UsageError, match=cause):
+        parse_node_config(SOUND | changes)

@@ -83,9 +83,8 @@ class Connections:
             newest = min(offered.max_version, newest)
         try:
             response = await client.request(api, request, timeout, newest)
-        except Unreachable as error:
+        except Unreachable:
             self._clients.pop(address, None)
-            _check_accepted(address, error)
             raise
         if isinstance(response, metadata.MetadataResponse):
             self.brokers = {
@@ -101,13 +100,17 @@ class Connections:
         timeout: float,
         newest: int | None = None,
     ) -> Response:
-        reasons = []
+        reasons, rejections = [], []
         for address in self.candidates:
             try:
                 return await self.request_at(address, api, request, timeout, newest)
             except Unreachable as error:
                 reasons.append(f"{address}: {error}")
+                rejections += reasons[-1:] if error.rejected else []
                 self._candidates[address] = self._candidates.pop(address)
+        # One broker with a bad certificate is merely out of reach, if others take us.
+        if rejections and (not self.brokers or rejections == reasons):
+            raise FloodmarkError(f"cannot connect to {rejections[0]}")
         for address in () if self.brokers else self._last_resorts:
             with suppress(Unreachable, FloodmarkError):
                 response = await self.request_at(address, api, request, timeout, newest)
@@ -124,17 +127,8 @@ class Connections:
     async def _greet(self, address: Address) -> tuple[Client, dict[int, api_versions.ApiVersion]]:
         client = Client(self._network, address)
         request = api_versions.ApiVersionsRequest()
-        try:
-            response = await client.request(api_versions.API, request, GREETING_TIMEOUT, version=0)
-        except Unreachable as error:
-            _check_accepted(address, error)
-            raise
+        response = await client.request(api_versions.API, request, GREETING_TIMEOUT, version=0)
         greeted = client, {each.api_key: each for each in response.api_keys}
         if self._clients.setdefault(address, greeted) is not greeted:
             client.close()
         return self._clients[address]
-
-
-def _check_accepted(address: Address, error: Unreachable) -> None:
-    if error.rejected:
-        raise FloodmarkError(f"cannot connect to {address}: {error}") from None

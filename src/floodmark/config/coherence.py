@@ -39,6 +39,15 @@ def _check_security(config: "NodeConfig", declared: Mapping[str, object]) -> Non
         raise UsageError(
             f"super.users has no effect without authorizer.class.name={STANDARD_AUTHORIZER}"
         )
+    for each in config.super_principals:
+        if not each.startswith("User:") or ",User:" in each.replace(" ", ""):
+            raise UsageError(f"super.users takes User:NAME;User:NAME, not {each!r}")
+    asks = any(each.tls and each.tls.ssl_client_auth != "none" for each in serving.values())
+    if config.given.get("ssl.client.auth", "").strip().lower() not in ("", "none") and not asks:
+        raise UsageError(
+            "ssl.client.auth applies to no listener: one with SASL_SSL takes it only as "
+            "listener.name.NAME.ssl.client.auth"
+        )
     for name, client in dialling.items():
         if (
             (login := client.login)
@@ -57,8 +66,9 @@ def _check_security(config: "NodeConfig", declared: Mapping[str, object]) -> Non
             and not by_certificate
             and principal not in config.super_principals
         ):
+            advice = "" if login else ", unless you give that listener SASL or certificates"
             raise UsageError(
-                f"nodes reach listener {name} as {principal}, which super.users must list"
+                f"nodes reach listener {name} as {principal}, which super.users must list{advice}"
             )
 
 

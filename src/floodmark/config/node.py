@@ -198,7 +198,10 @@ class NodeConfig:
     @property
     def security(self) -> SecuritySettings:
         return SecuritySettings(
-            self.given, self.listener_security_protocol_map, self.controller_listener_names
+            self.given,
+            self.listener_security_protocol_map,
+            [each.name for each in self.listeners],
+            self.controller_listener_names,
         )
 
     @property

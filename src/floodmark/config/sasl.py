@@ -43,6 +43,8 @@ def parse_jaas(text: str) -> dict[str, str]:
         for name in options
     ):
         raise UsageError(f"{JAAS} has an option other than username, password and user_NAME")
+    if any(re.search(r"\$\{.*:.*\}", each) for each in options.values()):
+        raise UsageError(f"{JAAS} has a ${{...}} reference, and Floodmark has no config.providers")
     return options
 
 

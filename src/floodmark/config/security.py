@@ -14,12 +14,10 @@ ANONYMOUS = "User:ANONYMOUS"
 STANDARD_AUTHORIZER = "org.apache.kafka.metadata.authorizer.StandardAuthorizer"
 ENABLED_MECHANISMS = "sasl.enabled.mechanisms"
 _PREFIX = r"(listener\.name\.[^.]+\.)?"
+# Wide, so that a misspelt name is caught too.
 _ANY = re.compile(
-    _PREFIX
-    + r"([^.]+\.)?(ssl|sasl)\..*|"
-    + _PREFIX
-    + r"(principal\.builder\.class|connections\.max\.reauth\.ms)"
-    r"|security\.providers|delegation\.token\..*"
+    r"(^|\.)(ssl|sasl|security|acl|jaas|super|principal|delegation|reauth)\.|authoriz|^config\.providers",
+    re.IGNORECASE,
 )
 _KNOWN = re.compile(
     _PREFIX
@@ -36,17 +34,22 @@ class ListenerSecurity:
 
 
 def is_security_setting(name: str) -> bool:
-    return bool(_ANY.fullmatch(name))
+    return bool(_ANY.search(name))
 
 
 class SecuritySettings:
     def __init__(
-        self, given: Mapping[str, str], protocol_map: Sequence[str], controller_names: Sequence[str]
+        self,
+        given: Mapping[str, str],
+        protocol_map: Sequence[str],
+        names: Sequence[str],
+        controller_names: Sequence[str],
     ) -> None:
         self._given = given
-        self._protocols = dict.fromkeys(controller_names, "PLAINTEXT") | {
-            each: each for each in PROTOCOLS
-        }
+        self._protocols = {each: each for each in PROTOCOLS}
+        # As in Kafka: where anything is secured, the quorum is not left open without a word.
+        if not protocol_map and not {*names, *controller_names} & set(PROTOCOLS[1:]):
+            self._protocols |= dict.fromkeys(controller_names, "PLAINTEXT")
         for entry in protocol_map:
             name, _, protocol = entry.partition(":")
             self._protocols[name.strip()] = check_protocol(

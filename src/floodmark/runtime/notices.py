@@ -7,11 +7,14 @@ from math import inf
 PERIOD = 10.0
 MOST_IN_A_PERIOD = 20
 LONGEST_TEXT = 500
+_SILENT_UNLESS_CONFIGURED = logging.NullHandler()
+"""A command prints its own errors. Only a node sets logging up."""
 
 
 class Notices:
     def __init__(self, name: str, level: int = logging.WARNING) -> None:
         self._logger, self._level = logging.getLogger(name), level
+        self._logger.addHandler(_SILENT_UNLESS_CONFIGURED)
         self._said: set[str] = set()
         self._since = -inf
 

@@ -121,7 +121,7 @@ def remove(
 
 
 def _principal(user: str) -> str:
-    return user if user.startswith("User:") else f"User:{user}"
+    return f"User:{user[5:] if user.lower().startswith('user:') else user}"
 
 
 def _operation(text: str) -> "Operation":

@@ -2,7 +2,6 @@
 
 import errno
 import hmac
-import logging
 
 from floodmark.config.client import ClientSecurity
 from floodmark.config.sasl import PLAIN, Login
@@ -25,7 +24,7 @@ def secure_dialler(network: Network, security: ClientSecurity, random: Random) -
 class _SaslDialler:
     def __init__(self, dialler: Dialler, login: Login, random: Random) -> None:
         self._dialler, self._login, self._random = dialler, login, random
-        self._notices = Notices(__name__, logging.INFO)
+        self._notices = Notices(__name__)
 
     async def connect(self, address: Address, receiver: Receiver) -> None:
         relay = _Relay(self._dialler)

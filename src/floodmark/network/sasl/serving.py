@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
 from floodmark.config.sasl import PLAIN
-from floodmark.network.exchange import Exchange
+from floodmark.network.exchange import CloseConnection, Exchange
 from floodmark.network.frames import LENGTH, BadFrame
 from floodmark.network.routes import Route, route
 from floodmark.network.sasl.scram import ScramServer, credential_from, salted
@@ -147,5 +147,8 @@ async def _authenticate(
     if (reply := gate.step(request.auth_bytes)) is not None:
         return response(auth_bytes=reply, error_message=None)
     await asyncio.sleep(gate.authenticator.failure_delay)
+    if not exchange.connection.server.ready:
+        # It may only have yet to learn of the user, and a client gives up for good on the error.
+        raise CloseConnection
     message = "Authentication failed: the user name or password is wrong."
     return response(error_code=ErrorCode.SASL_AUTHENTICATION_FAILED, error_message=message)

@@ -57,6 +57,7 @@ class ProduceHandler:
                 reply = PartitionProduceResponse(index=data.index)
                 replies.append(reply)
                 batch = data.records if isinstance(data.records, memoryview) else NO_RECORDS
+                data.records = None
                 replica = self._context.replicas.find(name, topic.topic_id, data.index)
                 place = (name or topic.topic_id, data.index)
                 try:
@@ -83,6 +84,8 @@ class ProduceHandler:
                 )
             )
 
+        # A write that waits must not keep a buffer alive which its connection has given up.
+        batch = NO_RECORDS
         for log in to_flush:
             await log.flush()
         if parked.waiting:

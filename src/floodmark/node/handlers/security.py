@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import Any
 
+from floodmark.config.sasl import SCRAM_HASHES
 from floodmark.controller.acls import UNKNOWN_NUMBER
 from floodmark.network.exchange import Exchange
 from floodmark.node.context import Context
@@ -71,6 +72,17 @@ async def describe(
 async def alter_users(
     context: Context, request: altering.AlterUserScramCredentialsRequest, _: Exchange
 ) -> altering.AlterUserScramCredentialsResponse:
+    config = context.config
+    listeners = [config.security.serving(each.name) for each in config.broker_listeners]
+    in_the_file = {
+        user for each in listeners for name in SCRAM_HASHES for user in each.passwords.get(name, ())
+    }
+    for each in request.upsertions:
+        if each.name in in_the_file:
+            message = f"{each.name} is in the nodes' sasl.jaas.config, which wins: change it there."
+            return unchanged_users(
+                request, error_code=ErrorCode.UNACCEPTABLE_CREDENTIAL, error_message=message
+            )
     return await context.forwarder.change(altering.API, request) or unchanged_users(
         request, **TIMED_OUT
     )

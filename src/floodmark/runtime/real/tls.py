@@ -6,7 +6,6 @@ buffer a whole file range, and would hang up without telling the other end why.
 
 import asyncio
 import errno
-import logging
 import ssl
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -36,7 +35,7 @@ class TlsNetwork:
         self._network, self._tls = network, tls
         self._client_context = make_context(tls, serving=False)
         self.scratch = memoryview(bytearray(PIECE_BYTES))
-        self.notices = Notices(__name__, logging.INFO)
+        self.notices = Notices(__name__)
 
     async def listen(self, address: Address, accept: Callable[[], Receiver]) -> Listener:
         context = make_context(self._tls, serving=True)
