@@ -2,7 +2,7 @@
 PYTHON ?= python3
 ENVIRONMENT ?= .venv
 MINUTES ?= 15
-OLDEST_PYSPARK := 4.1.0
+OLDEST_PYSPARK := 4.1.1
 BIN := $(ENVIRONMENT)/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 INPUTS := pyproject.toml setup.py constraints.txt $(wildcard src/floodmark/protocol/record_*)
