@@ -1,5 +1,7 @@
 """The failures that users are told about in one line, without a traceback."""
 
+import warnings
+
 
 class FloodmarkError(Exception):
     """The work failed. The message names the cause; commands exit with 1."""
@@ -11,3 +13,7 @@ class UsageError(FloodmarkError, ValueError):
 
 class FloodmarkWarning(UserWarning):
     """The work goes on, but the user must know of this."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, FloodmarkWarning, stacklevel=3)

@@ -3,7 +3,10 @@
 import pytest
 
 from floodmark import FloodmarkError, pipeline
+from floodmark.errors import UsageError
+from floodmark.pipeline import connector
 from floodmark.pipeline.audit.job import AuditJob
+from floodmark.pipeline.topic import Topic
 from floodmark.testing import SHORT_TIMEOUTS
 from tests.support.operator import Operator
 from tests.support.secured import SECRET, Authority, sasl_ssl_client, sasl_ssl_nodes, written
@@ -60,3 +63,16 @@ def test_a_job_runs_and_no_secret_is_in_its_plans(spark, tmp_path, held, monkeyp
     assert (
         "sasl.jaas.config" in plans and SECRET[:6] not in plans and SECRET[:6].encode() not in kept
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding", "cause"),
+    [("a:b.properties", "utf-8", "without ':'"), ("a.properties", "utf-8-sig", "byte order mark")],
+)
+def test_a_file_that_java_would_misread_is_refused(
+    spark, tmp_path, monkeypatch, name, encoding, cause
+):
+    (tmp_path / name).write_text("security.protocol=PLAINTEXT\n", encoding)
+    monkeypatch.setenv("FLOODMARK_COMMAND_CONFIG", str(tmp_path / name))
+    with pytest.raises(UsageError, match=cause):
+        connector.read_stream(spark, Topic("127.0.0.1:1", "orders", "id"))

@@ -63,7 +63,7 @@ def test_a_records_own_columns_are_at_hand_but_outside_the_star(orders, job, que
     [
         ("SELEC 1", UsageError, "Syntax error at or near 'SELEC'"),
         ("DROP TABLE orders", UsageError, "not a query"),
-        ("SELECT * FROM ordres", FloodmarkError, "there is no topic ordres"),
+        ("SELECT * FROM ordres", FloodmarkError, "there is no topic ordres at .*mean orders"),
         ("SELECT nothing FROM orders", UsageError, "`nothing` cannot be resolved"),
         ("SELECT a.key FROM orders a NATURAL JOIN orders b", UsageError, "write USING or ON"),
     ],

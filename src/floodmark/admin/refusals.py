@@ -23,19 +23,24 @@ def check_allowed(action: str, code: int) -> None:
         raise Denied(f"this user has no right to {action} ({error_name(code)})")
 
 
-def unknown(kind: str, name: str, known: Iterable[str]) -> FloodmarkError:
+def unknown(kind: str, name: str, known: Iterable[str], where: str = "") -> FloodmarkError:
     by_folded = {each.casefold(): each for each in known}
     near = [by_folded[each] for each in get_close_matches(name.casefold(), by_folded)]
     hint = f": did you mean {' or '.join(near)}?" if near else ""
-    return FloodmarkError(f"there is no {kind} {name}{hint}")
+    return FloodmarkError(f"there is no {kind} {name}{where}{hint}")
 
 
 def unknown_broker(broker_id: int, known: Iterable[int]) -> FloodmarkError:
     return FloodmarkError(f"there is no broker {broker_id}: the cluster has {brokers_text(known)}")
 
 
-def unknown_partition(topic: str, index: int, count: int) -> FloodmarkError:
-    return FloodmarkError(f"topic {topic} has no partition {index}: they are 0 to {count - 1}")
+def chosen_partitions(topic: str, index: int | None, count: int) -> range:
+    """Return the one index, which must exist, or else all."""
+    if index is None:
+        return range(count)
+    if index not in range(count):
+        raise FloodmarkError(f"topic {topic} has no partition {index}: they are 0 to {count - 1}")
+    return range(index, index + 1)
 
 
 def check_reply(action: str, code: int, message: str | None = None) -> None:

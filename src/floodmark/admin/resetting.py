@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from floodmark.admin import topics
 from floodmark.admin.connections import Connections
-from floodmark.admin.refusals import unknown_partition
+from floodmark.admin.refusals import chosen_partitions
 from floodmark.admin.survey import Place
 from floodmark.config.settings import LONG_MAX
 from floodmark.errors import FloodmarkError, UsageError
@@ -39,9 +39,7 @@ async def target_offsets(
 ) -> dict[int, int]:
     """An offset outside the log becomes its nearer end, as with Kafka's tool."""
     count = len(await topics.existing_topic(connections, topic))
-    if only is not None and only not in range(count):
-        raise unknown_partition(topic, only, count)
-    indexes = range(count) if only is None else [only]
+    indexes = chosen_partitions(topic, only, count)
     wanted = dict.fromkeys(indexes, target.amount)
     if target.kind == "shift":
         wanted = {

@@ -7,7 +7,7 @@ from enum import StrEnum
 
 from floodmark.admin.connections import Connections
 from floodmark.admin.quorum import QuorumState, find_quorum
-from floodmark.admin.refusals import Denied, check_reply, unknown_partition
+from floodmark.admin.refusals import Denied, check_reply, chosen_partitions
 from floodmark.admin.settings import topic_settings
 from floodmark.admin.topics import REQUEST_TIMEOUT, existing_topic
 from floodmark.config.topic import MIN_INSYNC_REPLICAS
@@ -89,9 +89,7 @@ class Survey:
 
     def of_topic(self, name: str, index: int | None = None) -> list[PartitionState]:
         found = [each for each in self.partitions if each.topic == name]
-        if index is not None and index not in range(len(found)):
-            raise unknown_partition(name, index, len(found))
-        return found if index is None else [found[index]]
+        return [found[each] for each in chosen_partitions(name, index, len(found))]
 
 
 async def take_survey(

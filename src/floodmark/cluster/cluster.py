@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 
 from floodmark.admin import health, inspection, topics
 from floodmark.admin.client import Admin
-from floodmark.admin.refusals import unknown_partition
+from floodmark.admin.refusals import chosen_partitions
 from floodmark.admin.survey import take_survey
 from floodmark.cluster import client_settings
 from floodmark.cluster.chaos import Chaos
@@ -109,11 +109,10 @@ class Cluster:
 
         async def find() -> int:
             described = await topics.existing_topic(admin.connections, topic)
-            if partition not in range(len(described)):
-                raise unknown_partition(topic, partition, len(described))
-            if described[partition].leader not in [each.node_id for each in nodes.connected()]:
+            [index] = chosen_partitions(topic, partition, len(described))
+            if described[index].leader not in [each.node_id for each in nodes.connected()]:
                 raise topics.NotYet(f"{topic}-{partition} has no leader")
-            return described[partition].leader
+            return described[index].leader
 
         return admin.run(topics.patiently(find, ELECTION_TIMEOUT))
 

@@ -1,7 +1,7 @@
 """One node process, as its parent sees it."""
 
 import os
-import select
+import selectors
 import signal
 import socket
 import subprocess
@@ -114,14 +114,13 @@ def wait_until(
     while not condition():
         if (remaining := deadline - time.monotonic()) <= 0:
             return False
-        poll, listened = (
-            select.poll(),
-            {each.fileno(): each for each in processes if not each.ended},
-        )
-        for descriptor in listened:
-            poll.register(descriptor, select.POLLIN)
-        for descriptor, _ in poll.poll(remaining * 1000):
-            listened[descriptor].listen()
+        with selectors.DefaultSelector() as selector:
+            for each in processes:
+                if not each.ended:
+                    selector.register(each.fileno(), selectors.EVENT_READ, each)
+            ready = selector.select(remaining)
+        for key, _ in ready:
+            key.data.listen()
     return True
 
 

@@ -21,7 +21,8 @@ from floodmark.runtime.world import World
 
 logger = logging.getLogger(__name__)
 
-WANTED_OPEN_FILES = 65_536
+WANTED_OPEN_FILES = (65_536, 10_240)
+"""macOS may refuse more than the second, whatever its hard limit says."""
 OWN_OPEN_FILES = 128
 FEWEST_CONNECTIONS = 16
 
@@ -93,9 +94,9 @@ def _within_the_open_files(config: NodeConfig) -> NodeConfig:
 def raise_open_file_limit() -> int | None:
     """Return the new limit, if there is one."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = WANTED_OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, WANTED_OPEN_FILES)
-    if 0 <= soft < wanted:
-        with suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
-            return wanted
+    for most in WANTED_OPEN_FILES:
+        if 0 <= soft < (wanted := most if hard == resource.RLIM_INFINITY else min(hard, most)):
+            with suppress(ValueError, OSError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+                return wanted
     return None

@@ -10,7 +10,7 @@ from floodmark.admin.connections import Connections
 from floodmark.admin.explanation import explain
 from floodmark.admin.inspection import inspect_topic, recent_events, with_place
 from floodmark.admin.reading import Message, read_some
-from floodmark.admin.refusals import unknown_partition
+from floodmark.admin.refusals import chosen_partitions
 from floodmark.admin.showing import as_text
 from floodmark.admin.survey import take_survey
 from floodmark.cluster.faults import Faults
@@ -109,9 +109,8 @@ async def group_lags(connections: Connections, topic: str) -> Document:
 
 async def records(connections: Connections, topic: str, index: int, offset: int | None) -> Document:
     """Without an offset, return the newest."""
-    if index >= (count := len(await topics.existing_topic(connections, topic))):
-        raise unknown_partition(topic, index, count)
-    [span] = await topics.offsets(connections, topic, [index], PATIENCE, committed=True)
+    chosen = chosen_partitions(topic, index, len(await topics.existing_topic(connections, topic)))
+    [span] = await topics.offsets(connections, topic, chosen, PATIENCE, committed=True)
     first = min(
         max(span.stop - RECORDS_PER_PAGE if offset is None else offset, span.start), span.stop
     )

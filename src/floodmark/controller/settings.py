@@ -22,11 +22,11 @@ from floodmark.metadata.records import (
     MetadataRecord,
     TopicSettingsChanged,
 )
+from floodmark.protocol.codec import LONGEST_STRING
 from floodmark.protocol.errors import ErrorCode, Refusal
 from floodmark.protocol.messages import alter_configs
 from floodmark.protocol.messages import incremental_alter_configs as incremental
 
-LONGEST_VALUE = 32_767
 DECIDED_BY_THE_CONTROLLER = (
     MIN_INSYNC_REPLICAS,
     "unclean.leader.election.enable",
@@ -170,8 +170,8 @@ def _edit(
 
 def check_length(name: str, value: str) -> None:
     # Older versions of DescribeConfigs could not carry it.
-    if len(value.encode()) > LONGEST_VALUE:
-        raise UsageError(f"the value of {name} is longer than {LONGEST_VALUE} bytes")
+    if len(value.encode()) > LONGEST_STRING:
+        raise UsageError(f"the value of {name} is longer than {LONGEST_STRING} bytes")
 
 
 def _check_broker_settings(settings: dict[str, str], node: NodeConfig) -> None:

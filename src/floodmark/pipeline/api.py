@@ -7,7 +7,7 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql.streaming.query import StreamingQuery
 from pyspark.sql.types import NullType, StructType
 
-from floodmark.errors import UsageError
+from floodmark.errors import UsageError, warn
 from floodmark.pipeline import connector, positions, topic_rows
 from floodmark.pipeline.location import Location
 from floodmark.pipeline.schema_store import stored_schema
@@ -48,7 +48,7 @@ def read(
     source = Topic.existing(bootstrap_servers or default_servers(), topic)
     equip(spark)
     if blockage := positions.blockage(source):
-        positions.warn(blockage)
+        warn(blockage)
     ranges = source.offsets()
     types = parse_schema(schema) or topic_rows.find_schema(spark, source, ranges)
     records = connector.read_ranges(spark, source, ranges, options)
@@ -140,7 +140,7 @@ def write_stream(
     stream = StreamToTopic(table, columns, destination, folder, {"job": "stream"}, group)
     for source in stream.sources if available_now else ():
         if blockage := positions.blockage(source.topic):
-            positions.warn(blockage)
+            warn(blockage)
     return stream.start(output_mode, available_now=available_now)
 
 

@@ -35,11 +35,11 @@ def _security_options() -> dict[str, str]:
     """Options show in plans and logs, so each only says where Kafka's client can read its value."""
     if (path := command_config()) is None:
         return {}
-    if set(path) & set(":}") or Path(path).read_bytes().startswith(BOM_UTF8):
-        raise UsageError(
-            f"Spark cannot use {path}: its path must lack ':' and '}}', and it a byte order mark"
-        )
     given = read_properties(path)
+    if set(path) & set(":}"):
+        raise UsageError(f"Spark cannot use {path}: move it to a path without ':' and '}}'")
+    if Path(path).read_bytes().startswith(BOM_UTF8):
+        raise UsageError(f"Spark cannot use {path}: save it without a byte order mark")
     return {
         "kafka.config.providers": "file",
         "kafka.config.providers.file.class": FILE_PROVIDER,

@@ -9,7 +9,7 @@ from typing import Any
 from pyspark.sql import DataFrame, Observation, SparkSession, functions
 from pyspark.sql.types import StructType
 
-from floodmark.errors import FloodmarkError, UsageError
+from floodmark.errors import FloodmarkError, UsageError, warn
 from floodmark.pipeline import positions, topic_rows
 from floodmark.pipeline.checkpoint import START_AFRESH, Checkpoint
 from floodmark.pipeline.connector import MOST_RECORDS_IN_A_BATCH, read_ranges
@@ -156,7 +156,7 @@ class ExportJob:
             )
             if not self.accept_loss:
                 raise FloodmarkError(f"{loss}. Put them back, or pass --accept-data-loss")
-            positions.warn(loss)
+            warn(loss)
         output.retract(batch)
         if not batch and count_files(output.folder):
             output.check_empty()

@@ -6,13 +6,12 @@ from dataclasses import dataclass
 
 from pyspark.sql import SparkSession
 
-from floodmark.errors import FloodmarkError, UsageError
+from floodmark.errors import FloodmarkError, UsageError, warn
 from floodmark.pipeline.files.listing import InputFile, list_files
 from floodmark.pipeline.files.options import FileOptions
 from floodmark.pipeline.files.records import Records, read_records
 from floodmark.pipeline.identifiers import id_of, new_id
 from floodmark.pipeline.location import Location
-from floodmark.pipeline.positions import warn
 from floodmark.pipeline.progress import Progress, Step
 from floodmark.pipeline.rejects import Rejects
 from floodmark.pipeline.schema_store import stored_schema

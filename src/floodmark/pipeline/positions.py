@@ -1,23 +1,18 @@
 """A reader's place in a topic: what lies ahead of it, what it can never read, and its lag."""
 
 import time
-import warnings
 from collections.abc import Sequence
 
 from floodmark.admin import groups, transactions
 from floodmark.admin.client import Admin
 from floodmark.admin.coordinators import Coordinator, Kind, Refused
-from floodmark.errors import FloodmarkError, FloodmarkWarning
+from floodmark.errors import FloodmarkError, warn
 from floodmark.pipeline.checkpoint import START_AFRESH
 from floodmark.pipeline.topic import Topic
 
 # Long enough for a live transaction to end, or a new leader to learn its high watermark.
 SETTLING_SECONDS = 5.0
 _POLL_SECONDS = 0.05
-
-
-def warn(message: str) -> None:
-    warnings.warn(message, FloodmarkWarning, stacklevel=3)
 
 
 def unread(topic: Topic, positions: Sequence[int], *, accept_loss: bool) -> list[range]:

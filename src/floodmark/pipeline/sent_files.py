@@ -4,12 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from floodmark.errors import FloodmarkError
+from floodmark.errors import FloodmarkError, warn
 from floodmark.pipeline.checkpoint import Checkpoint
 from floodmark.pipeline.files.listing import InputFile
 from floodmark.pipeline.identifiers import id_of
 from floodmark.pipeline.location import Location
-from floodmark.pipeline.positions import warn
 
 _SAMPLE_BYTES = 64 * 1024
 

@@ -7,6 +7,7 @@ from typing import Self
 
 from floodmark.admin import topics
 from floodmark.admin.client import Admin
+from floodmark.admin.refusals import unknown
 from floodmark.config.endpoints import DEFAULT_SERVERS, SERVERS_VARIABLE
 from floodmark.errors import FloodmarkError, UsageError
 
@@ -30,7 +31,9 @@ class Topic:
     @classmethod
     def existing(cls, servers: str, name: str) -> Self:
         if (topic := cls.find(servers, name)) is None:
-            raise FloodmarkError(f"there is no topic {name} at {servers}")
+            with Admin(servers) as admin:
+                known = admin.run(topics.topic_names(admin.connections))
+            raise unknown("topic", name, known, f" at {servers}")
         return topic
 
     @classmethod

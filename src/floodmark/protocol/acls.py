@@ -38,6 +38,20 @@ class Operation(IntEnum):
     TWO_PHASE_COMMIT = 15
 
 
+def _bits(names: str) -> int:
+    return sum(1 << Operation[name] for name in names.split())
+
+
+# What can be done at all, as replies report it. A guard narrows these to the sender's own.
+ALL_TOPIC_OPERATIONS = _bits(
+    "READ WRITE CREATE DELETE ALTER DESCRIBE DESCRIBE_CONFIGS ALTER_CONFIGS"
+)
+ALL_GROUP_OPERATIONS = _bits("READ DELETE DESCRIBE DESCRIBE_CONFIGS ALTER_CONFIGS")
+ALL_CLUSTER_OPERATIONS = _bits(
+    "CREATE ALTER DESCRIBE CLUSTER_ACTION DESCRIBE_CONFIGS ALTER_CONFIGS IDEMPOTENT_WRITE"
+)
+
+
 class Pattern(IntEnum):
     LITERAL = 3
     PREFIXED = 4

@@ -12,6 +12,7 @@ from floodmark.protocol.errors import ErrorCode
 from floodmark.protocol.ids import PartitionKey
 from floodmark.protocol.messages import fetch
 from floodmark.replication.replica import Host, Replica
+from floodmark.replication.sessions import LARGEST_EPOCH
 from floodmark.runtime.marks import Mark
 from floodmark.runtime.tasks import Backoff, Signal, Tasks
 from floodmark.runtime.world import Dialler
@@ -20,7 +21,6 @@ from floodmark.storage.recovery import sound_batches
 logger = logging.getLogger(__name__)
 
 FIRST_BACKOFF = 0.01
-LARGEST_SESSION_EPOCH = 2**31 - 1
 
 
 @dataclass(slots=True, eq=False)
@@ -130,7 +130,7 @@ class Fetcher:
             Mark.F14_SESSION_LOST.reach()
             return None
         self._session_id = response.session_id
-        self._session_epoch = self._session_epoch % LARGEST_SESSION_EPOCH + 1
+        self._session_epoch = self._session_epoch % LARGEST_EPOCH + 1
         if not response.session_id:
             self._session_epoch = 0
         for topic in response.responses:

@@ -3,6 +3,7 @@
 import asyncio
 from itertools import count
 
+from floodmark.node.handlers.list_offsets import LATEST
 from floodmark.protocol.errors import ErrorCode
 from floodmark.protocol.ids import PartitionKey
 from floodmark.protocol.messages import init_producer_id, list_offsets
@@ -14,7 +15,6 @@ from floodmark.sim.plan import Plan
 from floodmark.sim.simulation import Simulation
 
 RETRY_DELAY = 0.15
-LATEST = -1
 
 
 class Workload:

@@ -51,7 +51,7 @@ def consume(
     ] = False,
 ) -> None:
     """Print a topic's records, from its beginning to its present end. No group is joined."""
-    from floodmark.admin.refusals import unknown_partition
+    from floodmark.admin.refusals import chosen_partitions
     from floodmark.admin.showing import as_text, message_json
     from floodmark.admin.topics import existing_topic
 
@@ -59,10 +59,8 @@ def consume(
         raise UsageError("give --last or --offset, not both")
     if as_json and (raw or key_separator is not None):
         raise UsageError("--json goes with neither --raw nor --key-separator")
-    count = len(described := admin.run(existing_topic(admin.connections, topic)))
-    if partition is not None and partition not in range(count):
-        raise unknown_partition(topic, partition, count)
-    indexes = range(count) if partition is None else [partition]
+    described = admin.run(existing_topic(admin.connections, topic))
+    indexes = chosen_partitions(topic, partition, len(described))
     for each in (each for each in indexes if described[each].leader < 0):
         print(f"{topic}-{each} has no leader: waiting. --partition reads another.", file=sys.stderr)
     spans = {}

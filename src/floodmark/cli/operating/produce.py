@@ -28,17 +28,15 @@ def produce(
     """Write each line of standard input as a record, with acks=all and idempotence."""
     from floodmark.admin.coordinators import Refused
     from floodmark.admin.producing import Entry, TopicProducer
-    from floodmark.admin.refusals import counted, unknown_partition
+    from floodmark.admin.refusals import chosen_partitions, counted
     from floodmark.admin.topics import check_writable, existing_topic
 
     if key_separator == "":
         raise UsageError("--key-separator cannot be empty")
     check_writable(topic)
     count = len(admin.run(existing_topic(admin.connections, topic)))
-    if partition is not None and partition not in range(count):
-        raise unknown_partition(topic, partition, count)
+    indexes = chosen_partitions(topic, partition, count)
     largest = admin.run(_largest_batch(admin, topic))
-    indexes = range(count) if partition is None else [partition]
     producer = TopicProducer(admin.connections, topic, indexes, largest)
     separator = os.fsencode(key_separator or "")
     try:

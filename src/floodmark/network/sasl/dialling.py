@@ -39,7 +39,7 @@ class _SaslDialler:
             code = errno.ECONNREFUSED if error.refused else errno.ECONNRESET
             raise OSError(code, str(error)) from None
         finally:
-            if relay.receiver is not receiver:
+            if not relay.is_handed_over:
                 client.close()
 
     async def _log_in(self, client: Client) -> None:
@@ -78,36 +78,38 @@ class _SaslDialler:
 class _Relay:
     """Passes one connection's events to its present owner."""
 
+    receiver: Receiver
+
     def __init__(self, dialler: Dialler) -> None:
-        self.receiver: Receiver | None = None
+        self._has_dialled = self.is_handed_over = False
         self._dialler = dialler
         self._link: Link | None = None
 
     async def connect(self, address: Address, receiver: Receiver) -> None:
-        if self.receiver is not None:
+        if self._has_dialled:
             raise OSError(errno.ECONNRESET, CLOSED)
-        self.receiver = self._owner = receiver
+        self.receiver, self._has_dialled = receiver, True
         await self._dialler.connect(address, self)
 
     def hand_over(self, receiver: Receiver) -> None:
         if self._link is None:
             raise Unreachable(CLOSED)
-        self.receiver = self._owner = receiver
+        self.receiver, self.is_handed_over = receiver, True
         receiver.connected(self._link)
 
     def connected(self, link: Link) -> None:
         self._link = link
-        self._owner.connected(link)
+        self.receiver.connected(link)
 
     def receive_buffer(self) -> memoryview:
-        return self._owner.receive_buffer()
+        return self.receiver.receive_buffer()
 
     def received(self, count: int) -> None:
-        self._owner.received(count)
+        self.receiver.received(count)
 
     def drained(self) -> None:
-        self._owner.drained()
+        self.receiver.drained()
 
     def disconnected(self, rejection: str | None = None) -> None:
         self._link = None
-        self._owner.disconnected(rejection)
+        self.receiver.disconnected(rejection)

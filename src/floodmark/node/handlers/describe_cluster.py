@@ -3,10 +3,10 @@
 from floodmark.network.exchange import Exchange
 from floodmark.node.context import Context
 from floodmark.node.handlers.metadata import (
-    ALL_CLUSTER_OPERATIONS,
     forwarding_broker,
     reachable_brokers,
 )
+from floodmark.protocol.acls import ALL_CLUSTER_OPERATIONS
 from floodmark.protocol.errors import ErrorCode
 from floodmark.protocol.messages.describe_cluster import (
     DescribeClusterBroker,

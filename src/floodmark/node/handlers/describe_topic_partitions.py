@@ -4,7 +4,8 @@ from floodmark.metadata.names import INTERNAL_TOPICS
 from floodmark.metadata.records import NO_LEADER, Broker, Partition
 from floodmark.network.exchange import Exchange
 from floodmark.node.context import Context
-from floodmark.node.handlers.metadata import ALL_TOPIC_OPERATIONS, name_error, reachable_brokers
+from floodmark.node.handlers.metadata import name_error, reachable_brokers
+from floodmark.protocol.acls import ALL_TOPIC_OPERATIONS
 from floodmark.protocol.errors import ErrorCode
 from floodmark.protocol.messages.describe_topic_partitions import (
     DescribeTopicPartitionsRequest,

@@ -12,6 +12,7 @@ from floodmark.protocol.messages.list_offsets import (
     ListOffsetsResponse,
     ListOffsetsTopicResponse,
 )
+from floodmark.protocol.validation import NO_TIMESTAMP
 from floodmark.replication.replica import Replica
 from floodmark.runtime.marks import Mark
 from floodmark.storage.epochs import NO_EPOCH
@@ -28,7 +29,6 @@ FIRST_VERSION_OF = {
     EARLIEST_PENDING_UPLOAD: 11,
 }
 FIRST_VERSION_WITH_OFFSET_NOT_AVAILABLE = 5
-NO_TIMESTAMP = -1
 
 
 async def handle(

@@ -6,6 +6,7 @@ from floodmark.metadata.records import NO_LEADER, Broker, Partition
 from floodmark.network.exchange import Exchange
 from floodmark.node.context import Context
 from floodmark.node.handlers.auto_creation import create_missing
+from floodmark.protocol.acls import ALL_CLUSTER_OPERATIONS, ALL_TOPIC_OPERATIONS
 from floodmark.protocol.errors import ErrorCode, Refusal
 from floodmark.protocol.messages.metadata import (
     MetadataRequest,
@@ -18,9 +19,6 @@ from floodmark.protocol.schema import ZERO_ID
 
 FIRST_VERSION_BY_ID = 12
 FIRST_VERSION_WITH_LISTENER_ERROR = 6
-# What can be done at all, which a guard narrows: one bit for each of Kafka's operation codes.
-ALL_TOPIC_OPERATIONS = sum(1 << code for code in (3, 4, 5, 6, 7, 8, 10, 11))
-ALL_CLUSTER_OPERATIONS = sum(1 << code for code in (5, 7, 8, 9, 10, 11, 12))
 
 
 async def handle(

@@ -9,7 +9,7 @@ from pyspark.sql import DataFrame, SparkSession, functions
 from pyspark.sql.streaming.query import StreamingQuery
 from pyspark.sql.types import StructType
 
-from floodmark.errors import FloodmarkError, UsageError
+from floodmark.errors import FloodmarkError, UsageError, warn
 from floodmark.pipeline import connector, positions
 from floodmark.pipeline.checkpoint import Checkpoint
 from floodmark.pipeline.failures import cause_of
@@ -217,7 +217,7 @@ def _output_mode(result: DataFrame, wanted: str | None) -> str:
             problem = problem or cause_of(error)
         else:
             if mode != "append" and not wanted:
-                positions.warn(
+                warn(
                     "the query's rows can change, so a batch may write a newer version of a row "
                     f"(output mode {mode}); with WATERMARK, each window is written once"
                 )
@@ -234,7 +234,7 @@ def _await(query: StreamingQuery) -> None:
                 late = sum(each.numRowsDroppedByWatermark for each in batch.stateOperators)
                 if late and batch.batchId > reported:
                     reported = batch.batchId
-                    positions.warn(
+                    warn(
                         f"batch {reported}: rows came after the watermark had passed their window, "
                         f"and are left out (at least {late:,}); a longer DELAY would keep them"
                     )

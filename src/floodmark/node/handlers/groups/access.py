@@ -12,8 +12,6 @@ from floodmark.protocol.errors import ErrorCode, Refusal
 
 Result = TypeVar("Result")
 
-ALL_GROUP_OPERATIONS = sum(1 << code for code in (3, 6, 8, 10, 11))
-
 
 def caller_of(exchange: Exchange) -> Caller:
     return Caller(

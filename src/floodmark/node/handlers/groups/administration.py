@@ -6,8 +6,9 @@ from floodmark.groups.group import CONSUMER_PROTOCOL, EMPTY, STABLE, Group
 from floodmark.groups.offsets import Place
 from floodmark.network.exchange import Exchange
 from floodmark.node.context import Context
-from floodmark.node.handlers.groups.access import ALL_GROUP_OPERATIONS, check_id, run
+from floodmark.node.handlers.groups.access import check_id, run
 from floodmark.node.handlers.repeats import few_repeats
+from floodmark.protocol.acls import ALL_GROUP_OPERATIONS
 from floodmark.protocol.errors import ErrorCode, Refusal
 from floodmark.protocol.messages.delete_groups import (
     DeletableGroupResult,

@@ -9,14 +9,14 @@ from floodmark.groups.offsets import NEVER, Committed, Place
 from floodmark.network.exchange import Exchange
 from floodmark.node.context import Context
 from floodmark.node.handlers.groups.access import check_id, run
+from floodmark.protocol.codec import LONGEST_STRING
 from floodmark.protocol.errors import ErrorCode, Refusal
 from floodmark.protocol.messages import offset_commit, txn_offset_commit
+from floodmark.protocol.validation import LARGEST_TIMESTAMP
 from floodmark.transactions.enlisting import as_write_error, enlist
 
 FIRST_VERSION_WITH_NOT_FOUND, FIRST_VERSION_BY_ID = 9, 10
 FIRST_TRANSACTIONAL_VERSION_THAT_ABORTS, FIRST_THAT_ADDS, FIRST_TRANSACTIONAL_BY_ID = 4, 5, 6
-LARGEST_TIMESTAMP = 2**63 - 1
-LONGEST_STRING = 32_767
 
 Topics = Sequence[
     offset_commit.OffsetCommitRequestTopic | txn_offset_commit.TxnOffsetCommitRequestTopic

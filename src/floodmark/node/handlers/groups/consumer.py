@@ -10,8 +10,9 @@ from floodmark.groups.coordinator import GroupShard
 from floodmark.metadata.image import Image
 from floodmark.network.exchange import Exchange
 from floodmark.node.context import Context
-from floodmark.node.handlers.groups.access import ALL_GROUP_OPERATIONS, caller_of, check_id, run
+from floodmark.node.handlers.groups.access import caller_of, check_id, run
 from floodmark.node.handlers.repeats import few_repeats
+from floodmark.protocol.acls import ALL_GROUP_OPERATIONS
 from floodmark.protocol.errors import ErrorCode, Refusal
 from floodmark.protocol.ids import PartitionKey
 from floodmark.protocol.messages import consumer_group_describe as description
