@@ -5,6 +5,7 @@ MINUTES ?= 15
 OLDEST_PYSPARK := 4.1.1
 BIN := $(ENVIRONMENT)/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
+QUICK_TESTS := -m "not full" --numprocesses 2 --dist loadgroup
 INPUTS := pyproject.toml setup.py constraints.txt $(wildcard src/floodmark/protocol/record_*)
 INPUTS := $(filter-out %.so,$(INPUTS))
 
@@ -14,7 +15,7 @@ demo: $(ENVIRONMENT)/installed-demo java
 	$(BIN)/python examples/flights.py
 
 test: $(ENVIRONMENT)/installed-dev java
-	$(BIN)/pytest -m "not full"
+	$(BIN)/pytest $(QUICK_TESTS)
 
 test-all: $(ENVIRONMENT)/installed-dev java
 	$(BIN)/pytest
@@ -28,7 +29,7 @@ test-other:
 	CC=false build/other/environment/bin/pip install --quiet --constraint build/other/constraints.txt \
 		'./build/other[dev]' pyspark==$(OLDEST_PYSPARK)
 	sh tools/ensure_java.sh build/other/environment
-	CC=false build/other/environment/bin/pytest -m "not full"
+	CC=false build/other/environment/bin/pytest $(QUICK_TESTS)
 
 lint: $(ENVIRONMENT)/installed-dev
 	$(BIN)/ruff check

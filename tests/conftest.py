@@ -12,6 +12,13 @@ pytest.register_assert_rewrite("tests.support")
 TOPIC_NUMBERS = count()
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A folder's tests share clusters and a Spark session, so one worker runs them all."""
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(item.path.parent.name))
+
+
 @pytest.fixture(scope="module")
 def rig(request):
     """Three nodes for a whole module. A test that stops one must start it again."""
