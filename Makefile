@@ -2,7 +2,7 @@
 PYTHON ?= python3
 ENVIRONMENT ?= .venv
 MINUTES ?= 15
-OLDEST_PYSPARK := 4.1.1
+OLDEST_PYSPARK := 4.1.4
 BIN := $(ENVIRONMENT)/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 QUICK_TESTS := -m "not full" --numprocesses 2 --dist loadgroup
