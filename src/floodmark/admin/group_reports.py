@@ -20,6 +20,7 @@ from floodmark.protocol.messages import (
     describe_groups,
     list_groups,
 )
+from floodmark.protocol.offset_queries import LATEST
 
 PATIENCE = 15.0
 LISTING_TIMEOUT = 5.0
@@ -126,7 +127,7 @@ async def positions(group: Coordinator, assigned: Iterable[Place] = ()) -> list[
         for leader in {each.leader for each in described}:
             led = [each for each in described if each.leader == leader]
             with suppress(topics.NotYet, Unreachable):
-                ends |= await topics.offsets_at(group.connections, topic, led, topics.LATEST)
+                ends |= await topics.offsets_at(group.connections, topic, led, LATEST)
         for index in indexes:
             offset, end = committed.get((topic, index)), ends.get(index)
             lag = None if offset is None or end is None else max(end - offset, 0)

@@ -12,6 +12,7 @@ from floodmark.admin.survey import PATIENCE, PartitionState, Survey
 from floodmark.metadata.records import METADATA_VERSION_FEATURE
 from floodmark.network.client import Unreachable
 from floodmark.protocol.messages import api_versions
+from floodmark.protocol.offset_queries import EARLIEST, LATEST
 from floodmark.protocol.private import INSPECT, Event, InspectRequest, InspectResponse, ReplicaView
 from floodmark.runtime.world import Address
 
@@ -100,7 +101,7 @@ async def _public_view(connections: Connections, state: PartitionState) -> dict[
     try:
         start, stable, end = [
             (await topics.offsets_at(connections, state.topic, described, *each))[index]
-            for each in ((topics.EARLIEST, False), (topics.LATEST, True), (topics.LATEST, False))
+            for each in ((EARLIEST, False), (LATEST, True), (LATEST, False))
         ]
     except (topics.NotYet, Unreachable):
         return {}

@@ -22,6 +22,7 @@ from floodmark.protocol.messages import (
     list_offsets,
     metadata,
 )
+from floodmark.protocol.offset_queries import EARLIEST, LATEST
 from floodmark.runtime.tasks import Backoff
 from floodmark.runtime.world import Address
 
@@ -29,7 +30,6 @@ REQUEST_TIMEOUT = 10.0
 CHANGE_TIMEOUT_MS = 15_000
 CHANGE_PATIENCE = 40.0
 """Longer than a broker looks for a controller, so that its own answer is heard."""
-LATEST, EARLIEST = -1, -2
 
 Result = TypeVar("Result")
 

@@ -10,10 +10,10 @@ from prometheus_client.core import GaugeMetricFamily
 
 from floodmark.groups.offsets import Place
 from floodmark.node.context import Context
-from floodmark.node.handlers.list_offsets import LATEST
 from floodmark.protocol.errors import Refusal
 from floodmark.protocol.ids import PartitionKey
 from floodmark.protocol.messages import list_offsets
+from floodmark.protocol.offset_queries import LATEST
 
 TIMEOUT = 1.0
 

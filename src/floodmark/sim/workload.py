@@ -3,10 +3,10 @@
 import asyncio
 from itertools import count
 
-from floodmark.node.handlers.list_offsets import LATEST
 from floodmark.protocol.errors import ErrorCode
 from floodmark.protocol.ids import PartitionKey
 from floodmark.protocol.messages import init_producer_id, list_offsets
+from floodmark.protocol.offset_queries import LATEST
 from floodmark.runtime.tasks import Signal
 from floodmark.sim.clients import ALL_REPLICAS, WireClient
 from floodmark.sim.history import Violation

@@ -12,14 +12,20 @@ from floodmark.protocol.messages.list_offsets import (
     ListOffsetsResponse,
     ListOffsetsTopicResponse,
 )
+from floodmark.protocol.offset_queries import (
+    EARLIEST,
+    EARLIEST_LOCAL,
+    EARLIEST_PENDING_UPLOAD,
+    LARGEST_TIMESTAMP,
+    LATEST,
+    LATEST_TIERED,
+)
 from floodmark.protocol.validation import NO_TIMESTAMP
 from floodmark.replication.replica import Replica
 from floodmark.runtime.marks import Mark
 from floodmark.storage.epochs import NO_EPOCH
 from floodmark.storage.timestamps import Found, first_at_or_after, with_largest_timestamp
 
-LATEST, EARLIEST, LARGEST_TIMESTAMP, EARLIEST_LOCAL = -1, -2, -3, -4
-LATEST_TIERED, EARLIEST_PENDING_UPLOAD = -5, -6
 FIRST_VERSION_OF = {
     LATEST: 1,
     EARLIEST: 1,
