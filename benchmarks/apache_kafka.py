@@ -8,8 +8,8 @@ from functools import cache
 from pathlib import Path
 
 from floodmark.errors import FloodmarkError
-from floodmark.pipeline.jars import resolve
-from floodmark.pipeline.java import find_java
+from floodmark.pipeline.spark.jars import resolve
+from floodmark.pipeline.spark.java import find_java
 
 VERSION = "4.4.0"
 CLUSTER_ID = "Zmxvb2RtYXJrLWJlbmNobQ"

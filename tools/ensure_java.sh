@@ -12,7 +12,7 @@ is_recent() {
     [ "${version:-0}" -ge 17 ]
 }
 
-# The places that floodmark.pipeline.java searches.
+# The places that floodmark.pipeline.spark.java searches.
 have_java() {
     { [ -n "${JAVA_HOME:-}" ] && is_recent "$JAVA_HOME/bin/java"; } ||
         is_recent java || is_recent "$environment/jdk/bin/java"

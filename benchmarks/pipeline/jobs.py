@@ -10,11 +10,11 @@ import pyspark
 from pyspark.sql import DataFrame, SparkSession, functions
 
 from floodmark import pipeline
-from floodmark.pipeline.files.options import FileOptions
-from floodmark.pipeline.ingest_job import IngestJob
-from floodmark.pipeline.java import find_java
+from floodmark.pipeline.jobs.ingest import IngestJob
 from floodmark.pipeline.progress import Progress
-from floodmark.pipeline.sink.destination import Destination
+from floodmark.pipeline.sinks.topic.destination import Destination
+from floodmark.pipeline.sources.files.options import FileOptions
+from floodmark.pipeline.spark.java import find_java
 
 TOPIC = "flights"
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from pyspark.sql import DataFrame, functions
 
 from floodmark import pipeline
-from floodmark.pipeline.json_values import encode_row
-from floodmark.pipeline.sink.topic_sink import TopicSink
+from floodmark.pipeline.formats.json.values import encode_row
+from floodmark.pipeline.sinks.topic.sink import TopicSink
 from floodmark.pipeline.topic import Topic
 
 TUNED = {

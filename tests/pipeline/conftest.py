@@ -7,7 +7,7 @@ import pytest
 from pyspark.sql import SparkSession
 
 from floodmark import Cluster
-from floodmark.pipeline.launch import running_spark
+from floodmark.pipeline.spark.launch import own_spark
 
 
 @pytest.fixture(scope="package")
@@ -15,7 +15,7 @@ def spark() -> Iterator[SparkSession]:
     """The JVM runs in a zone far from UTC, so that any dependence on the zone shows."""
     options = "-Duser.timezone=Asia/Kathmandu -XX:TieredStopAtLevel=1"
     settings = {"spark.driver.extraJavaOptions": options}
-    with running_spark("local[2]", settings) as session:
+    with own_spark("local[2]", settings) as session:
         yield session
 
 
@@ -39,4 +39,4 @@ def name(request):
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr("floodmark.pipeline.positions.SETTLING_SECONDS", 1.0)
+    monkeypatch.setattr("floodmark.pipeline.sources.topic.offsets.SETTLING_SECONDS", 1.0)

@@ -8,8 +8,8 @@ import pytest
 
 from floodmark.config.describe import ResourceType
 from floodmark.errors import FloodmarkError
-from floodmark.pipeline.audit import job
-from floodmark.pipeline.audit.job import AuditJob
+from floodmark.pipeline.jobs.audit import job
+from floodmark.pipeline.jobs.audit.job import AuditJob
 from floodmark.protocol.batch import build_batch, seal, split_batches
 from floodmark.protocol.messages import INCREMENTAL_ALTER_CONFIGS
 from floodmark.sim.requests import setting_change

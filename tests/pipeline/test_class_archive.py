@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from floodmark.pipeline.class_archive import ClassArchive
+from floodmark.pipeline.spark.class_archive import ClassArchive
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ import pytest
 
 from floodmark import Cluster
 from floodmark.admin.client import Admin
-from floodmark.pipeline.java import find_java
+from floodmark.pipeline.spark.java import find_java
 from floodmark.pipeline.topic import Topic
 from tests.support.commands import finish, run, started, wait_until
 from tests.support.pipeline import column, lag, objects, produce

@@ -12,12 +12,12 @@ import pytest
 from confluent_kafka.admin import NewPartitions
 
 from floodmark import FloodmarkError
-from floodmark.pipeline.checkpoint import Checkpoint
-from floodmark.pipeline.export_job import ExportJob
+from floodmark.pipeline.checkpoint.store import Checkpoint
+from floodmark.pipeline.counts import Counts
+from floodmark.pipeline.jobs.export import ExportJob
 from floodmark.pipeline.location import Location
-from floodmark.pipeline.output_folder import OutputFolder
-from floodmark.pipeline.positions import unread
-from floodmark.pipeline.tally import Tally
+from floodmark.pipeline.sinks.folder import OutputFolder
+from floodmark.pipeline.sources.topic.offsets import unread
 from floodmark.pipeline.topic import Topic
 from tests.support.pipeline import (
     Crash,
@@ -58,7 +58,7 @@ def test_a_bad_record_stops_it_or_is_set_aside(spark, servers, job, tmp_path):
     assert os.listdir(tmp_path) == []
 
     progress = run_job(replace(job, rejects=str(tmp_path / "bad")), spark)
-    assert progress.tally == Tally(read=2, written=1, rejected=1, tombstones=1)
+    assert progress.counts == Counts(read=2, written=1, rejected=1, tombstones=1)
     assert pandas.read_parquet(job.folder).to_dict("list") == {"n": [1]}
     [file] = (tmp_path / "bad").iterdir()
     reject = json.loads(file.read_text())
@@ -70,7 +70,7 @@ def test_an_empty_topic_needs_a_schema(spark, job):
     os.mkdir(job.folder)
     with pytest.raises(FloodmarkError, match="holds no JSON object"):
         run_job(job, spark)
-    assert run_job(replace(job, schema="a INT"), spark).tally == Tally()
+    assert run_job(replace(job, schema="a INT"), spark).counts == Counts()
     assert pandas.read_parquet(job.folder).to_dict("list") == {"a": []}
 
 
@@ -107,7 +107,7 @@ def test_a_first_run_that_failed_leaves_nothing_in_the_way(spark, job, tmp_path,
     job = replace(job, folder=str(tmp_path / "more"), checkpoint=str(tmp_path / "more/_state"))
     with pytest.raises(FloodmarkError, match="'od' is not among the columns"):
         run_job(replace(job, partition_by=["od"]), spark)
-    assert run_job(job, spark).tally == Tally(read=4, written=4)
+    assert run_job(job, spark).counts == Counts(read=4, written=4)
 
 
 def test_a_rerun_after_a_crash_at_any_step_adds_only_what_is_missing(
@@ -123,8 +123,8 @@ def test_a_rerun_after_a_crash_at_any_step_adds_only_what_is_missing(
         with pytest.raises(Crash):
             run_job(job, spark)
     add(job, [8])
-    assert run_job(job, spark).tally == Tally(read=5, written=5)
-    assert run_job(job, spark).tally == Tally()
+    assert run_job(job, spark).counts == Counts(read=5, written=5)
+    assert run_job(job, spark).counts == Counts()
     assert numbers_in(spark, job.folder) == list(range(9))
     assert sorted(os.listdir(job.folder)) == ["odd one=0", "odd one=1"]
     assert lag(servers, "floodmark-out", job.topic.name) == 0

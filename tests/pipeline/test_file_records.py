@@ -15,9 +15,9 @@ from pyspark.sql import SparkSession
 from pyspark.sql.types import StructType
 
 from floodmark.errors import FloodmarkError, UsageError
-from floodmark.pipeline.files.listing import list_files
-from floodmark.pipeline.files.options import DateOrder, DecimalMark, FileOptions, Format
-from floodmark.pipeline.files.records import Records, read_records
+from floodmark.pipeline.sources.files.listing import list_files
+from floodmark.pipeline.sources.files.options import DateOrder, DecimalMark, FileOptions, Format
+from floodmark.pipeline.sources.files.records import Records, read_records
 
 Read = Callable[..., Records]
 
@@ -29,7 +29,7 @@ def read(spark: SparkSession, tmp_path: Path) -> Read:
     def read(
         files: dict[str, bytes],
         known: str | None = None,
-        most_bytes: int | None = None,
+        max_bytes: int | None = None,
         keep_going: bool = False,
         **options: Any,
     ) -> Records:
@@ -41,7 +41,7 @@ def read(spark: SparkSession, tmp_path: Path) -> Read:
             list_files(spark, [str(tmp_path)]),
             FileOptions(**options),
             known=StructType.fromDDL(known) if known else None,
-            most_bytes=most_bytes,
+            max_bytes=max_bytes,
             keep_going=keep_going,
         )
 
@@ -253,7 +253,7 @@ def test_bad_rows_are_set_aside_and_do_not_sway_the_types(read: Read) -> None:
         *('2,"two\nlines"', "x," + "y" * 300, "3," + "\x01" * 50, 'x,"open', "4,last"),
     ]
     files = {"1.csv": "\n".join(lines).encode(), "2.csv": b"a,b,\n5,\xc3\xa9,\nx,\xeb,\nx,y,z\n"}
-    records = read(files, keep_going=True, most_bytes=200)
+    records = read(files, keep_going=True, max_bytes=200)
     assert [row["a"] for row in objects(records)] == [1, 2, 4, 5]
     too_long = "the record is longer than the 200 bytes that the topic takes"
     assert [(*rest, reason.partition(";")[0]) for *rest, reason in rejects(records)] == [
@@ -355,7 +355,7 @@ def test_bad_json_is_set_aside(read: Read) -> None:
         "2.json": b'[\n{"a":"b"},\n{"a": 1 2},\n{"a":12',
         "3.json": b"[1, 2]",
     }
-    records = read(files, key="a", keep_going=True, most_bytes=60)
+    records = read(files, key="a", keep_going=True, max_bytes=60)
     assert objects(records) == [{"a": "é"}, {"a": "b"}]
     bad = rejects(records)
     assert [content for _, _, content, _ in bad[:6]] == lines
@@ -389,7 +389,7 @@ def test_parquet_keeps_digits_nulls_and_every_column(read: Read) -> None:
         "zip=10001/b.parquet": parquet(tags=[["x"]], N=[2**40]),
         "zip=a%2Fb/b.parquet": parquet(tags=[["y"]], N=[3]),
     }
-    records = read(files, key="zip", most_bytes=10_000)
+    records = read(files, key="zip", max_bytes=10_000)
     rows = {key: json.loads(value, parse_float=Decimal) for key, value in pairs(records)}
     assert rows["00501"] == {
         "price": Decimal("99999999999999.99"),

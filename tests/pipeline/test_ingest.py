@@ -10,12 +10,12 @@ import pyarrow.parquet
 import pytest
 
 from floodmark.errors import FloodmarkError, UsageError
-from floodmark.pipeline.export_job import ExportJob
-from floodmark.pipeline.files.options import FileOptions
-from floodmark.pipeline.ingest_job import IngestJob
-from floodmark.pipeline.sink.destination import Destination
-from floodmark.pipeline.sink.topic_sink import TopicSink
-from floodmark.pipeline.tally import Tally
+from floodmark.pipeline.counts import Counts
+from floodmark.pipeline.jobs.export import ExportJob
+from floodmark.pipeline.jobs.ingest import IngestJob
+from floodmark.pipeline.sinks.topic.destination import Destination
+from floodmark.pipeline.sinks.topic.sink import TopicSink
+from floodmark.pipeline.sources.files.options import FileOptions
 from floodmark.pipeline.topic import Topic
 from tests.support.pipeline import Crash, column, fail_once, objects, run_job
 
@@ -31,7 +31,7 @@ def ingest(spark, servers, name, folder):
     def ingest(key=None, partitions=None, **more):
         destination = Destination.of(servers, name, partitions)
         job = IngestJob([str(folder)], destination, FileOptions(key=key))
-        return run_job(replace(job, **{flag: str(more[flag]) for flag in more}), spark).tally
+        return run_job(replace(job, **{flag: str(more[flag]) for flag in more}), spark).counts
 
     return ingest
 
@@ -42,7 +42,7 @@ def test_a_key_keeps_its_order_within_files_and_across_them(ingest, servers, nam
         (folder / file).write_text("user,n\n" + "".join(f"u{n % 10},{n}\n" for n in numbers))
     spark.conf.set("spark.sql.files.maxPartitionBytes", "16k")
     try:
-        assert ingest(key="user", partitions=3) == Tally(read=5000, written=5000)
+        assert ingest(key="user", partitions=3) == Counts(read=5000, written=5000)
     finally:
         spark.conf.unset("spark.sql.files.maxPartitionBytes")
     rows = objects(servers, name)
@@ -63,7 +63,7 @@ def test_a_bad_row_stops_it_before_the_topic_exists_or_is_set_aside(
     with pytest.raises(UsageError, match="would be read as input"):
         ingest(rejects=folder / "bad")
 
-    assert ingest(rejects=tmp_path / "bad") == Tally(read=4, written=2, rejected=2)
+    assert ingest(rejects=tmp_path / "bad") == Counts(read=4, written=2, rejected=2)
     assert column(servers, name, "a") == [1, 3]
     [file] = (tmp_path / "bad").iterdir()
     rejects = sorted(map(json.loads, file.read_text().splitlines()), key=lambda row: row["row"])
@@ -74,7 +74,7 @@ def test_a_rerun_sends_only_what_has_not_arrived(
     ingest, servers, name, folder, tmp_path, monkeypatch
 ):
     checkpoint = tmp_path / "checkpoint"
-    assert ingest(checkpoint=checkpoint) == Tally()
+    assert ingest(checkpoint=checkpoint) == Counts()
     for number, has_arrived in ((1, True), (2, False)):
         (folder / f"{number}.csv").write_text(
             f"n,zip\n{number},{'0' if has_arrived else '1'}0501\n"
@@ -83,12 +83,12 @@ def test_a_rerun_sends_only_what_has_not_arrived(
         with pytest.raises(Crash):
             ingest(checkpoint=checkpoint)
     (folder / "2.csv").write_text("n,zip\n22,10501\n")
-    assert ingest(checkpoint=checkpoint) == Tally(read=1, written=1)
+    assert ingest(checkpoint=checkpoint) == Counts(read=1, written=1)
     assert objects(servers, name) == [{"n": 1, "zip": "00501"}, {"n": 22, "zip": "10501"}]
 
     (folder / "1.csv").rename(folder / "renamed.csv")
     with pytest.warns(UserWarning, match="renamed.csv is left out"):
-        assert ingest(checkpoint=checkpoint) == Tally()
+        assert ingest(checkpoint=checkpoint) == Counts()
     (folder / "2.csv").write_text("n,zip\n22,10501\n23,10501\n")
     with pytest.raises(FloodmarkError, match=r"2\.csv has changed since it was sent"):
         ingest(checkpoint=checkpoint)

@@ -6,9 +6,9 @@ import pytest
 from pyspark.sql import SparkSession
 
 from floodmark.errors import FloodmarkError, UsageError
-from floodmark.pipeline.files.listing import check_local, list_files
-from floodmark.pipeline.files.options import FileOptions, Format
-from floodmark.pipeline.files.records import read_records
+from floodmark.pipeline.sources.files.listing import check_local, list_files
+from floodmark.pipeline.sources.files.options import FileOptions, Format
+from floodmark.pipeline.sources.files.records import read_records
 
 
 @pytest.fixture(autouse=True)

@@ -8,7 +8,7 @@ import pyspark
 import pytest
 
 from floodmark.errors import FloodmarkError, UsageError
-from floodmark.pipeline.jars import connector_jars, resolve
+from floodmark.pipeline.spark.jars import connector_jars, resolve
 
 CONNECTOR = "spark-sql-kafka-0-10_2.13"
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from floodmark.errors import FloodmarkError
-from floodmark.pipeline.java import find_java
+from floodmark.pipeline.spark.java import find_java
 
 SCRIPT = Path(__file__).parents[2] / "tools" / "ensure_java.sh"
 

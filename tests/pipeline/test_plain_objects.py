@@ -5,8 +5,8 @@ from random import Random
 
 from pyspark.sql import functions
 
-from floodmark.pipeline.json_values import decoded, field_of, problem_with, with_rows
-from floodmark.pipeline.schemas import parse_schema
+from floodmark.pipeline.formats.json.values import decoded, field_of, problem_with, with_rows
+from floodmark.pipeline.schema.types import parse_schema
 
 SCHEMA = (
     "`é😀 (.*` STRING, i INT, l BIGINT, d DOUBLE, m DECIMAL(4,2), b BOOLEAN, day DATE, "

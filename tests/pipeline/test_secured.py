@@ -4,8 +4,8 @@ import pytest
 
 from floodmark import FloodmarkError, pipeline
 from floodmark.errors import UsageError
-from floodmark.pipeline import connector
-from floodmark.pipeline.audit.job import AuditJob
+from floodmark.pipeline.jobs.audit.job import AuditJob
+from floodmark.pipeline.sources.topic import connector
 from floodmark.pipeline.topic import Topic
 from floodmark.testing import SHORT_TIMEOUTS
 from tests.support.operator import Operator

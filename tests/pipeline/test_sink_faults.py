@@ -9,10 +9,10 @@ from pyspark.errors import StreamingQueryException
 
 from floodmark import FloodmarkError, pipeline
 from floodmark.admin.coordinators import Refused
-from floodmark.pipeline.checkpoint import Checkpoint
+from floodmark.pipeline.checkpoint.store import Checkpoint
 from floodmark.pipeline.location import Location
-from floodmark.pipeline.sink import topic_sink
-from floodmark.pipeline.sink.transaction import Transactions
+from floodmark.pipeline.sinks.topic import sink as topic_sink
+from floodmark.pipeline.sinks.topic.transaction import Transactions
 from floodmark.pipeline.topic import Topic
 from floodmark.protocol.errors import ErrorCode
 from tests.support.pipeline import (

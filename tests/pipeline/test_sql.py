@@ -6,11 +6,11 @@ import pytest
 
 from floodmark import FloodmarkError, pipeline
 from floodmark.errors import UsageError
+from floodmark.pipeline.counts import Counts
+from floodmark.pipeline.jobs.sql.job import SqlJob, StreamOptions, as_objects
 from floodmark.pipeline.progress import Progress
-from floodmark.pipeline.sink.columns import RecordColumns
-from floodmark.pipeline.sink.destination import Destination
-from floodmark.pipeline.sql.job import SqlJob, StreamOptions, as_objects
-from floodmark.pipeline.tally import Tally
+from floodmark.pipeline.sinks.topic.columns import RecordColumns
+from floodmark.pipeline.sinks.topic.destination import Destination
 from tests.support.pipeline import objects, produce
 
 
@@ -77,7 +77,7 @@ def test_a_sorted_result_goes_into_a_topic_in_order(orders, job, servers, name):
     once = job("SELECT id FROM orders ORDER BY id DESC")
     once.write_once(Destination.of(servers, name, None), RecordColumns())
     assert objects(servers, name) == [{"id": 2}, {"id": 1}]
-    assert once.progress.tally == Tally(read=2, written=2)
+    assert once.progress.counts == Counts(read=2, written=2)
 
 
 def test_windows_are_written_once_and_bad_and_late_records_are_told_of(
@@ -94,17 +94,17 @@ def test_windows_are_written_once_and_bad_and_late_records_are_told_of(
         stream = job(text, schemas={None: "at TIMESTAMP"}, **more)
         destination = Destination.of(servers, f"{name}-out", None)
         stream.write_stream(destination, RecordColumns(), StreamOptions(str(tmp_path / "state")))
-        return stream.progress.tally
+        return stream.progress.counts
 
     cluster.create_topic(name)
     produce(servers, name, [{"at": "soon"}])
     with pytest.raises(FloodmarkError, match="offset 0: the value of at does not fit the schema"):
         run([1, 2, 11])
-    assert run([], rejects=str(tmp_path / "bad")) == Tally(read=4, written=1, rejected=1)
+    assert run([], rejects=str(tmp_path / "bad")) == Counts(read=4, written=1, rejected=1)
     [file] = (tmp_path / "bad").iterdir()
     assert json.loads(file.read_text())["text"] == '{"at": "soon"}'
     with pytest.warns(UserWarning, match="came after the watermark"):
-        assert run([3, 12, 21]) == Tally(read=3, written=1)
+        assert run([3, 12, 21]) == Counts(read=3, written=1)
     assert objects(servers, f"{name}-out") == [{"minute": 0, "n": 2}, {"minute": 10, "n": 2}]
 
     with pytest.raises(FloodmarkError, match="was made with the query"):

@@ -7,10 +7,10 @@ import threading
 import time
 
 from floodmark.cli.main import main
-from floodmark.pipeline.checkpoint import Checkpoint
+from floodmark.pipeline.checkpoint.store import Checkpoint
 from floodmark.pipeline.location import Location
-from floodmark.pipeline.output_folder import OutputFolder
-from floodmark.pipeline.sink.transaction import Transactions
+from floodmark.pipeline.sinks.folder import OutputFolder
+from floodmark.pipeline.sinks.topic.transaction import Transactions
 
 
 def die():

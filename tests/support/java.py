@@ -9,8 +9,8 @@ import pytest
 
 from benchmarks.apache_kafka import QUICK_START, VERSION
 from floodmark.errors import FloodmarkError
-from floodmark.pipeline.jars import resolve
-from floodmark.pipeline.java import find_java
+from floodmark.pipeline.spark.jars import resolve
+from floodmark.pipeline.spark.java import find_java
 
 
 @cache

@@ -9,8 +9,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from floodmark.cluster.ports import LOOPBACK, reserve_ports
-from floodmark.pipeline.jars import SPARK_HOME
-from floodmark.pipeline.java import find_java
+from floodmark.pipeline.spark.jars import SPARK_HOME
+from floodmark.pipeline.spark.java import find_java
 from tests.support.commands import started
 from tools.rig import wait_for
 

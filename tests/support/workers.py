@@ -12,7 +12,7 @@ from threading import Thread
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Producer, TopicPartition
 
 from benchmarks.apache_kafka import QUICK_START, VERSION
-from floodmark.pipeline.jars import resolve
+from floodmark.pipeline.spark.jars import resolve
 from floodmark.protocol.messages import find_coordinator
 from tests.support.java import jdk
 from tools.rig import wait_for

@@ -11,7 +11,7 @@ from hypothesis import strategies as some
 from kafka.partitioner.default import murmur2
 from kafka.record.default_records import DefaultRecordBatch
 
-from floodmark.pipeline.sink import packing
+from floodmark.pipeline.sinks.topic import packing
 from floodmark.protocol import record_pack
 from tests.support.generated import repeatably
 

@@ -26,12 +26,12 @@ def audit(
     """Read every replica of every partition, and check that they hold the same records."""
     settings = parse_pairs("--conf", conf)
     with running_job() as progress:
-        from floodmark.pipeline.audit.job import AuditJob
-        from floodmark.pipeline.launch import running_spark
+        from floodmark.pipeline.jobs.audit.job import AuditJob
         from floodmark.pipeline.progress import Step
+        from floodmark.pipeline.spark.launch import own_spark
 
         job = AuditJob.plan(bootstrap_server, topics or ())
-        with running_spark(master, settings, progress) as spark:
+        with own_spark(master, settings, progress) as spark:
             progress.step = Step("Comparing replicas")
             findings = job.run(spark)
 

@@ -45,8 +45,8 @@ def export(
         checkpoint, {"--follow": follow, "--group": group, "--accept-data-loss": accept_loss}
     )
     with running_job(until_interrupted=follow) as progress:
-        from floodmark.pipeline.export_job import ExportJob
-        from floodmark.pipeline.launch import running_spark
+        from floodmark.pipeline.jobs.export import ExportJob
+        from floodmark.pipeline.spark.launch import own_spark
         from floodmark.pipeline.topic import Topic
 
         job = ExportJob(
@@ -60,6 +60,6 @@ def export(
             group=group,
             accept_loss=accept_loss,
         )
-        with running_spark(master, settings, progress) as spark:
+        with own_spark(master, settings, progress) as spark:
             job.run(spark, progress)
     report(progress, to, {"topic": topic, "folder": to} if as_json else None)

@@ -19,7 +19,7 @@ from floodmark.cli.pipeline_options import (
 )
 from floodmark.cli.spark_job import report, running_job
 from floodmark.config.endpoints import DEFAULT_SERVERS
-from floodmark.pipeline.files.options import DateOrder, DecimalMark, FileOptions, Format
+from floodmark.pipeline.sources.files.options import DateOrder, DecimalMark, FileOptions, Format
 
 _reading = functools.partial(typer.Option, rich_help_panel="Reading files")
 
@@ -83,13 +83,13 @@ def ingest(
         text_columns=tuple(text or ()),
     )
     with running_job(until_interrupted=follow) as progress:
-        from floodmark.pipeline.files.listing import check_local
-        from floodmark.pipeline.ingest_job import IngestJob
-        from floodmark.pipeline.launch import running_spark
-        from floodmark.pipeline.sink.destination import Destination
+        from floodmark.pipeline.jobs.ingest import IngestJob
+        from floodmark.pipeline.sinks.topic.destination import Destination
+        from floodmark.pipeline.sources.files.listing import check_local
+        from floodmark.pipeline.spark.launch import own_spark
 
         check_local(paths, format)
         destination = Destination.of(bootstrap_server, topic, partitions)
-        with running_spark(master, settings, progress) as spark:
+        with own_spark(master, settings, progress) as spark:
             IngestJob(paths, destination, options, rejects, checkpoint, follow).run(spark, progress)
     report(progress, f"topic {topic}", {"topic": topic} if as_json else None)

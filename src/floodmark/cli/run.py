@@ -34,7 +34,7 @@ def run(
     if not job.is_file():
         raise FloodmarkError(f"there is no file {job}")
     from floodmark.cluster.cluster import Cluster
-    from floodmark.pipeline.launch import FOR_PROGRAMS, running_spark
+    from floodmark.pipeline.spark.launch import FOR_PROGRAMS, own_spark
 
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
@@ -48,7 +48,7 @@ def run(
             # Local tasks import the job's neighbours, as the job does.
             paths = [folder, os.environ.get("PYTHONPATH")]
             os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
-            held.enter_context(running_spark(master, FOR_PROGRAMS | settings))
+            held.enter_context(own_spark(master, FOR_PROGRAMS | settings))
             sys.path.insert(0, folder)
             sys.argv = [str(job), *(arguments or ())]
             _run_as_main(job)

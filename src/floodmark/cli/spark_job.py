@@ -77,7 +77,7 @@ def _show_warning(shown: set[str], message: Warning | str, *_: object) -> None:
 
 
 def report(progress: "Progress", output: str, json_fields: Mapping[str, str] | None) -> None:
-    tally = progress.tally
+    tally = progress.counts
     if json_fields is not None:
         counts = {
             "rows_read": tally.read,

@@ -26,7 +26,7 @@ from floodmark.cli.tables import print_table
 from floodmark.config.endpoints import DEFAULT_SERVERS
 from floodmark.errors import FloodmarkError, UsageError
 
-MOST_PRINTED_ROWS = 1000
+MAX_PRINTED_ROWS = 1000
 
 
 class OutputMode(enum.StrEnum):
@@ -79,16 +79,16 @@ def sql(
         raise UsageError("--key, --timestamp, --partitions and --checkpoint need --into")
 
     with running_job(until_interrupted=follow) as progress:
-        from floodmark.pipeline.launch import running_spark
-        from floodmark.pipeline.sink.columns import RecordColumns
-        from floodmark.pipeline.sink.destination import Destination
-        from floodmark.pipeline.sql.job import SqlJob, StreamOptions, as_objects, as_texts
+        from floodmark.pipeline.jobs.sql.job import SqlJob, StreamOptions, as_objects, as_texts
+        from floodmark.pipeline.sinks.topic.columns import RecordColumns
+        from floodmark.pipeline.sinks.topic.destination import Destination
+        from floodmark.pipeline.spark.launch import own_spark
 
         columns = RecordColumns(key, timestamp)
         destination = (
             None if into is None else Destination.of(bootstrap_server, into, partitions, columns)
         )
-        with running_spark(master, settings, progress) as spark:
+        with own_spark(master, settings, progress) as spark:
             job = SqlJob(spark, progress, bootstrap_server, query, _by_topic(schema), rejects)
             if destination is not None and checkpoint is not None:
                 options = StreamOptions(checkpoint, output_mode, group, follow, accept_loss)
@@ -99,20 +99,20 @@ def sql(
                 _print_array(as_objects(job.result()))
             else:
                 result = job.result()
-                names, rows = result.columns, as_texts(result, MOST_PRINTED_ROWS + 1)
+                names, rows = result.columns, as_texts(result, MAX_PRINTED_ROWS + 1)
 
     if into is not None:
         report(progress, f"topic {into}", {"topic": into} if as_json else None)
         return
     if not as_json:
-        print_table(names, rows[:MOST_PRINTED_ROWS])
-        if len(rows) > MOST_PRINTED_ROWS:
+        print_table(names, rows[:MAX_PRINTED_ROWS])
+        if len(rows) > MAX_PRINTED_ROWS:
             print(
-                f"These are the first {MOST_PRINTED_ROWS:,} rows; --json prints all.",
+                f"These are the first {MAX_PRINTED_ROWS:,} rows; --json prints all.",
                 file=sys.stderr,
             )
     if rejects is not None:
-        tally = progress.tally
+        tally = progress.counts
         print(f"Rows read: {tally.read:,}. Rejected: {tally.rejected:,}.", file=sys.stderr)
     if progress.blockage:
         raise FloodmarkError(progress.blockage)

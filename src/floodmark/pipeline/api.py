@@ -8,15 +8,17 @@ from pyspark.sql.streaming.query import StreamingQuery
 from pyspark.sql.types import NullType, StructType
 
 from floodmark.errors import UsageError, warn
-from floodmark.pipeline import connector, positions, topic_rows
 from floodmark.pipeline.location import Location
-from floodmark.pipeline.schema_store import stored_schema
-from floodmark.pipeline.schemas import check_case, contains, parse_schema
-from floodmark.pipeline.sessions import equip, shared_session
-from floodmark.pipeline.sink.columns import RecordColumns
-from floodmark.pipeline.sink.destination import Destination
-from floodmark.pipeline.sink.stream import StreamToTopic
-from floodmark.pipeline.sink.topic_sink import TopicSink
+from floodmark.pipeline.schema.store import stored_schema
+from floodmark.pipeline.schema.types import check_case, contains, parse_schema
+from floodmark.pipeline.sinks.topic.columns import RecordColumns
+from floodmark.pipeline.sinks.topic.destination import Destination
+from floodmark.pipeline.sinks.topic.sink import TopicSink
+from floodmark.pipeline.sinks.topic.stream import StreamToTopic
+from floodmark.pipeline.sources.topic import connector
+from floodmark.pipeline.sources.topic import offsets as positions
+from floodmark.pipeline.sources.topic import rows as topic_rows
+from floodmark.pipeline.spark.sessions import equip, shared_session
 from floodmark.pipeline.topic import Topic, default_servers
 
 

@@ -10,6 +10,6 @@ def new_id() -> str:
     return secrets.token_hex(_DIGITS // 2)
 
 
-def id_of(content: str | bytes) -> str:
+def short_hash(content: str | bytes) -> str:
     encoded = content.encode(errors="surrogatepass") if isinstance(content, str) else content
     return hashlib.sha256(encoded).hexdigest()[:_DIGITS]

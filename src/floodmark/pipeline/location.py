@@ -12,7 +12,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from floodmark.errors import FloodmarkError, UsageError
-from floodmark.pipeline.failures import cause_of
+from floodmark.pipeline.spark.errors import root_cause
 
 _LARGEST_ARRAY = 2**31 - 1
 
@@ -135,4 +135,4 @@ def _explained(subject: str) -> Iterator[None]:
     try:
         yield
     except (Py4JJavaError, PySparkException) as error:
-        raise FloodmarkError(f"{subject}: {cause_of(error)}") from error
+        raise FloodmarkError(f"{subject}: {root_cause(error)}") from error

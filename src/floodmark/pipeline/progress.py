@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from py4j.protocol import Py4JError  # type: ignore[import-untyped]
 
-from floodmark.pipeline.tally import Tally
+from floodmark.pipeline.counts import Counts
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -20,7 +20,7 @@ class Step:
 class Progress:
     def __init__(self) -> None:
         self.step = Step("Connecting")
-        self.tally = Tally()
+        self.counts = Counts()
         self.blockage: str | None = None
         """Why the job, though it did all it could, has not reached the end."""
         self.spark: SparkSession | None = None

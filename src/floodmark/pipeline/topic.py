@@ -66,7 +66,7 @@ class Topic:
         with Admin(self.servers) as admin:
             return len(admin.run(self._described(admin)))
 
-    def most_batch_bytes(self) -> int:
+    def max_batch_bytes(self) -> int:
         with Admin(self.servers) as admin:
             return int(admin.topic_setting(self.name, "max.message.bytes"))
 

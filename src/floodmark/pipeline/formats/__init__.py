@@ -1,0 +1,1 @@
+"""How a topic's values are encoded."""

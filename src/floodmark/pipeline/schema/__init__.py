@@ -1,0 +1,1 @@
+"""The types of a topic's values: merging them, and keeping them in the cluster."""

@@ -1,0 +1,71 @@
+"""The types of a topic's values, kept in the cluster beside it.
+
+A compacted topic holds one record for each schema that was ever written to a topic. The key is
+`TOPIC/TOPIC_ID/HASH`, and the value is the schema as Spark's JSON.
+"""
+
+import functools
+import json
+import time
+
+from pyspark.sql.types import StructType
+
+from floodmark.admin.client import Admin
+from floodmark.admin.reading import read_partition
+from floodmark.admin.records import PartitionWriter
+from floodmark.errors import FloodmarkError
+from floodmark.pipeline.identifiers import short_hash
+from floodmark.pipeline.schema.types import agreed, plain
+from floodmark.pipeline.topic import Topic
+from floodmark.protocol.batch import build_batch
+
+SCHEMAS_TOPIC = "_floodmark_schemas"
+_SETTINGS = {"cleanup.policy": "compact"}
+_PATIENCE = 60.0
+
+
+def stored_schema(topic: Topic) -> StructType | None:
+    """Return every field that was written. One whose type is not agreed on is VOID."""
+    schemas = _schemas_of(topic)
+    return agreed(list(schemas.values())) if schemas else None
+
+
+def store_schema(topic: Topic, schema: StructType) -> None:
+    _store(topic, plain(schema).json().encode())
+
+
+@functools.lru_cache(maxsize=1024)
+def _store(topic: Topic, value: bytes) -> None:
+    key = _prefix(topic) + short_hash(value).encode()
+    if key in _schemas_of(topic):
+        return
+    with Admin(topic.servers) as admin:
+        admin.create_topic(SCHEMAS_TOPIC, 1, settings=_SETTINGS, exist_ok=True)
+        batch = build_batch([value], time.time_ns() // 1_000_000, keys=[key])
+        admin.run(PartitionWriter(admin.connections, SCHEMAS_TOPIC, 0, _PATIENCE).write([batch]))
+
+
+def _prefix(topic: Topic) -> bytes:
+    return f"{topic.name}/{topic.id}/".encode()
+
+
+def _schemas_of(topic: Topic) -> dict[bytes, StructType]:
+    with Admin(topic.servers) as admin:
+        if admin.describe_topic(SCHEMAS_TOPIC) is None:
+            return {}
+        [offsets] = admin.offsets(SCHEMAS_TOPIC, [0])
+        records = admin.run(read_partition(admin.connections, SCHEMAS_TOPIC, 0, offsets, _PATIENCE))
+    latest = {
+        each.key: each for each in records if each.key and each.key.startswith(_prefix(topic))
+    }
+    schemas = {}
+    for key, record in latest.items():
+        try:
+            if record.value is not None:
+                schemas[key] = StructType.fromJson(json.loads(record.value))
+        except (KeyError, TypeError, ValueError):
+            raise FloodmarkError(
+                f"offset {record.offset} of topic {SCHEMAS_TOPIC} is not a schema: "
+                f"name the schema of topic {topic.name} yourself"
+            ) from None
+    return schemas

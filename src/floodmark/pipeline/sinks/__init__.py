@@ -1,0 +1,1 @@
+"""Where rows go. `sink.py` has the interface."""

@@ -1,0 +1,119 @@
+"""Files that appear in a folder only when they are whole, and can be taken back by batch.
+
+pandas and DuckDB read whatever files they find. So tasks write beside the folder, and a file is
+moved in under a name that says which job and batch made it.
+"""
+
+import re
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from floodmark.errors import FloodmarkError
+from floodmark.pipeline.location import Location
+from floodmark.pipeline.sources.files.listing import HIDDEN_PREFIXES
+from floodmark.pipeline.spark.errors import SPARK_ERRORS
+
+_STAGING = "floodmark-staging"
+
+
+class OutputFolder:
+    def __init__(self, folder: Location, job_id: str) -> None:
+        self.folder, self._job_id = folder, job_id
+        self._own_name = re.compile(rf"part-(\d+)-\d+-{job_id}\.")
+        self._unfinished = folder / f".{_STAGING}-{job_id}.unfinished"
+
+    def check_empty(self) -> None:
+        if any(not name.startswith(f".{_STAGING}") for name in self.folder.names()):
+            raise FloodmarkError(
+                f"{self.folder} is not empty: name a new folder, or empty this one"
+            )
+
+    def own_files(self) -> list[tuple[int, Location]]:
+        """Return this job's files, each with its batch."""
+        matches = ((self._own_name.match(file.name), file) for file in _files_under(self.folder))
+        return [(int(match[1]), file) for match, file in matches if match]
+
+    def retract(self, batch: int) -> None:
+        for number, file in self.own_files():
+            if number == batch:
+                file.delete()
+
+    @contextmanager
+    def staged(self, write: Callable[[str], None]) -> Iterator[Location]:
+        """Have Spark write to a new address, and yield that. It is gone when the block ends."""
+        staging = self._empty_staging()
+        # Tasks of a run that was killed may still be writing to their own.
+        attempt = staging / uuid.uuid4().hex
+        try:
+            (attempt / "intact").write_text("")
+            write((attempt / "files").address)
+            self._check_undisturbed(attempt / "intact")
+            yield attempt / "files"
+        finally:
+            with suppress(FloodmarkError, *SPARK_ERRORS):
+                staging.delete()
+
+    def publish(self, staged: Location, batch: int) -> None:
+        self._check_undisturbed(staged)
+        self.folder.make_folder()
+        for number, file in enumerate(_files_under(staged)):
+            folder = self.folder / file.parent.address.removeprefix(staged.address)
+            folder.make_folder()
+            # Between two disks a move is a copy, which readers must not see under its last name.
+            moving = self.folder / f".{_STAGING}-{self._job_id}.moving"
+            moving.delete()
+            file.move_to(moving)
+            ending = file.name.partition(".")[2]
+            moving.move_to(folder / f"part-{batch:06}-{number:05}-{self._job_id}.{ending}")
+
+    def publish_whole(self, staged: Location) -> None:
+        """Fill a new folder in one step, and an empty one file by file."""
+        self.check_empty()
+        if self.folder.exists():
+            self._unfinished.write_text("")
+            self.publish(staged, 0)
+            self._unfinished.delete()
+            (self.folder / "_SUCCESS").write_text("")
+        else:
+            staged.move_to(self.folder)
+
+    def retract_unfinished(self) -> None:
+        """Undo a `publish_whole` that was cut short."""
+        if self._unfinished.exists():
+            self.retract(0)
+            for name in self.folder.names():
+                place = self.folder / name
+                if "=" in name and place.is_folder() and not _files_under(place):
+                    place.delete()
+            self._unfinished.delete()
+
+    def _check_undisturbed(self, staged: Location) -> None:
+        if not staged.exists():
+            raise FloodmarkError(f"another run is writing to {self.folder}")
+
+    def _empty_staging(self) -> Location:
+        name = f"{_STAGING}-{self._job_id}"
+        beside = self.folder.parent / f".{self.folder.name}.{name}"
+        try:
+            beside.delete()
+            beside.make_folder()
+        except FloodmarkError:
+            inside = self.folder / f".{name}"
+            inside.delete()
+            return inside
+        return beside
+
+
+def count_files(folder: Location) -> int:
+    return len(_files_under(folder))
+
+
+def _files_under(folder: Location) -> list[Location]:
+    files = []
+    for name in folder.names():
+        if "=" in name and (folder / name).is_folder():
+            files += _files_under(folder / name)
+        elif not name.startswith(HIDDEN_PREFIXES):
+            files.append(folder / name)
+    return files

@@ -1,0 +1,170 @@
+"""Find the files that a user named."""
+
+import glob
+import os
+import re
+import stat
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+
+from pyspark.sql import SparkSession
+
+from floodmark.errors import FloodmarkError, UsageError
+from floodmark.pipeline.location import Location, is_address
+from floodmark.pipeline.sources.files.options import Format, format_of
+from floodmark.pipeline.spark.errors import spark_errors
+
+# Spark passes over such files without a word, even when they are named one by one.
+HIDDEN_PREFIXES = (".", "_")
+_UNFINISHED_ENDING = "._COPYING_"
+
+
+@dataclass(frozen=True, order=True, slots=True)
+class InputFile:
+    address: str
+    size: int
+    modified: int  # in milliseconds since the epoch
+    # The folder that the user named: `name=value` folders below it are columns of Parquet files.
+    base: str | None = field(default=None, compare=False)
+
+    def __str__(self) -> str:
+        return self.address.removeprefix("file:")
+
+
+def check_local(names: Sequence[str], format: Format | None = None) -> None:
+    """Refuse what can be refused without Spark. With a `format`, any ending will do."""
+    for name in names:
+        if not name:
+            raise UsageError("a path is empty")
+        if is_address(name) or (_is_pattern(name) and not os.path.lexists(name)):
+            continue
+        if not os.path.isdir(name):
+            _check_local_file(name)
+            _refuse_hidden(name)
+            format_of(name, format)
+            continue
+        for path in _local_files(name):
+            _check_local_file(path)
+            format_of(path, format)
+
+
+def list_files(spark: SparkSession, names: Sequence[str]) -> list[InputFile]:
+    """Return the files among and under these files, folders and patterns, sorted by name."""
+    found: dict[str, InputFile] = {}
+    for name in names:
+        place = Location.of(spark, name)
+        with spark_errors(f"cannot list {place}"):
+            if place.exists():
+                if not place.is_folder():
+                    _refuse_hidden(str(place))
+                files = list(_files_at(place, place.address))
+            elif _is_pattern(name):
+                files = list(_files_matching(place))
+            else:
+                raise FloodmarkError(f"cannot read {name}: No such file or directory")
+        for file in files:
+            found.setdefault(file.address, file)
+    return sorted(found.values())
+
+
+def _is_pattern(name: str) -> bool:
+    return glob.has_magic(name) or "{" in name
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith(HIDDEN_PREFIXES) or name.endswith(_UNFINISHED_ENDING)
+
+
+def _is_hidden_folder(name: str) -> bool:
+    """A table may be partitioned by a column whose name begins with an underscore."""
+    return _is_hidden(name) and not (name.startswith("_") and "=" in name)
+
+
+def _refuse_hidden(path: str) -> None:
+    if _is_hidden(path.rpartition("/")[2]):
+        raise FloodmarkError(
+            f"{path}: Spark reads no file whose name begins with . or _; rename it"
+        )
+
+
+def _files_matching(pattern: Location) -> Iterator[InputFile]:
+    """Hadoop's own matching fails on a name with a colon, and has no `**`."""
+    base, parts = pattern, list[str]()
+    while base.parent.address != base.address and not base.exists():
+        base, parts = base.parent, [base.name, *parts]
+    for place in _matches(base, parts):
+        yield from _files_at(place, base.address)
+
+
+def _matches(place: Location, parts: Sequence[str]) -> Iterator[Location]:
+    if not parts:
+        yield place
+    elif place.is_folder():
+        part, *rest = parts
+        if part == "**":
+            yield from _matches(place, rest)
+        for name in place.names():
+            if name == part:
+                if not rest and not (place / name).is_folder():
+                    _refuse_hidden(str(place / name))
+                yield from _matches(place / name, rest)
+            elif not _is_hidden_folder(name) and any(
+                fnmatchcase(name, choice) for choice in _choices(part)
+            ):
+                yield from _matches(place / name, parts if part == "**" and rest else rest)
+
+
+def _choices(pattern: str) -> list[str]:
+    """Expand `{a,b}`, as a shell and Spark do."""
+    if not (braces := re.search(r"\{([^{}]*)\}", pattern)):
+        return [pattern]
+    before, after = pattern[: braces.start()], pattern[braces.end() :]
+    return [each for choice in braces[1].split(",") for each in _choices(before + choice + after)]
+
+
+def _files_at(place: Location, base: str) -> Iterator[InputFile]:
+    if place.address.startswith("file:"):
+        # Each question to the JVM takes a round trip, and a followed folder is listed every second.
+        top = str(place)
+        for path in _local_files(top) if os.path.isdir(top) else [top]:
+            status = _check_local_file(path)
+            yield InputFile(f"file:{path}", status.st_size, status.st_mtime_ns // 10**6, base)
+        return
+    for entry in place.system.listStatus(place.path):
+        address = entry.getPath().toString()
+        name = address.rpartition("/")[2]
+        if entry.isDirectory():
+            if not _is_hidden_folder(name):
+                yield from _files_at(place / name, base)
+        elif not _is_hidden(name):
+            yield InputFile(address, entry.getLen(), entry.getModificationTime(), base)
+
+
+def _local_files(folder: str, above: tuple[str, ...] = ()) -> Iterator[str]:
+    # A link may lead back to a folder that is already being listed.
+    if (real := os.path.realpath(folder)) in above:
+        return
+    try:
+        with os.scandir(folder) as entries:
+            in_order = sorted(entries, key=lambda entry: entry.name)
+        for entry in in_order:
+            if entry.is_dir():
+                if not _is_hidden_folder(entry.name):
+                    yield from _local_files(entry.path, (*above, real))
+            elif not _is_hidden(entry.name):
+                yield entry.path
+    except OSError as error:
+        raise FloodmarkError(f"cannot read {error.filename}: {error.strerror}") from error
+
+
+def _check_local_file(path: str) -> os.stat_result:
+    try:
+        status = os.stat(path)
+    except OSError as error:
+        raise FloodmarkError(f"cannot read {path}: {error.strerror}") from error
+    if not stat.S_ISREG(status.st_mode):
+        raise FloodmarkError(f"{path} is not a regular file; Spark must read it more than once")
+    if not os.access(path, os.R_OK):
+        raise FloodmarkError(f"cannot read {path}: Permission denied")
+    return status
