@@ -1,10 +1,12 @@
 """Fixtures for the tests that run real processes. None starts anything until it is asked for."""
 
+import tempfile
 from contextlib import ExitStack
 from itertools import count
 
 import pytest
 
+from floodmark.pipeline.spark.shared.sockets import ask_all
 from tools.rig import Rig
 
 pytest.register_assert_rewrite("tests.support")
@@ -40,6 +42,17 @@ def topic(rig):
 def own_state_folder(tmp_path_factory, monkeypatch):
     """An unfinished reassignment must not be left in the home folder."""
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.getbasetemp() / "state"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_shared_spark():
+    """The tests' commands share a Spark that is not the user's, and that ends with the tests."""
+    # Not under pytest's folder, whose path is too long for a socket.
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_RUNTIME_DIR", folder)
+        patch.delenv("FLOODMARK_SHARED_SPARK", raising=False)
+        yield
+        ask_all("stop")
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from pyspark.sql import DataFrame, SparkSession, functions
 from floodmark import pipeline
 from floodmark.pipeline.jobs.ingest import IngestJob
 from floodmark.pipeline.progress import Progress
-from floodmark.pipeline.sinks.topic.destination import Destination
+from floodmark.pipeline.sinks.topic.target import Target
 from floodmark.pipeline.sources.files.options import FileOptions
 from floodmark.pipeline.spark.java import find_java
 
@@ -21,7 +21,7 @@ TOPIC = "flights"
 
 def ours(servers: str, scratch: Path, source: str) -> DataFrame:
     spark = pipeline.session()
-    job = IngestJob([source], Destination.of(servers, TOPIC, None), FileOptions(key="flight"))
+    job = IngestJob([source], Target.find(servers, TOPIC), FileOptions(key="flight"))
     job.run(spark, Progress())
     return pipeline.read_stream(spark, TOPIC, bootstrap_servers=servers)
 

@@ -9,9 +9,12 @@ from pathlib import Path
 from pyspark.sql import DataFrame, functions
 
 from floodmark import pipeline
+from floodmark.pipeline.batch import Batch
+from floodmark.pipeline.checkpoint.loop import Job
 from floodmark.pipeline.formats.json.values import encode_row
+from floodmark.pipeline.progress import Progress
 from floodmark.pipeline.sinks.topic.sink import TopicSink
-from floodmark.pipeline.topic import Topic
+from floodmark.pipeline.sinks.topic.target import Target
 
 TUNED = {
     "kafka.acks": "all",
@@ -28,15 +31,15 @@ def main(servers: str, scratch: str, source: str, rounds: str, forms: str) -> No
     flights = spark.read.csv(source, header=True, inferSchema=True, nullValue="NA")
     flights = flights.coalesce(spark.sparkContext.defaultParallelism).cache()
     key = functions.col("flight").cast("string").alias("key")
-    rows, topic = flights.count(), Topic.existing(servers, "flights")
+    rows, target = flights.count(), Target.find(servers, "flights")
 
     def at_least_once(records: DataFrame) -> None:
-        options = {"kafka.bootstrap.servers": servers, "topic": topic.name, **TUNED}
+        options = {"kafka.bootstrap.servers": servers, "topic": target.name, **TUNED}
         records.write.format("kafka").options(**options).save()
 
     def exactly_once(records: DataFrame) -> None:
-        with TopicSink.once(topic) as sink:
-            sink.write(records, flights.schema, expected_rows=rows)
+        job = Job(TopicSink(target), Progress(), {})
+        job.run_once(Batch(records, flights.schema, expected_rows=rows))
 
     sinks = [("stock", at_least_once), ("ours", exactly_once)]
     records = flights.select(key, encode_row(flights).alias("value"))

@@ -19,6 +19,14 @@ def spark() -> Iterator[SparkSession]:
         yield session
 
 
+@pytest.fixture(scope="package", autouse=True)
+def far_from_utc():
+    """The same holds for the commands, and for the Spark that they share."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TZ", "Asia/Kathmandu")
+        yield
+
+
 @pytest.fixture(scope="package")
 def cluster() -> Iterator[Cluster]:
     with Cluster() as running:

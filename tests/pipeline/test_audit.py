@@ -38,8 +38,8 @@ def change(rig, broker, topic, value, *, keep_crc_valid=True):
         file.write(content)
 
 
-def findings(spark, rig, topic, patience=10.0):
-    found = AuditJob.plan(rig.bootstrap_servers, [topic], patience).run(spark)
+def findings(spark, rig, topic, timeout=10.0):
+    found = AuditJob.plan(rig.bootstrap_servers, [topic], timeout).run(spark)
     return [(each.offset, set(each.brokers), each.problem) for each in found]
 
 

@@ -15,21 +15,26 @@ import pytest
 
 from floodmark import Cluster
 from floodmark.admin.client import Admin
-from floodmark.pipeline.spark.java import find_java
+from floodmark.admin.state import state_folder
 from floodmark.pipeline.topic import Topic
 from tests.support.commands import finish, run, started, wait_until
 from tests.support.pipeline import column, lag, objects, produce
+from tests.support.terminal import terminal
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "flights.py"
 
 
 @pytest.fixture(autouse=True)
 def user_folder(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
-    """Temporary files go to the working folder too, so that any litter shows."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("TMPDIR", str(tmp_path))
-    monkeypatch.setenv("TZ", "Asia/Kathmandu")
     Path("a.csv").write_text("name,delay\nZoë,3\nAl,NA\n")
+
+
+@pytest.fixture
+def own_spark(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    """Temporary files go to the working folder too, so that any litter shows."""
+    monkeypatch.setenv("FLOODMARK_SHARED_SPARK", "0")
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
 
 
 def test_a_file_comes_back_as_parquet_with_no_noise_and_no_litter(servers: str) -> None:
@@ -91,22 +96,12 @@ print(pipeline.read(spark, "twice").count())
 """
 
 
-def test_a_job_runs_on_a_temporary_cluster_and_shows_its_own_traceback() -> None:
+def test_a_job_runs_on_a_temporary_cluster_and_shows_its_own_traceback(own_spark) -> None:
     Path("job.py").write_text(JOB + "raise KeyError('mine')\n")
     status, output, errors = run("run", "job.py", "--temporary", "--", "3", "numbers")
     assert (status, output) == (1, "3\n")
     assert re.fullmatch(r'Traceback.*\n  File "job.py".*\n.*\nKeyError: .mine.\n', errors)
     assert sorted(os.listdir()) == ["a.csv", "job.py", "state"]
-
-
-@pytest.mark.full
-def test_a_users_own_session_gets_the_connector(servers: str, monkeypatch) -> None:
-    monkeypatch.delenv("PYSPARK_PYTHON", raising=False)
-    monkeypatch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
-    monkeypatch.setenv("JAVA_HOME", str(find_java().parent.parent))
-    Path("job.py").write_text(JOB)
-    done = subprocess.run([sys.executable, "job.py", "4", "own"], capture_output=True, text=True)
-    assert (done.returncode, done.stdout) == (0, "4\n"), done.stderr[-3000:]
 
 
 @pytest.mark.parametrize(
@@ -121,6 +116,7 @@ def test_a_users_own_session_gets_the_connector(servers: str, monkeypatch) -> No
         ("export known --to a.csv", 1, "is not a folder"),
         ("export known --to out --follow", 2, "--follow needs --checkpoint"),
         ("sql query --key k", 2, "need --into"),
+        ("sql --into t", 2, "--into needs a query"),
         ("run missing.py", 1, "there is no file missing.py"),
     ],
 )
@@ -143,7 +139,7 @@ def test_an_unreachable_cluster_is_named() -> None:
 
 
 @pytest.mark.parametrize("sign_of_life", ["floodmark-*/spark.log", "floodmark-*/blockmgr-*"])
-def test_ctrl_c_leaves_nothing_behind(cluster: Cluster, sign_of_life: str) -> None:
+def test_ctrl_c_leaves_nothing_behind(cluster: Cluster, own_spark, sign_of_life: str) -> None:
     with Admin(cluster.bootstrap_servers) as admin:
         admin.create_topic("known", exist_ok=True)
     with started("export", "known", "--to", "out", "-b", cluster.bootstrap_servers) as process:
@@ -151,6 +147,43 @@ def test_ctrl_c_leaves_nothing_behind(cluster: Cluster, sign_of_life: str) -> No
         os.killpg(process.pid, signal.SIGINT)
         assert finish(process) == (1, "", "floodmark: interrupted\n")
     assert os.listdir() == ["a.csv"]
+
+
+def test_a_reader_that_leaves_early_is_no_failure(servers: str) -> None:
+    with started("sql", "SELECT id FROM range(1000000)", "--json") as process:
+        assert process.stdout.readline() == "[\n"
+        process.stdout.close()
+        assert (process.wait(), process.stderr.read()) == (0, "")
+
+
+def test_a_relative_path_in_a_query_is_the_commands_own(servers: str, monkeypatch) -> None:
+    Path("odd [1]`").mkdir()
+    Path("a.csv").rename("odd [1]`/a.csv")
+    monkeypatch.chdir("odd [1]`")
+    assert run("sql", "SELECT count(*) AS n FROM csv . `a.csv` x") == (0, "n\n3\n", "")
+
+
+def test_statements_come_from_standard_input_until_one_fails(servers: str) -> None:
+    with started("sql", stdin=subprocess.PIPE) as process:
+        output, errors = process.communicate("SELECT ';' AS a; -- b;\nSELEC 2; SELECT 3")
+    assert (process.returncode, output) == (2, "a\n;\n")
+    assert re.fullmatch("floodmark: .*'SELEC'.*\n", errors)
+
+
+def test_the_prompt_outlives_errors_and_ctrl_c_and_remembers(servers: str) -> None:
+    produce(servers, "prompted", [{"price": 41}])
+    with terminal("sql") as screen:
+        screen.type("SELECT nothing;\n", expect="cannot be resolved")
+        screen.type("SELECT sum(id % 7) FROM range(10000000000000);\n", expect="Running the query")
+        screen.type("\x03", expect="interrupted")
+        screen.type("DESCRIBE\n", expect="...> ")
+        screen.type("prompted;\n", expect="price     bigint")
+        screen.type("SELECT price + 1 FROM prompted;\n", expect="42")
+        assert screen.leave() == 0
+    with terminal("sql") as screen:
+        screen.type("\x1b[A\n", expect="42")
+        assert screen.leave() == 0
+    assert (state_folder() / "sql-history").stat().st_mode & 0o077 == 0
 
 
 def test_help_does_not_load_spark() -> None:

@@ -4,6 +4,7 @@ import base64
 import json
 import os
 import shutil
+import stat
 from dataclasses import replace
 
 import duckdb
@@ -12,10 +13,10 @@ import pytest
 from confluent_kafka.admin import NewPartitions
 
 from floodmark import FloodmarkError
-from floodmark.pipeline.checkpoint.store import Checkpoint
+from floodmark.pipeline.checkpoint.store import Checkpoint, locked
 from floodmark.pipeline.counts import Counts
 from floodmark.pipeline.jobs.export import ExportJob
-from floodmark.pipeline.location import Location
+from floodmark.pipeline.location import LocalLocation
 from floodmark.pipeline.sinks.folder import OutputFolder
 from floodmark.pipeline.sources.topic.offsets import unread
 from floodmark.pipeline.topic import Topic
@@ -77,8 +78,8 @@ def test_an_empty_topic_needs_a_schema(spark, job):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"rejects": "out"}, "--rejects out would be read as part of"),
-        ({"rejects": "out/bad"}, "--rejects out/bad would be read as part of"),
+        ({"rejects": "out"}, "--rejects .*/out would be read as part of"),
+        ({"rejects": "out/bad"}, "--rejects .*/out/bad would be read as part of"),
         ({"checkpoint": "out/state"}, r"would be read as part of .*/out/_checkpoint"),
         ({"partition_by": ["_day"]}, "readers pass over a folder"),
     ],
@@ -141,7 +142,7 @@ def test_what_would_skip_or_repeat_rows_is_refused(spark, servers, job, tmp_path
         add(job, [1, 2])
         with pytest.raises(FloodmarkError, match="holds back offsets 1 to 3"):
             run_job(once, spark)
-        assert "holds back offsets 1 to 3" in run_job(job, spark).blockage
+        assert "holds back offsets 1 to 3" in run_job(job, spark).held_back
 
     delete_before(servers, job.topic.name, 3)
     with pytest.raises(FloodmarkError, match=r"offsets 1 to 2 .* --accept-data-loss"):
@@ -152,10 +153,10 @@ def test_what_would_skip_or_repeat_rows_is_refused(spark, servers, job, tmp_path
 
     with pytest.raises(FloodmarkError, match=r"was made with the output .*/out', not .*/other'"):
         run_job(replace(job, folder=str(tmp_path / "other")), spark)
-    with pytest.raises(FloodmarkError, match="is not empty"):
+    with pytest.raises(FloodmarkError, match="holds rows from an earlier one"):
         run_job(replace(job, checkpoint=str(tmp_path / "other")), spark)
     with (
-        Checkpoint.find(Location.of(spark, job.checkpoint), {}, []).locked(),
+        locked(LocalLocation(job.checkpoint)),
         pytest.raises(FloodmarkError, match="another run is using"),
     ):
         run_job(job, spark)
@@ -163,8 +164,10 @@ def test_what_would_skip_or_repeat_rows_is_refused(spark, servers, job, tmp_path
     with pytest.raises(FloodmarkError, match="has lost 1 of the 2 files"):
         run_job(job, spark)
     shutil.rmtree(job.checkpoint)
-    with pytest.raises(FloodmarkError, match="does not know of: it was deleted"):
+    with pytest.raises(FloodmarkError, match=r"Either that checkpoint was deleted.* --new-job"):
         run_job(job, spark)
+    assert not os.path.exists(job.checkpoint)
+    assert run_job(replace(job, new_job=True), spark).counts == Counts(read=1, written=1)
 
 
 def test_an_end_before_the_checkpoint_is_never_taken_for_true(job, impatient):
@@ -173,3 +176,29 @@ def test_an_end_before_the_checkpoint_is_never_taken_for_true(job, impatient):
         unread(job.topic, [2], accept_loss=True)
     with pytest.raises(FloodmarkError, match="had 2 partitions, and now has 1"):
         unread(job.topic, [0, 0], accept_loss=True)
+
+
+@pytest.mark.parametrize("has_checkpoint", [True, False])
+def test_files_and_folders_are_on_disk_before_the_job_calls_them_done(
+    spark, servers, job, tmp_path, monkeypatch, has_checkpoint
+):
+    synced, fsync = set(), os.fsync
+
+    def recording(descriptor):
+        """A folder must be synced with its last entries in it."""
+        status = os.fstat(descriptor)
+        entries = os.listdir(descriptor) if stat.S_ISDIR(status.st_mode) else ()
+        if not (tmp_path / "state/commits/0").exists():
+            synced.update((status.st_ino, name) for name in (None, *entries))
+        fsync(descriptor)
+
+    monkeypatch.setattr(os, "fsync", recording)
+    add(job, range(4))
+    produce(servers, job.topic.name, [b"bad"])
+    state = str(tmp_path / "state") if has_checkpoint else None
+    bad = str(tmp_path / "bad")
+    run_job(replace(job, checkpoint=state, rejects=bad, partition_by=["odd one"]), spark)
+    written = [*tmp_path.glob("out/**"), *tmp_path.glob("[ob]*/**/part-*")]
+    assert len(written) == 6
+    for path in written:
+        assert {(path.stat().st_ino, None), (path.parent.stat().st_ino, path.name)} <= synced, path

@@ -13,8 +13,8 @@ from floodmark.errors import FloodmarkError, UsageError
 from floodmark.pipeline.counts import Counts
 from floodmark.pipeline.jobs.export import ExportJob
 from floodmark.pipeline.jobs.ingest import IngestJob
-from floodmark.pipeline.sinks.topic.destination import Destination
 from floodmark.pipeline.sinks.topic.sink import TopicSink
+from floodmark.pipeline.sinks.topic.target import Target
 from floodmark.pipeline.sources.files.options import FileOptions
 from floodmark.pipeline.topic import Topic
 from tests.support.pipeline import Crash, column, fail_once, objects, run_job
@@ -29,8 +29,7 @@ def folder(tmp_path):
 @pytest.fixture
 def ingest(spark, servers, name, folder):
     def ingest(key=None, partitions=None, **more):
-        destination = Destination.of(servers, name, partitions)
-        job = IngestJob([str(folder)], destination, FileOptions(key=key))
+        job = IngestJob([str(folder)], Target.find(servers, name, partitions), FileOptions(key=key))
         return run_job(replace(job, **{flag: str(more[flag]) for flag in more}), spark).counts
 
     return ingest
@@ -79,7 +78,7 @@ def test_a_rerun_sends_only_what_has_not_arrived(
         (folder / f"{number}.csv").write_text(
             f"n,zip\n{number},{'0' if has_arrived else '1'}0501\n"
         )
-        fail_once(monkeypatch, TopicSink, "write", Crash(), after=has_arrived)
+        fail_once(monkeypatch, TopicSink, "_commit", Crash(), after=has_arrived)
         with pytest.raises(Crash):
             ingest(checkpoint=checkpoint)
     (folder / "2.csv").write_text("n,zip\n22,10501\n")
@@ -122,3 +121,34 @@ def test_types_survive_from_file_to_topic_to_parquet(
     run_job(ExportJob(Topic.existing(servers, name), f"file://{tmp_path}/out"), spark)
     assert pyarrow.parquet.read_table(tmp_path / "out").to_pylist() == [row]
     assert sorted(os.listdir(tmp_path)) == ["in", "out"]
+
+
+def test_a_touched_file_is_compared_by_all_of_its_bytes(ingest, servers, name, folder, tmp_path):
+    rows, state = [f"{number:06},{'x' * 99}\n" for number in range(2000)], tmp_path / "checkpoint"
+    (folder / "1.csv").write_text("".join(["n,text\n", *rows]))
+    ingest(checkpoint=state)
+    os.utime(folder / "1.csv", (5, 5))
+    (folder / "2.csv").write_text("n,text\n999999,y\n")
+    assert ingest(checkpoint=state) == Counts(read=1, written=1)
+
+    (folder / "1.csv").rename(folder / "moved.csv")
+    with pytest.warns(UserWarning, match="moved.csv is left out"):
+        assert ingest(checkpoint=state) == Counts()
+    rows[1000] = rows[1000].replace("x", "y")
+    (folder / "moved.csv").write_text("".join(["n,text\n", *rows]))
+    with pytest.raises(FloodmarkError, match=r"moved\.csv has changed since it was sent"):
+        ingest(checkpoint=state)
+    assert len(objects(servers, name)) == 2001
+
+
+def test_a_new_file_with_the_bytes_of_a_sent_one_is_named(ingest, folder, tmp_path):
+    (folder / "1.csv").write_text("n\n1\n")
+    ingest(checkpoint=tmp_path / "checkpoint")
+    for file, number in (("2.csv", 1), ("3.csv", 3), ("4.csv", 3)):
+        (folder / file).write_text(f"n\n{number}\n")
+    with pytest.warns(UserWarning) as said:
+        assert ingest(checkpoint=tmp_path / "checkpoint") == Counts(read=3, written=3)
+    assert [str(each.message).replace(f"{folder}/", "")[:34] for each in said] == [
+        "2.csv has the same bytes as 1.csv,",
+        "4.csv has the same bytes as 3.csv,",
+    ]

@@ -2,8 +2,10 @@
 
 import datetime
 import json
+import re
 from decimal import Decimal
 
+import pandas
 import pytest
 from kafka.partitioner.default import murmur2
 from pyspark.errors import PySparkException
@@ -11,6 +13,7 @@ from pyspark.sql import functions
 
 from floodmark import FloodmarkError, pipeline
 from floodmark.admin.client import Admin
+from tests.support.operator import Operator
 from tests.support.pipeline import column, messages, objects, open_transaction, produce
 
 EVERY_TYPE = """
@@ -184,3 +187,47 @@ def test_a_wrong_call_creates_no_topic(spark, servers, name, options, cause):
         pipeline.write(spark.range(1), name, **options)
     with pytest.raises(FloodmarkError, match="there is no topic"):
         pipeline.read(spark, name)
+
+
+def test_a_backfill_that_retention_would_delete_is_refused(spark, cluster, servers, name):
+    cluster.create_topic(name)
+    rows = spark.sql("SELECT now() - make_dt_interval(id * 60) AS at FROM range(2)")
+    with pytest.raises(FloodmarkError, match=r"older than the topic's retention.ms \(604800000\)"):
+        pipeline.write(rows, name, timestamp="at")
+    assert messages(servers, name, "read_uncommitted") == []
+    assert pipeline.write(rows.limit(1), name, timestamp="at") == 1
+    Operator(servers)("topics", "alter", name, "--set", "retention.ms=-1")
+    assert pipeline.write(rows, name, timestamp="at") == 2
+
+
+def test_a_pandas_frame_is_written_with_its_missing_values_and_its_index(spark, servers, name):
+    frame = pandas.DataFrame(
+        {
+            "shop": pandas.Categorical(["a", "b"]),
+            "amount": [1.5, float("nan")],
+            "n": pandas.array([2**63, None], "UInt64"),
+            "at": pandas.to_datetime(["2024-01-02 03:04:05.123456", None]).as_unit("ns"),
+        }
+    )
+    assert pipeline.write(frame.set_index("shop"), name, key="shop") == 2
+    assert objects(servers, name) == [
+        {"shop": "a", "amount": 1.5, "n": 2**63, "at": "2024-01-02T03:04:05.123456"},
+        {"shop": "b", "amount": None, "n": None, "at": None},
+    ]
+    for wrong, cause in [
+        (pandas.DataFrame({"a": [1, "x"]}), "cannot convert the pandas DataFrame: .*column a"),
+        (frame.assign(at=frame["at"] + pandas.Timedelta(1, "ns")), "would lose data"),
+        ([{"a": 1}], "not a list"),
+    ]:
+        with pytest.raises(FloodmarkError, match=cause):
+            pipeline.write(wrong, name)
+
+
+@pytest.mark.parametrize("text", ["OutOfMemoryError", "Job 1 cancelled", "TIMESTAMP(NANOS"])
+def test_a_records_text_is_never_taken_for_one_of_sparks_errors(
+    spark, cluster, servers, name, text
+):
+    cluster.create_topic(name)
+    produce(servers, name, [text.encode()])
+    with pytest.raises(FloodmarkError, match=f"offset 0: not one whole .*: {re.escape(text)}$"):
+        pipeline.write(pipeline.read(spark, name, schema="a INT"), f"{name}-copy")

@@ -22,7 +22,7 @@ def test_a_job_runs_and_no_secret_is_in_its_plans(spark, tmp_path, held, monkeyp
         written(tmp_path / "admin", sasl_ssl_client(authority, "admin")),
     )
     admin("users", "set", "job", given=SECRET)
-    topics = ("--topic", "shop-", "--topic", "_floodmark_schemas")
+    topics = ("--topic", "shop-", "--topic", "_floodmark_")
     admin(
         "acls", "add", "job", "read", "write", "create", "describe-configs", *topics, "--prefixed"
     )
@@ -55,6 +55,10 @@ def test_a_job_runs_and_no_secret_is_in_its_plans(spark, tmp_path, held, monkeyp
     assert AuditJob.plan(rig.bootstrap_servers, ["shop-copy"]).run(spark) == []
     with pytest.raises(FloodmarkError, match="no right to describe topic payroll"):
         pipeline.write(spark.range(1), "payroll")
+
+    admin("acls", "add", "job", "read", "--topic", "_floodmark_schemas", "--deny")
+    with pytest.raises(FloodmarkError, match="no right to read topic _floodmark_schemas"):
+        pipeline.read(spark, "shop-copy")
 
     plans = "".join(each._jdf.queryExecution().toString() for each in (stream, copy))
     kept = b"".join(

@@ -7,10 +7,13 @@ import pytest
 from floodmark import FloodmarkError, pipeline
 from floodmark.errors import UsageError
 from floodmark.pipeline.counts import Counts
-from floodmark.pipeline.jobs.sql.job import SqlJob, StreamOptions, as_objects
+from floodmark.pipeline.jobs.sql.job import SqlJob, as_objects
+from floodmark.pipeline.jobs.sql.once import write_once
+from floodmark.pipeline.jobs.sql.query import split_statements
+from floodmark.pipeline.jobs.sql.stream import SqlStream
 from floodmark.pipeline.progress import Progress
 from floodmark.pipeline.sinks.topic.columns import RecordColumns
-from floodmark.pipeline.sinks.topic.destination import Destination
+from floodmark.pipeline.sinks.topic.target import Target
 from tests.support.pipeline import objects, produce
 
 
@@ -25,6 +28,12 @@ def orders(spark, cluster):
 def job(spark, servers):
     """A session of its own keeps a query's views and settings from the other tests."""
     return lambda text, **more: SqlJob(spark.newSession(), Progress(), servers, text, **more)
+
+
+def run_stream(job, topic, checkpoint, **columns):
+    target = Target.find(job.servers, topic, event_times="timestamp" in columns)
+    SqlStream(job, target, RecordColumns(**columns), str(checkpoint)).run()
+    return job.progress.counts
 
 
 FIRST = {"id": 1, "Who": "é", "timestamp": 10}
@@ -75,7 +84,7 @@ def test_a_wrong_query_is_explained(orders, job, query, error, cause):
 
 def test_a_sorted_result_goes_into_a_topic_in_order(orders, job, servers, name):
     once = job("SELECT id FROM orders ORDER BY id DESC")
-    once.write_once(Destination.of(servers, name, None), RecordColumns())
+    write_once(once, Target.find(servers, name), RecordColumns())
     assert objects(servers, name) == [{"id": 2}, {"id": 1}]
     assert once.progress.counts == Counts(read=2, written=2)
 
@@ -92,9 +101,7 @@ def test_windows_are_written_once_and_bad_and_late_records_are_told_of(
         rows = [{"at": f"2024-01-01T00:{minute:02}:00Z"} for minute in minutes]
         produce(servers, name, rows)
         stream = job(text, schemas={None: "at TIMESTAMP"}, **more)
-        destination = Destination.of(servers, f"{name}-out", None)
-        stream.write_stream(destination, RecordColumns(), StreamOptions(str(tmp_path / "state")))
-        return stream.progress.counts
+        return run_stream(stream, f"{name}-out", tmp_path / "state")
 
     cluster.create_topic(name)
     produce(servers, name, [{"at": "soon"}])
@@ -115,15 +122,43 @@ def test_a_restart_takes_in_a_field_that_came_later(job, cluster, servers, name,
     cluster.create_topic(name)
     for row in ({"n": 1}, {"late": "x", "n": 2}):
         produce(servers, name, [row])
-        destination = Destination.of(servers, f"{name}-out", None)
-        options = StreamOptions(str(tmp_path))
-        job(f"SELECT * FROM {name}").write_stream(destination, RecordColumns(), options)
+        run_stream(job(f"SELECT * FROM {name}"), f"{name}-out", tmp_path)
     assert objects(servers, f"{name}-out") == [{"n": 1}, {"n": 2, "late": "x"}]
 
 
 def test_a_stream_cannot_feed_itself(orders, job, servers, tmp_path):
-    destination = Destination.of(servers, "orders", None)
     with pytest.raises(UsageError, match="would read its own rows"):
-        job("SELECT * FROM orders").write_stream(
-            destination, RecordColumns(), StreamOptions(str(tmp_path))
-        )
+        run_stream(job("SELECT * FROM orders"), "orders", tmp_path)
+
+
+def test_a_checkpoint_knows_its_query_by_its_meaning(orders, job, name, tmp_path):
+    query = "SELECT id+1 AS n, 'a  b' AS s, now() AS t, now() AS u FROM orders"
+    assert run_stream(job(query), name, tmp_path, timestamp="t").written == 2
+    commented = query.replace("+", " /* one\n more */ + ").replace("FROM", "-- it's\nFROM") + "; --"
+    assert run_stream(job(commented), name, tmp_path, timestamp="t") == Counts()
+    with pytest.raises(FloodmarkError, match="was made with the query"):
+        run_stream(job(query.replace("a  b", "a b")), name, tmp_path, timestamp="t")
+    with pytest.raises(FloodmarkError, match="was made with the timestamp 't', not 'u'"):
+        run_stream(job(query), name, tmp_path, timestamp="u")
+
+
+def test_the_topics_and_their_columns_can_be_listed(orders, job):
+    def rows(statement):
+        return [tuple(row) for row in job(statement).result().collect()]
+
+    names = rows("show tables;")
+    assert {("orders",), ("old.orders-2",)} <= set(names)
+    assert [name for (name,) in names if name.startswith("_")] == []
+    columns = [("id", "int"), ("Who", "string"), ("timestamp", "int")]
+    assert rows("DESCRIBE orders") == rows("-- why\ndesc table `old.orders-2`") == columns
+    assert rows("SELECT 'SHOW TABLES' AS `desc`, '${x}'") == [("SHOW TABLES", "${x}")]
+    with pytest.raises(FloodmarkError, match="there is no topic ordres"):
+        rows("DESCRIBE ordres")
+
+
+def test_statements_end_only_at_a_semicolon_outside_strings_and_comments(spark):
+    assert split_statements(spark, "a ';' -- ;\n;; b `;`; /* ; */") == (
+        ["a ';' -- ;\n", " b `;`"],
+        "",
+    )
+    assert split_statements(spark, r"a; b '\';") == (["a"], r" b '\';")

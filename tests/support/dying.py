@@ -1,5 +1,10 @@
-"""The `floodmark` command, with kill -9 at a step: `python -m tests.support.dying STEP ...`."""
+"""The `floodmark` command, with kill -9 at a step: `python -m tests.support.dying STEP ...`.
 
+A step is one of the names below, or a number: the command then dies after that many of the actions
+that change something outside it.
+"""
+
+import itertools
 import os
 import signal
 import sys
@@ -8,12 +13,23 @@ import time
 
 from floodmark.cli.main import main
 from floodmark.pipeline.checkpoint.store import Checkpoint
-from floodmark.pipeline.location import Location
+from floodmark.pipeline.location import LocalLocation
 from floodmark.pipeline.sinks.folder import OutputFolder
+from floodmark.pipeline.sinks.topic.markers import GroupMarker, TopicMarker
+from floodmark.pipeline.sinks.topic.packed import PackedBatch
 from floodmark.pipeline.sinks.topic.transaction import Transactions
 
+ACTIONS = [
+    (LocalLocation, "move_to"),
+    (LocalLocation, "delete"),
+    (OutputFolder, "_check_undisturbed"),
+    (PackedBatch, "pack"),
+    (PackedBatch, "send"),
+    (Transactions, "ask"),
+]
 
-def die():
+
+def die(*_):
     os.kill(os.getpid(), signal.SIGKILL)
 
 
@@ -37,8 +53,8 @@ def die_when(condition):
     threading.Thread(target=watch, daemon=True).start()
 
 
-def die_while_sending(transactions, _):
-    topic = transactions._topic
+def die_while_sending(transactions, *_):
+    topic = transactions.topic
     before = topic.offsets(committed=False)
     die_when(lambda: topic.offsets(committed=False) != before)
 
@@ -50,27 +66,40 @@ def die_while_writing(output):
     )
 
 
+def with_rows(owner, method, action=die):
+    """A new checkpoint's first marker takes these steps too, without rows."""
+    after(PackedBatch, "pack", lambda _: after(owner, method, action))
+
+
 def arm(step):
     match step:
-        case "take_over" | "marker" | "open":
-            after(Transactions, step, lambda *_: die())
+        case "take_over":
+            after(Transactions, "take_over", die)
+        case "marker":
+            after(TopicMarker, "read", die)
+        case "open":
+            with_rows(Transactions, "add_partitions")
         case "sending":
-            after(Transactions, "open", die_while_sending)
+            with_rows(Transactions, "add_partitions", die_while_sending)
         case "sent":
-            after(Transactions, "open", lambda *_: setattr(Transactions, "mark", lambda *_: die()))
-        case "mark" | "commit" | "finish":
-            # A new checkpoint's first marker takes these steps too, without rows.
-            after(Transactions, "open", lambda *_: after(Transactions, step, lambda *_: die()))
+            after(PackedBatch, "send", die)
+        case "mark":
+            with_rows(TopicMarker, "write")
+            with_rows(GroupMarker, "write")
+        case "commit" | "finish":
+            with_rows(Transactions, step)
         case "writing":
             after(OutputFolder, "_empty_staging", die_while_writing)
         case "plan":
-            after(Checkpoint, "plan", lambda *_: die())
+            after(Checkpoint, "plan", die)
         case "moving":
-            after(Location, "move_to", lambda _, target: target.name.startswith("part-") and die())
+            after(LocalLocation, "move_to", lambda _, to: to.name.endswith(".parquet") and die())
         case "publish":
-            after(OutputFolder, "publish", lambda *_: die())
+            after(OutputFolder, "publish", lambda self, *_: self.folder.name == "out" and die())
         case _:
-            raise ValueError(step)
+            left = itertools.count(int(step) - 1, -1)
+            for owner, method in ACTIONS:
+                after(owner, method, lambda *_: next(left) or die())
 
 
 if __name__ == "__main__":

@@ -15,11 +15,12 @@ from tests.support.commands import started
 from tools.rig import wait_for
 
 
-def python_without_floodmark(folder):
+def python_without_floodmark(folder, connect=False):
     """Return a Python that has only what Spark itself asks of an executor."""
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
     [packages] = folder.glob("lib/*/site-packages")
-    for name in ("pyarrow", "pandas", "numpy", "dateutil", "tzdata"):
+    for_connect = ("grpc", "google", "zstandard", "typing_extensions") if connect else ()
+    for name in ("pyarrow", "pandas", "numpy", "dateutil", "tzdata", *for_connect):
         for installed in Path(sysconfig.get_path("purelib")).glob(f"{name}*"):
             (packages / installed.name).symlink_to(installed)
     return folder / "bin" / "python"

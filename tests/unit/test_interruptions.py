@@ -9,7 +9,7 @@ from tests.support.commands import run
 JOB = """
 import signal, threading, weakref
 from floodmark import FloodmarkError
-from floodmark.cli.spark_job import running_job
+from floodmark.cli.pipeline.running import running_job
 
 def turned_into_another_error():
     try:

@@ -1,14 +1,21 @@
 """A group's committed offsets. They can be changed only while it has no members."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from floodmark.admin.coordinators import Coordinator
 from floodmark.protocol.messages import delete_groups, offset_commit, offset_fetch
 
+# A pipeline job shows its position as a group's offsets, with this and its checkpoint as metadata.
+CHECKPOINT_PREFIX = "floodmark checkpoint: "
 
-async def commit_offsets(group: Coordinator, topic: str, offsets: Mapping[int, int]) -> None:
+
+async def commit_offsets(
+    group: Coordinator, topic: str, offsets: Mapping[int, int], metadata: str = ""
+) -> None:
     partitions = [
-        offset_commit.OffsetCommitRequestPartition(partition_index=index, committed_offset=offset)
+        offset_commit.OffsetCommitRequestPartition(
+            partition_index=index, committed_offset=offset, committed_metadata=metadata
+        )
         for index, offset in offsets.items()
     ]
     request = offset_commit.OffsetCommitRequest(
@@ -33,20 +40,23 @@ async def committed_offsets(group: Coordinator) -> dict[tuple[str, int], int]:
     }
 
 
-async def committed_notes(
-    group: Coordinator, topic: str, indexes: Sequence[int]
-) -> Mapping[int, str]:
-    """Return the metadata stored with each offset, once no transaction may change it."""
-    wanted = offset_fetch.OffsetFetchRequestTopic(name=topic, partition_indexes=indexes)
+async def checkpoint_behind(group: Coordinator) -> str | None:
+    """Return the checkpoint of the pipeline job that commits this group's offsets, if one does."""
+    reply = await _fetch(group, offset_fetch.OffsetFetchRequest(group_id=group.key, topics=None))
+    for each in (each for one in reply.topics for each in one.partitions):
+        if each.metadata and each.metadata.startswith(CHECKPOINT_PREFIX):
+            return each.metadata.removeprefix(CHECKPOINT_PREFIX)
+    return None
+
+
+async def committed_metadata(group: Coordinator, topic: str) -> str | None:
+    """Return what is stored with partition 0's offset, once no transaction may change it."""
+    wanted = offset_fetch.OffsetFetchRequestTopic(name=topic, partition_indexes=[0])
     request = offset_fetch.OffsetFetchRequest(
         group_id=group.key, topics=[wanted], require_stable=True
     )
-    return {
-        each.partition_index: each.metadata
-        for one in (await _fetch(group, request)).topics
-        for each in one.partitions
-        if each.metadata
-    }
+    reply = await _fetch(group, request)
+    return next((each.metadata for one in reply.topics for each in one.partitions), None) or None
 
 
 async def delete_group(group: Coordinator) -> None:

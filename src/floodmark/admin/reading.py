@@ -6,7 +6,14 @@ from typing import NamedTuple
 from floodmark.admin.connections import Connections
 from floodmark.admin.coordinators import Refused
 from floodmark.admin.records import FETCH_VERSION, PASSING
-from floodmark.admin.topics import REQUEST_TIMEOUT, NotYet, existing_topic, patiently
+from floodmark.admin.refusals import check_allowed
+from floodmark.admin.topics import (
+    REQUEST_TIMEOUT,
+    NotYet,
+    existing_topic,
+    leader_address,
+    patiently,
+)
 from floodmark.errors import FloodmarkError
 from floodmark.protocol import batch as batches
 from floodmark.protocol.compression import Decompressor
@@ -64,12 +71,7 @@ async def read_some(
         )
         for answer in (each for one in reply.responses for each in one.partitions):
             index = answer.partition_index
-            if answer.error_code in PASSING:
-                raise NotYet(f"{topic}-{index}: {error_name(answer.error_code)}")
-            if answer.error_code:
-                raise Refused(
-                    f"reading {topic}-{index} at offset {positions[index]}", answer.error_code
-                )
+            _check(topic, positions[index], answer)
             for header, found in _batches(topic, answer):
                 messages += [each for each in found if each.offset >= positions[index]]
                 after[index] = header.end_offset
@@ -95,17 +97,50 @@ async def read_partition(
     return messages
 
 
-def _batches(
+async def fetch_batches(
+    connections: Connections, topic: str, index: int, offset: int, max_bytes: int = PARTITION_BYTES
+) -> list[tuple[batches.Header, memoryview]]:
+    """Return at least the batch that holds or follows an offset, committed or not, as stored."""
+    wanted = fetch.FetchPartition(
+        partition=index, fetch_offset=offset, partition_max_bytes=max_bytes
+    )
+    request = fetch.FetchRequest(topics=[fetch.FetchTopic(topic=topic, partitions=[wanted])])
+    leader = await leader_address(connections, topic, index)
+    reply = await connections.request_at(leader, fetch.API, request, REQUEST_TIMEOUT, FETCH_VERSION)
+    [answer] = reply.responses[0].partitions
+    _check(topic, offset, answer)
+    if not (found := list(_intact_batches(topic, answer))):
+        raise NotYet(f"{topic}-{index} gives no records at offset {offset}")
+    return found
+
+
+def _check(topic: str, offset: int, answer: fetch.PartitionData) -> None:
+    partition = f"{topic}-{answer.partition_index}"
+    if answer.error_code in PASSING:
+        raise NotYet(f"{partition}: {error_name(answer.error_code)}")
+    check_allowed(f"read topic {topic}", answer.error_code)
+    if answer.error_code:
+        raise Refused(f"reading {partition} at offset {offset}", answer.error_code)
+
+
+def _intact_batches(
     topic: str, answer: fetch.PartitionData
-) -> Iterator[tuple[batches.Header, list[Message]]]:
-    """Yield each batch, without records if it is a marker or was aborted."""
+) -> Iterator[tuple[batches.Header, memoryview]]:
     assert not isinstance(answer.records, FileRange)
-    coming = sorted(answer.aborted_transactions or (), key=lambda each: -each.first_offset)
-    aborting, decompressor = set(), Decompressor()
     for header, batch in batches.split_batches(bytes(answer.records or b"")):
         if not batches.is_intact(header, batch):
             place = f"{topic}-{answer.partition_index} at offset {header.base_offset}"
             raise FloodmarkError(f"the batch of {place} is corrupt")
+        yield header, batch
+
+
+def _batches(
+    topic: str, answer: fetch.PartitionData
+) -> Iterator[tuple[batches.Header, list[Message]]]:
+    """Yield each batch, without records if it is a marker or was aborted."""
+    coming = sorted(answer.aborted_transactions or (), key=lambda each: -each.first_offset)
+    aborting, decompressor = set(), Decompressor()
+    for header, batch in _intact_batches(topic, answer):
         while coming and coming[-1].first_offset < header.end_offset:
             aborting.add(coming.pop().producer_id)
         if header.attributes & batches.CONTROL:

@@ -7,6 +7,7 @@ from itertools import islice
 
 from floodmark.admin.connections import Connections
 from floodmark.admin.coordinators import Refused
+from floodmark.admin.refusals import check_allowed
 from floodmark.admin.topics import NotYet, leader_address, patiently
 from floodmark.protocol.errors import ErrorCode, error_name
 from floodmark.protocol.messages import produce
@@ -80,6 +81,8 @@ class PartitionWriter:
         [answer] = reply.responses[0].partition_responses
         if answer.error_code in PASSING:
             raise NotYet(f"{self._topic}-{self._index}: {error_name(answer.error_code)}")
+        if answer.error_code == ErrorCode.TOPIC_AUTHORIZATION_FAILED:
+            check_allowed(f"write to topic {self._topic}", answer.error_code)
         if answer.error_code:
             reasons = [each.batch_index_error_message for each in answer.record_errors]
             reason = next(filter(None, reasons), answer.error_message)

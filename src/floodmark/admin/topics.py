@@ -226,6 +226,17 @@ async def offsets_at(
     timestamp: int,
     committed: bool = False,
 ) -> dict[int, int]:
+    answers = await list_offsets_at(connections, name, partitions, timestamp, committed)
+    return {index: answer.offset for index, answer in answers.items()}
+
+
+async def list_offsets_at(
+    connections: Connections,
+    name: str,
+    partitions: list[PartitionDescription],
+    timestamp: int,
+    committed: bool = False,
+) -> dict[int, list_offsets.ListOffsetsPartitionResponse]:
     by_leader: dict[int, list[list_offsets.ListOffsetsPartition]] = {}
     for each in partitions:
         if each.leader not in connections.brokers:
@@ -250,5 +261,5 @@ async def offsets_at(
             check_allowed(f"describe topic {name}", answer.error_code)
             if answer.error_code:
                 raise NotYet(f"{name}-{answer.partition_index}: {error_name(answer.error_code)}")
-            found[answer.partition_index] = answer.offset
+            found[answer.partition_index] = answer
     return found

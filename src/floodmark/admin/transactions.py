@@ -65,8 +65,8 @@ async def add_partitions(
     )
 
 
-async def add_note(
-    coordinator: Coordinator, group: Coordinator, producer: Producer, topic: str, note: str
+async def add_metadata(
+    coordinator: Coordinator, group: Coordinator, producer: Producer, topic: str, metadata: str
 ) -> None:
     """Store text in a group if the transaction commits. It has no offset, so it shows no lag."""
     adding = add_offsets_to_txn.AddOffsetsToTxnRequest(
@@ -77,7 +77,7 @@ async def add_note(
     )
     await coordinator.ask(add_offsets_to_txn.API, 3, adding, lambda reply: [reply.error_code])
     entry = txn_offset_commit.TxnOffsetCommitRequestPartition(
-        committed_offset=-1, committed_metadata=note
+        committed_offset=-1, committed_metadata=metadata
     )
     request = txn_offset_commit.TxnOffsetCommitRequest(
         transactional_id=producer.transactional_id,

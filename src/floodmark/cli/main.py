@@ -5,9 +5,6 @@ from typing import Annotated
 
 import typer
 
-from floodmark.cli.audit import audit
-from floodmark.cli.export import export
-from floodmark.cli.ingest import ingest
 from floodmark.cli.node import node
 from floodmark.cli.operating.acls import acls
 from floodmark.cli.operating.console import console
@@ -20,9 +17,13 @@ from floodmark.cli.operating.reassign import reassign
 from floodmark.cli.operating.status import status
 from floodmark.cli.operating.topics import topics
 from floodmark.cli.operating.users import users
-from floodmark.cli.run import run
+from floodmark.cli.pipeline.audit import audit
+from floodmark.cli.pipeline.export import export
+from floodmark.cli.pipeline.ingest import ingest
+from floodmark.cli.pipeline.run import run
+from floodmark.cli.pipeline.spark import spark
+from floodmark.cli.pipeline.sql import sql
 from floodmark.cli.sim import sim
-from floodmark.cli.sql import sql
 from floodmark.cli.tables import printable
 from floodmark.cli.up import up
 from floodmark.errors import FloodmarkError, UsageError
@@ -37,6 +38,7 @@ for command in (up, node, sim):
     app.command(rich_help_panel="Run")(command)
 for job in (ingest, sql, export, run, audit):
     app.command(rich_help_panel="Pipeline")(job)
+app.add_typer(spark, name="spark", rich_help_panel="Pipeline")
 for action in (status, explain, console, produce, consume, elect):
     app.command(rich_help_panel="Operate")(action)
 for name, family in {

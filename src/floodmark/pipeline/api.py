@@ -1,25 +1,41 @@
 """The functions that `floodmark.pipeline` offers."""
 
 import os
+import sys
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql.streaming.query import StreamingQuery
 from pyspark.sql.types import NullType, StructType
 
 from floodmark.errors import UsageError, warn
-from floodmark.pipeline.location import Location
-from floodmark.pipeline.schema.store import stored_schema
+from floodmark.pipeline.batch import Batch
+from floodmark.pipeline.checkpoint.loop import Job
+from floodmark.pipeline.checkpoint.positions import default_group
+from floodmark.pipeline.checkpoint.streaming import Stream, subscriptions_of
+from floodmark.pipeline.progress import Progress
+from floodmark.pipeline.schema.store import store_schema, stored_schema
 from floodmark.pipeline.schema.types import check_case, contains, parse_schema
 from floodmark.pipeline.sinks.topic.columns import RecordColumns
-from floodmark.pipeline.sinks.topic.destination import Destination
 from floodmark.pipeline.sinks.topic.sink import TopicSink
-from floodmark.pipeline.sinks.topic.stream import StreamToTopic
-from floodmark.pipeline.sources.topic import connector
-from floodmark.pipeline.sources.topic import offsets as positions
-from floodmark.pipeline.sources.topic import rows as topic_rows
-from floodmark.pipeline.spark.sessions import equip, shared_session
+from floodmark.pipeline.sinks.topic.target import Target
+from floodmark.pipeline.sources.table import TableSource, from_pandas
+from floodmark.pipeline.sources.topic import offsets
+from floodmark.pipeline.sources.topic.decoded import (
+    METADATA,
+    Decoded,
+    metadata_column,
+    metadata_name,
+    rejection,
+)
+from floodmark.pipeline.sources.topic.reader import TopicReader
+from floodmark.pipeline.spark.filesystems import locate
+from floodmark.pipeline.spark.sessions import prepare, program_session
 from floodmark.pipeline.topic import Topic, default_servers
+
+if TYPE_CHECKING:
+    import pandas
 
 
 def session(master: str | None = None, conf: Mapping[str, str] | None = None) -> SparkSession:
@@ -27,7 +43,7 @@ def session(master: str | None = None, conf: Mapping[str, str] | None = None) ->
 
     A session that starts here is in UTC, is quiet, and ends with the program.
     """
-    return shared_session(master, conf or {})
+    return program_session(master, conf or {})
 
 
 def read(
@@ -47,14 +63,11 @@ def read(
     query, unless `rejected_column` names a column to hold its `reason` and `bytes`. `options` go
     to Spark's Kafka connector.
     """
-    source = Topic.existing(bootstrap_servers or default_servers(), topic)
-    equip(spark)
-    if blockage := positions.blockage(source):
-        warn(blockage)
-    ranges = source.offsets()
-    types = parse_schema(schema) or topic_rows.find_schema(spark, source, ranges)
-    records = connector.read_ranges(spark, source, ranges, options)
-    return _table(records, types, metadata, rejected_column)
+    reader = _reader(spark, topic, bootstrap_servers, options)
+    _warn_if_held_back(reader.topic)
+    ranges = reader.topic.offsets()
+    types = parse_schema(schema) or reader.find_schema(ranges)
+    return _table(reader.read(ranges, types), types, metadata, rejected_column)
 
 
 def read_stream(
@@ -68,17 +81,16 @@ def read_stream(
     options: Mapping[str, str] | None = None,
 ) -> DataFrame:
     """Return a stream of the committed records, from the beginning. The rest is as for `read`."""
-    source = Topic.existing(bootstrap_servers or default_servers(), topic)
-    equip(spark)
-    types = parse_schema(schema) or stored_schema(source)
+    reader = _reader(spark, topic, bootstrap_servers, options)
+    types = parse_schema(schema) or stored_schema(reader.topic)
     if types is None or (schema is None and contains(types, NullType)):
-        positions.blockage(source)
-        types = topic_rows.find_schema(spark, source, source.offsets())
-    return _table(connector.read_stream(spark, source, options), types, metadata, rejected_column)
+        offsets.held_back(reader.topic)
+        types = reader.find_schema(reader.topic.offsets())
+    return _table(reader.read_stream(types), types, metadata, rejected_column)
 
 
 def write(
-    table: DataFrame,
+    table: "DataFrame | pandas.DataFrame",
     topic: str,
     *,
     key: Column | str | None = None,
@@ -86,32 +98,25 @@ def write(
     headers: Column | str | None = None,
     partitions: int | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
+    new_job: bool = False,
     bootstrap_servers: str | None = None,
 ) -> int:
     """Write every row as a JSON object, in one transaction. Return how many were written.
 
     `key`, `timestamp` and `headers` are each a column's name or a `Column`. A missing topic is
     created, with `partitions`. With a `checkpoint`, only the first call to succeed writes.
+    `new_job` lets a new checkpoint write where an earlier one at its path has written.
     """
+    table = _spark_table(table)
     if table.isStreaming:
         raise UsageError("this DataFrame is a stream: use write_stream")
-    equip(table.sparkSession)
-    columns = RecordColumns(key, timestamp, headers)
-    records = columns.encode(table)
-    destination = Destination.of(bootstrap_servers or default_servers(), topic, partitions, columns)
-    if checkpoint is None:
-        with TopicSink.once(destination.topic()) as sink:
-            return sink.write(records, table.schema)
-
-    folder = Location.of(table.sparkSession, checkpoint)
-    output, journal = destination.with_checkpoint(folder, {"job": "write"})
-    with journal.locked():
-        sink, rows = TopicSink.resume(output, journal), 0
-        if sink.next_batch == 0:
-            journal.plan(0, {})
-            rows = sink.write(records, table.schema)
-        journal.commit(0)
-        return rows
+    prepare(table.sparkSession)
+    batch = Batch(RecordColumns(key, timestamp, headers).encode(table), table.schema)
+    target = _target(topic, partitions, timestamp, bootstrap_servers)
+    folder = None if checkpoint is None else locate(table.sparkSession, checkpoint)
+    job = Job(TopicSink(target), Progress(), {"job": "write"}, folder, new_job=new_job)
+    job.run(TableSource(batch))
+    return job.progress.counts.written
 
 
 def write_stream(
@@ -126,6 +131,7 @@ def write_stream(
     output_mode: str = "append",
     available_now: bool = False,
     group: str | None = None,
+    new_job: bool = False,
     bootstrap_servers: str | None = None,
 ) -> StreamingQuery:
     """Start a query that writes each row exactly once, whenever it is killed and run again.
@@ -133,30 +139,56 @@ def write_stream(
     With `available_now` it ends when it has read what is there. Its progress shows as the consumer
     group `group`, by default `floodmark-TOPIC`. The rest is as for `write`.
     """
-    if not table.isStreaming:
+    if not isinstance(table, DataFrame) or not table.isStreaming:
         raise UsageError("this DataFrame is not a stream: use write")
-    equip(table.sparkSession)
-    columns = RecordColumns(key, timestamp, headers)
-    destination = Destination.of(bootstrap_servers or default_servers(), topic, partitions, columns)
-    folder = Location.of(table.sparkSession, checkpoint)
-    stream = StreamToTopic(table, columns, destination, folder, {"job": "stream"}, group)
-    for source in stream.sources if available_now else ():
-        if blockage := positions.blockage(source.topic):
-            warn(blockage)
-    return stream.start(output_mode, available_now=available_now)
+    prepare(table.sparkSession)
+    records = RecordColumns(key, timestamp, headers).encode(table)
+    target = _target(topic, partitions, timestamp, bootstrap_servers)
+    folder = locate(table.sparkSession, checkpoint)
+    job = Job(TopicSink(target), Progress(), {"job": "stream"}, folder, new_job=new_job)
+    stream = Stream.resume(job, subscriptions_of(table), group or default_group(topic))
+    store_schema(target.create(), table.schema)
+    for each in stream.subscriptions if available_now else ():
+        _warn_if_held_back(each.topic)
+    return stream.start(records, output_mode, available_now=available_now)
+
+
+def _reader(
+    spark: SparkSession, topic: str, servers: str | None, options: Mapping[str, str] | None
+) -> TopicReader:
+    reader = TopicReader(spark, Topic.existing(servers or default_servers(), topic), options)
+    prepare(spark)
+    return reader
+
+
+def _warn_if_held_back(topic: Topic) -> None:
+    if held_back := offsets.held_back(topic):
+        warn(held_back)
 
 
 def _table(
-    records: DataFrame, schema: StructType, metadata: bool, rejected_column: str | None
+    decoded: Decoded, schema: StructType, metadata: bool, rejected_column: str | None
 ) -> DataFrame:
     if rejected_column in schema.names:
         raise UsageError(f"the records have a field {rejected_column!r}: name another column")
-    check_case(records.sparkSession, schema)
-    extras = {
-        topic_rows.metadata_name(name, schema): topic_rows.metadata_column(name)
-        for name in (topic_rows.METADATA if metadata else ())
-    }
-    parsed = topic_rows.parse(records, schema)
+    check_case(decoded.records.sparkSession, schema)
+    extras = {metadata_name(name, schema): metadata_column(name) for name in METADATA if metadata}
     if rejected_column is None:
-        return topic_rows.table_of(topic_rows.or_fail(parsed), schema, extras)
-    return topic_rows.table_of(parsed, schema, extras | {rejected_column: topic_rows.rejection()})
+        return decoded.failing_on_bad().table(extras)
+    return decoded.table(extras | {rejected_column: rejection()})
+
+
+def _spark_table(table: object) -> DataFrame:
+    if isinstance(table, DataFrame):
+        return table
+    # Whoever has a pandas frame has imported pandas.
+    if "pandas" in sys.modules and isinstance(table, sys.modules["pandas"].DataFrame):
+        return from_pandas(session(), table)
+    raise UsageError(f"write takes a DataFrame of Spark's or pandas', not a {type(table).__name__}")
+
+
+def _target(
+    topic: str, partitions: int | None, timestamp: Column | str | None, servers: str | None
+) -> Target:
+    event_times = timestamp is not None
+    return Target.find(servers or default_servers(), topic, partitions, event_times=event_times)

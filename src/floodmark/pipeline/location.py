@@ -1,20 +1,21 @@
-"""Files and folders at any address that Spark can reach, through its own file systems."""
+"""Small files and folder names, wherever a job keeps them. Rows are left to Spark's tasks."""
 
+import errno
+import fcntl
+import hashlib
 import os
 import re
+import shutil
 import uuid
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any, Self
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from pathlib import Path
 
-from py4j.protocol import Py4JJavaError  # type: ignore[import-untyped]
-from pyspark.errors import PySparkException
-from pyspark.sql import SparkSession
+from floodmark.errors import FloodmarkError
 
-from floodmark.errors import FloodmarkError, UsageError
-from floodmark.pipeline.spark.errors import root_cause
-
-_LARGEST_ARRAY = 2**31 - 1
+# Spark, pandas and DuckDB pass over such files without a word.
+HIDDEN_PREFIXES = (".", "_")
 
 
 def is_address(name: str) -> bool:
@@ -22,48 +23,19 @@ def is_address(name: str) -> bool:
     return re.match(r"[a-zA-Z][a-zA-Z0-9+.-]*://|file:/", name) is not None
 
 
-class Location:
-    """For small files and for names. Rows are read and written by Spark's tasks."""
-
-    def __init__(self, spark: SparkSession, system: Any, path: Any) -> None:
-        self.spark, self.system, self.path = spark, system, path
-        self.address: str = path.toString()
-
-    @classmethod
-    def of(cls, spark: SparkSession, name: str | os.PathLike[str]) -> Self:
-        name = os.fspath(name)
-        if not name:
-            raise UsageError("a path is empty")
-        with _explained(f"cannot reach {name}"):
-            path = _hadoop(spark).Path(name if is_address(name) else f"file:{_absolute(name)}")
-            system = path.getFileSystem(spark._jsparkSession.sessionState().newHadoopConf())
-            return cls(spark, system, system.makeQualified(path))
+class Location(ABC):
+    address: str
+    """As Hadoop spells it, which is how checkpoints record it."""
 
     def __str__(self) -> str:
         return self.address.removeprefix("file:")
-
-    def __truediv__(self, name: str) -> "Location":
-        # Hadoop would take what stands before a colon in a child's name for a scheme.
-        return self._at(_hadoop(self.spark).Path(f"{self.address.rstrip('/')}/{name}"))
 
     @property
     def name(self) -> str:
         return self.address.rpartition("/")[2]
 
-    @property
-    def parent(self) -> "Location":
-        return self._at(self.path.getParent() or self.path)
-
     def is_within(self, other: "Location") -> bool:
         return f"{self.address}/".startswith(f"{other.address.rstrip('/')}/")
-
-    def exists(self) -> bool:
-        with _explained(f"cannot reach {self}"):
-            return bool(self.system.exists(self.path))
-
-    def is_folder(self) -> bool:
-        with _explained(f"cannot reach {self}"):
-            return bool(self.system.isDirectory(self.path))
 
     def names(self) -> list[str]:
         """Return what the folder holds, which is nothing if it does not exist."""
@@ -71,68 +43,162 @@ class Location:
             return []
         if not self.is_folder():
             raise FloodmarkError(f"{self} is not a folder")
-        with _explained(f"cannot list {self}"):
-            return sorted(each.getPath().getName() for each in self.system.listStatus(self.path))
-
-    def read_text(self) -> str:
-        return self.read_bytes(0, _LARGEST_ARRAY).decode(errors="replace")
-
-    def read_bytes(self, start: int, most: int) -> bytes:
-        with _explained(f"cannot read {self}"):
-            stream = self.system.open(self.path)
-            try:
-                stream.seek(start)
-                return bytes(stream.readNBytes(most))
-            finally:
-                stream.close()
+        return sorted(self._list())
 
     def write_text(self, text: str) -> None:
-        """Create the file whole, or not at all."""
+        """Create or replace the file whole. It survives a power loss once this returns."""
         partial = self.parent / f".{uuid.uuid4().hex}.partial"
-        with _explained(f"cannot write {self}"):
-            stream = self.system.create(partial.path)
-            try:
-                stream.write(bytearray(text.encode()))
-                if stream.hasCapability("hsync"):
-                    stream.hsync()
-            finally:
-                stream.close()
+        self.parent.make_folder()
+        partial._write(text.encode())
         partial.move_to(self)
+        self.parent.sync()
+
+    def lock(self, busy: str) -> AbstractContextManager[None]:
+        """Keep other processes out of a folder, or fail with `busy`. Only local ones have locks."""
+        return nullcontext()
+
+    def sync(self) -> None:  # noqa: B027
+        """Put this file or folder on disk. A remote file system has done so on closing it."""
+
+    def sync_changes(self, since: float) -> None:  # noqa: B027
+        """Sync whatever has been changed below this folder since that time."""
+
+    @abstractmethod
+    def __truediv__(self, name: str) -> "Location": ...
+
+    @property
+    @abstractmethod
+    def parent(self) -> "Location": ...
+
+    @abstractmethod
+    def exists(self) -> bool: ...
+
+    @abstractmethod
+    def is_folder(self) -> bool: ...
+
+    @abstractmethod
+    def read_bytes(self, start: int = 0, count: int | None = None) -> bytes: ...
+
+    @abstractmethod
+    def sha256(self) -> str: ...
+
+    @abstractmethod
+    def make_folder(self) -> None: ...
+
+    @abstractmethod
+    def move_to(self, target: "Location") -> None: ...
+
+    @abstractmethod
+    def delete(self) -> None: ...
+
+    @abstractmethod
+    def _list(self) -> list[str]: ...
+
+    @abstractmethod
+    def _write(self, content: bytes) -> None: ...
+
+
+class LocalLocation(Location):
+    """Needs no JVM, so it works under Spark Connect, and it can sync and lock."""
+
+    def __init__(self, path: str) -> None:
+        self._path = Path(path)
+        self.address = f"file:{self._path}"
+
+    def __truediv__(self, name: str) -> "LocalLocation":
+        return LocalLocation(os.path.join(self._path, name.lstrip("/")))
+
+    @property
+    def parent(self) -> "LocalLocation":
+        return LocalLocation(str(self._path.parent))
+
+    def exists(self) -> bool:
+        with _os_errors(f"cannot reach {self}"):
+            return self._path.exists()
+
+    def is_folder(self) -> bool:
+        with _os_errors(f"cannot reach {self}"):
+            return self._path.is_dir()
+
+    def read_bytes(self, start: int = 0, count: int | None = None) -> bytes:
+        with _os_errors(f"cannot read {self}"), self._path.open("rb") as file:
+            file.seek(start)
+            return file.read(count)
+
+    def sha256(self) -> str:
+        with _os_errors(f"cannot read {self}"), self._path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
 
     def make_folder(self) -> None:
-        with _explained(f"cannot create {self}"):
-            if not self.system.mkdirs(self.path):
-                raise FloodmarkError(f"cannot create {self}: is the folder above it writable?")
+        if not self.is_folder():
+            self.parent.make_folder()
+            with _os_errors(f"cannot create {self}"):
+                self._path.mkdir(exist_ok=True)
+            self.parent.sync()
 
-    def move_to(self, target: "Location") -> None:
-        with _explained(f"cannot move {self} to {target}"):
-            if not self.system.rename(self.path, target.path):
-                raise FloodmarkError(f"cannot move {self} to {target}")
+    def move_to(self, target: Location) -> None:
+        with _os_errors(f"cannot move {self} to {target}"):
+            try:
+                self._path.replace(str(target))
+            except OSError as error:
+                if error.errno != errno.EXDEV:
+                    raise
+                shutil.move(self._path, str(target))
 
     def delete(self) -> None:
-        with _explained(f"cannot delete {self}"):
-            if not self.system.delete(self.path, True) and self.exists():
-                raise FloodmarkError(f"cannot delete {self}")
+        with _os_errors(f"cannot delete {self}"), suppress(FileNotFoundError):
+            if self._path.is_dir() and not self._path.is_symlink():
+                shutil.rmtree(self._path)
+            else:
+                self._path.unlink()
 
-    def _at(self, path: Any) -> "Location":
-        return Location(self.spark, self.system, path)
+    @contextmanager
+    def lock(self, busy: str) -> Iterator[None]:
+        with _os_errors(f"cannot open {self}"):
+            descriptor = os.open(self._path, os.O_RDONLY)
+        try:
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise FloodmarkError(busy) from None
+            yield
+        finally:
+            os.close(descriptor)
+
+    def sync(self) -> None:
+        with _os_errors(f"cannot sync {self}"):
+            _fsync(str(self._path))
+
+    def sync_changes(self, since: float) -> None:
+        with _os_errors(f"cannot sync {self}"):
+            for folder, _, names in os.walk(self._path, topdown=False):
+                for path in (*(os.path.join(folder, name) for name in names), folder):
+                    # Spark deletes its older files meanwhile.
+                    with suppress(FileNotFoundError):
+                        if os.stat(path).st_ctime >= since:
+                            _fsync(path)
+
+    def _list(self) -> list[str]:
+        with _os_errors(f"cannot list {self}"):
+            return os.listdir(self._path)
+
+    def _write(self, content: bytes) -> None:
+        with _os_errors(f"cannot write in {self.parent}"):
+            self._path.write_bytes(content)
+        self.sync()
 
 
-def _absolute(name: str) -> str:
-    """Hadoop resolves `..` without looking for links."""
-    folder, last = os.path.split(name)
-    if last in ("", ".", ".."):
-        return os.path.realpath(name)
-    return os.path.join(os.path.realpath(folder), last)
-
-
-def _hadoop(spark: SparkSession) -> Any:
-    return spark._jvm.org.apache.hadoop.fs  # type: ignore[union-attr]
+def _fsync(path: str) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 @contextmanager
-def _explained(subject: str) -> Iterator[None]:
+def _os_errors(subject: str) -> Iterator[None]:
     try:
         yield
-    except (Py4JJavaError, PySparkException) as error:
-        raise FloodmarkError(f"{subject}: {root_cause(error)}") from error
+    except OSError as error:
+        raise FloodmarkError(f"{subject}: {error.strerror}") from error

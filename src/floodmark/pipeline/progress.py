@@ -1,14 +1,9 @@
 """How far a job has come, for another thread to show."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
-
-from py4j.protocol import Py4JError  # type: ignore[import-untyped]
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 from floodmark.pipeline.counts import Counts
-
-if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,22 +12,15 @@ class Step:
     total_rows: int | None = None
 
 
+@dataclass(slots=True)
 class Progress:
-    def __init__(self) -> None:
-        self.step = Step("Connecting")
-        self.counts = Counts()
-        self.blockage: str | None = None
-        """Why the job, though it did all it could, has not reached the end."""
-        self.spark: SparkSession | None = None
+    step: Step = field(default=Step("Connecting"))
+    counts: Counts = field(default=Counts())
+    held_back: str | None = None
+    """Describes the open transaction that kept the job from the end of a topic."""
+    rows_read: Callable[[], int | None] | None = None
+    """Asks Spark, while there is one."""
 
     def rows_done(self) -> int | None:
-        """Return the rows that the running stage has read, or None if no stage is running."""
-        spark = self.spark
-        if spark is None or self.step.total_rows is None:
-            return None
-        # PySpark's status tracker counts tasks, whose sizes differ.
-        try:
-            stages = spark._jsparkSession.sparkContext().statusStore().activeStages()
-            return None if stages.isEmpty() else int(stages.head().inputRecords())
-        except Py4JError:
-            return None  # Spark is ending, and the job's own thread reports why.
+        ask = self.rows_read
+        return None if ask is None or self.step.total_rows is None else ask()

@@ -66,9 +66,18 @@ class Topic:
         with Admin(self.servers) as admin:
             return len(admin.run(self._described(admin)))
 
-    def max_batch_bytes(self) -> int:
+    def setting(self, name: str) -> str:
         with Admin(self.servers) as admin:
-            return int(admin.topic_setting(self.name, "max.message.bytes"))
+            return admin.topic_setting(self.name, name)
+
+    def max_batch_bytes(self) -> int:
+        return int(self.setting("max.message.bytes"))
+
+    def retention_ms(self) -> int | None:
+        """Return how long a record stays after its own timestamp, if that decides."""
+        limit = int(self.setting("retention.ms"))
+        expires = limit >= 0 and "delete" in self.setting("cleanup.policy")
+        return limit if expires and self.setting("message.timestamp.type") == "CreateTime" else None
 
     def offsets(self, *, committed: bool = True) -> list[range]:
         with Admin(self.servers) as admin:

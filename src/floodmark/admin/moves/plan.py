@@ -1,11 +1,11 @@
 """A plan of moves, in Kafka's JSON, and where an unfinished one is kept."""
 
-import os
 from pathlib import Path
 from urllib.parse import quote
 
 from msgspec import DecodeError, Struct, json
 
+from floodmark.admin.state import state_folder
 from floodmark.admin.survey import Place
 from floodmark.errors import FloodmarkError, UsageError
 
@@ -61,8 +61,7 @@ def plan_text(moves: list[Move]) -> str:
 
 def unfinished_path(cluster_id: str) -> Path:
     """The cluster knows only the moves in flight, so those still to come are kept here."""
-    home = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
-    return home / "floodmark" / f"reassignment-{quote(cluster_id, safe='')}.json"
+    return state_folder() / f"reassignment-{quote(cluster_id, safe='')}.json"
 
 
 def keep_plan(path: Path, moves: list[Move]) -> None:

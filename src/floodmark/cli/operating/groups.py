@@ -89,13 +89,18 @@ def reset(
     as_json: AsJson = False,
 ) -> None:
     """Move the offsets of a group whose consumers are stopped."""
-    from floodmark.admin.groups import commit_offsets, committed_offsets
+    from floodmark.admin.groups import checkpoint_behind, commit_offsets, committed_offsets
     from floodmark.admin.resetting import parse_target, target_offsets
 
     target = parse_target(to)
     if partition is not None and topic is None:
         raise UsageError("--partition needs --topic")
     coordinator = _idle_group(admin, group)
+    if checkpoint := admin.run(checkpoint_behind(coordinator)):
+        raise FloodmarkError(
+            f"group {group} only shows the lag of a pipeline job, whose position is kept in its "
+            f"checkpoint, {checkpoint}. To read from elsewhere, give the job a new checkpoint"
+        )
     old = admin.run(committed_offsets(coordinator))
     if not (names := [topic] if topic else sorted({name for name, _ in old})):
         raise UsageError(f"group {group} has no offsets: give --topic")

@@ -1,80 +1,90 @@
-"""A job's checkpoint: whom it belongs to, and which batches were planned and finished.
+"""A job's checkpoint: whose it is, and which batches were planned and finished.
 
-`offsets/N` is written before batch N starts and `commits/N` after it ends: by Spark for a
-streaming query, and here for the jobs that plan their own batches.
+`offsets/N` is written before batch N is committed and `commits/N` after: by Spark for a
+streaming query, and by the loop for the jobs that plan their own batches.
 """
 
-import fcntl
 import json
-import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
-from typing import Any, Self
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Self, TypeAlias
 
 from floodmark.errors import FloodmarkError
-from floodmark.pipeline.identifiers import short_hash
+from floodmark.pipeline.identifiers import new_id
 from floodmark.pipeline.location import Location
-from floodmark.pipeline.topic import Topic
 
 START_OVER = "To start from the beginning, name a new checkpoint and a new output"
-VERSION = 1
+VERSION = 2
 _IDENTITY = "floodmark.json"
+# Only what Spark and we put there: the user may keep a folder of rejects beside it.
+_OWN_NAMES = ("sources", "metadata", "offsets", "commits", "fingerprints", "schemas.json")
+
+Options: TypeAlias = Mapping[str, str | None]
 
 
+@dataclass(frozen=True, slots=True)
+class Identity:
+    """What must be the same for a run to go on from a checkpoint."""
+
+    options: Options
+    topics: Mapping[str, str | None]
+    """Their ids, by name. One that does not exist has none."""
+    migrate: Callable[[Options], Options] = dict
+    """Spells the options of a version 1 checkpoint as this version does."""
+
+
+@dataclass(slots=True)
 class Checkpoint:
-    def __init__(self, folder: Location, identifier: str) -> None:
-        self.folder, self.id = folder, identifier
+    folder: Location
+    id: str
+    version: int = VERSION
 
     def __str__(self) -> str:
         return str(self.folder)
 
     @classmethod
-    def open(
-        cls, folder: Location, facts: Mapping[str, str | None], topics: Sequence[Topic]
-    ) -> Self:
-        """Start a checkpoint, or check that the one there was made for the same job."""
-        ids = {topic.name: topic.id for topic in topics}
-        if not cls.check(folder, facts, ids):
-            if (folder / _IDENTITY).exists():
-                _clear(folder)
-            # If the folder is deleted, its next life has the same id, and meets its own marker.
-            seed = json.dumps([folder.address, facts["output"], ids], sort_keys=True)
-            identifier = short_hash(seed)
-            identity = {"version": VERSION, "id": identifier, "facts": facts, "topics": ids}
-            (folder / _IDENTITY).write_text(json.dumps(identity, indent=2) + "\n")
-        return cls(folder, _read_json(folder / _IDENTITY)["id"])
-
-    @classmethod
-    def find(
-        cls, folder: Location, facts: Mapping[str, str | None], topics: Sequence[Topic]
-    ) -> Self | None:
-        if not cls.check(folder, facts, {topic.name: topic.id for topic in topics}):
-            return None
-        return cls(folder, _read_json(folder / _IDENTITY)["id"])
-
-    @staticmethod
-    def check(
-        folder: Location, facts: Mapping[str, str | None], ids: Mapping[str, str | None]
-    ) -> bool:
-        """Return whether this job has a checkpoint there. Fail if another job has used it."""
+    def find(cls, folder: Location, identity: Identity) -> Self | None:
+        """Return this job's checkpoint, if it has one there. Fail if another job has used it."""
         names = [name for name in folder.names() if not name.startswith(".")]
         if not names:
-            return False
+            return None
         if _IDENTITY not in names:
             raise FloodmarkError(
                 f"{folder} is not empty, and is no checkpoint of Floodmark's: name a new folder"
             )
-        identity = _read_json(folder / _IDENTITY)
-        if identity.get("version") != VERSION:
+        stored = _read_json(folder / _IDENTITY)
+        if stored.get("version") not in range(1, VERSION + 1):
             raise FloodmarkError(f"checkpoint {folder} was written by a later Floodmark")
-        mismatch = _mismatch(folder, identity, facts, ids)
+        if stored["version"] == 1:
+            # It recorded fewer options, and those that it lacks are taken as they are now.
+            stored["options"] = {**identity.options, **identity.migrate(stored["facts"])}
+        checkpoint = cls(folder, stored["id"], stored["version"])
+        mismatch = _mismatch(folder, stored, identity)
         # A first run that failed before its first batch, as for a typing error, binds nobody.
-        if mismatch and any((folder / part).names() for part in ("offsets", "commits")):
+        if mismatch and checkpoint.has_batches():
             raise FloodmarkError(f"{mismatch}. {START_OVER}")
-        return mismatch is None
+        return None if mismatch else checkpoint
 
-    def locked(self) -> AbstractContextManager[None]:
-        return _locked(self.folder)
+    @classmethod
+    def create(cls, folder: Location, identity: Identity) -> Self:
+        for name in _OWN_NAMES:
+            (folder / name).delete()
+        checkpoint = cls(folder, new_id())
+        checkpoint.save_identity(identity)
+        return checkpoint
+
+    def save_identity(self, identity: Identity) -> None:
+        self.version = VERSION
+        stored = {"options": identity.options, "topics": identity.topics}
+        text = json.dumps({"version": VERSION, "id": self.id, **stored}, indent=2)
+        (self.folder / _IDENTITY).write_text(text + "\n")
+
+    def is_in_place(self) -> bool:
+        return self.load(_IDENTITY).get("id") == self.id
+
+    def has_batches(self) -> bool:
+        return any((self.folder / part).names() for part in ("offsets", "commits"))
 
     def next_batch(self) -> int:
         names = (self.folder / "commits").names()
@@ -84,74 +94,58 @@ class Checkpoint:
         return self._plan_file(batch).exists()
 
     def plan_text(self, batch: int) -> str:
-        return self._plan_file(batch).read_text()
+        return self._plan_file(batch).read_bytes().decode(errors="replace")
 
     def plan_of(self, batch: int) -> dict[str, Any]:
         return _read_json(self._plan_file(batch))
 
     def plan(self, batch: int, plan: Mapping[str, object]) -> None:
-        self._plan_file(batch).delete()
-        self._plan_file(batch).write_text(json.dumps(plan) + "\n")
+        self.save(f"offsets/{batch}", plan)
 
     def commit(self, batch: int) -> None:
         if batch < self.next_batch():
             return
         (self.folder / f"commits/{batch}").write_text("")
-        (self.folder / f"commits/{batch - 1}").delete()
+        self.discard(f"commits/{batch - 1}")
 
     def forget(self, batch: int) -> None:
         self._plan_file(batch).delete()
 
-    def keep(self, name: str, values: Mapping[str, object]) -> None:
-        """Store what would take long to work out again."""
-        (self.folder / f"{name}.json").delete()
-        (self.folder / f"{name}.json").write_text(json.dumps(values) + "\n")
+    def save(self, name: str, values: Mapping[str, object]) -> None:
+        (self.folder / name).write_text(json.dumps(values) + "\n")
 
-    def kept(self, name: str) -> dict[str, Any]:
-        file = self.folder / f"{name}.json"
+    def load(self, name: str) -> dict[str, Any]:
+        file = self.folder / name
         return _read_json(file) if file.exists() else {}
+
+    def discard(self, name: str) -> None:
+        (self.folder / name).delete()
 
     def _plan_file(self, batch: int) -> Location:
         return self.folder / f"offsets/{batch}"
 
 
 @contextmanager
-def _locked(folder: Location) -> Iterator[None]:
-    """Keep a second run out. Other file systems than the local one have no locks."""
-    if not folder.address.startswith("file:"):
-        yield
-        return
-    descriptor = os.open(str(folder / _IDENTITY), os.O_RDONLY)
-    try:
+def locked(folder: Location) -> Iterator[None]:
+    """Keep a second run out of a checkpoint. A run that was refused leaves no new folder."""
+    existed = bool(folder.names()) or folder.exists()
+    folder.make_folder()
+    with folder.lock(f"another run is using checkpoint {folder}"):
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise FloodmarkError(f"another run is using checkpoint {folder}") from None
-        yield
-    finally:
-        os.close(descriptor)
+            yield
+        finally:
+            if not existed and not folder.names():
+                folder.delete()
 
 
-def _clear(folder: Location) -> None:
-    with _locked(folder):
-        # Only what Spark and we put there: the user may keep a folder of rejects beside it.
-        for name in ("sources", "metadata", "offsets", "commits", "schemas.json", _IDENTITY):
-            (folder / name).delete()
-
-
-def _mismatch(
-    folder: Location,
-    identity: Mapping[str, Any],
-    facts: Mapping[str, str | None],
-    ids: Mapping[str, str | None],
-) -> str | None:
-    for name, value in facts.items():
-        if (recorded := identity["facts"].get(name)) != value:
+def _mismatch(folder: Location, stored: Mapping[str, Any], identity: Identity) -> str | None:
+    for name, value in identity.options.items():
+        if (recorded := stored["options"].get(name)) != value:
             return f"checkpoint {folder} was made with the {name} {recorded!r}, not {value!r}"
-    for name, topic_id in ids.items():
-        if name not in identity["topics"]:
+    for name, topic_id in identity.topics.items():
+        if name not in stored["topics"]:
             return f"checkpoint {folder} was not made for topic {name}"
-        if identity["topics"][name] != topic_id:
+        if stored["topics"][name] != topic_id:
             return (
                 f"topic {name} is not the one that checkpoint {folder} was made for: it has "
                 "been deleted since, or this is another cluster"
@@ -161,6 +155,6 @@ def _mismatch(
 
 def _read_json(file: Location) -> dict[str, Any]:
     try:
-        return dict(json.loads(file.read_text()))
+        return dict(json.loads(file.read_bytes()))
     except (TypeError, ValueError):
         raise FloodmarkError(f"{file} is damaged. {START_OVER}") from None

@@ -11,6 +11,7 @@ import time
 from pyspark.sql.types import StructType
 
 from floodmark.admin.client import Admin
+from floodmark.admin.coordinators import Refused
 from floodmark.admin.reading import read_partition
 from floodmark.admin.records import PartitionWriter
 from floodmark.errors import FloodmarkError
@@ -21,7 +22,7 @@ from floodmark.protocol.batch import build_batch
 
 SCHEMAS_TOPIC = "_floodmark_schemas"
 _SETTINGS = {"cleanup.policy": "compact"}
-_PATIENCE = 60.0
+_TIMEOUT = 60.0
 
 
 def stored_schema(topic: Topic) -> StructType | None:
@@ -42,7 +43,7 @@ def _store(topic: Topic, value: bytes) -> None:
     with Admin(topic.servers) as admin:
         admin.create_topic(SCHEMAS_TOPIC, 1, settings=_SETTINGS, exist_ok=True)
         batch = build_batch([value], time.time_ns() // 1_000_000, keys=[key])
-        admin.run(PartitionWriter(admin.connections, SCHEMAS_TOPIC, 0, _PATIENCE).write([batch]))
+        admin.run(PartitionWriter(admin.connections, SCHEMAS_TOPIC, 0, _TIMEOUT).write([batch]))
 
 
 def _prefix(topic: Topic) -> bytes:
@@ -54,7 +55,11 @@ def _schemas_of(topic: Topic) -> dict[bytes, StructType]:
         if admin.describe_topic(SCHEMAS_TOPIC) is None:
             return {}
         [offsets] = admin.offsets(SCHEMAS_TOPIC, [0])
-        records = admin.run(read_partition(admin.connections, SCHEMAS_TOPIC, 0, offsets, _PATIENCE))
+        try:
+            reading = read_partition(admin.connections, SCHEMAS_TOPIC, 0, offsets, _TIMEOUT)
+            records = admin.run(reading)
+        except Refused as error:
+            raise FloodmarkError(f"cannot read the types of topic {topic.name}: {error}") from error
     latest = {
         each.key: each for each in records if each.key and each.key.startswith(_prefix(topic))
     }

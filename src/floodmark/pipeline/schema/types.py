@@ -104,6 +104,15 @@ def plain(schema: StructType) -> StructType:
     )
 
 
+def readable(schema: StructType) -> StructType:
+    """Any value can be read as text, and Parquet cannot hold a struct without fields."""
+
+    def or_text(kind: DataType, _: Path) -> DataType:
+        return StringType() if kind in (NullType(), StructType()) else kind
+
+    return mapped(schema, or_text)
+
+
 def contains(kind: DataType, wanted: type[DataType]) -> bool:
     if isinstance(kind, wanted):
         return True

@@ -1,7 +1,8 @@
 """Files that appear in a folder only when they are whole, and can be taken back by batch.
 
 pandas and DuckDB read whatever files they find. So tasks write beside the folder, and a file is
-moved in under a name that says which job and batch made it.
+moved in under a name that says which job and batch made it. It is synced first, and its folder
+afterwards, so that a power loss takes nothing that a checkpoint calls done.
 """
 
 import re
@@ -10,8 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from floodmark.errors import FloodmarkError
-from floodmark.pipeline.location import Location
-from floodmark.pipeline.sources.files.listing import HIDDEN_PREFIXES
+from floodmark.pipeline.location import HIDDEN_PREFIXES, Location
 from floodmark.pipeline.spark.errors import SPARK_ERRORS
 
 _STAGING = "floodmark-staging"
@@ -25,19 +25,18 @@ class OutputFolder:
 
     def check_empty(self) -> None:
         if any(not name.startswith(f".{_STAGING}") for name in self.folder.names()):
-            raise FloodmarkError(
-                f"{self.folder} is not empty: name a new folder, or empty this one"
-            )
+            raise not_empty(self.folder)
 
     def own_files(self) -> list[tuple[int, Location]]:
         """Return this job's files, each with its batch."""
-        matches = ((self._own_name.match(file.name), file) for file in _files_under(self.folder))
+        matches = ((self._own_name.match(file.name), file) for file in files_under(self.folder))
         return [(int(match[1]), file) for match, file in matches if match]
 
     def retract(self, batch: int) -> None:
         for number, file in self.own_files():
             if number == batch:
                 file.delete()
+                file.parent.sync()
 
     @contextmanager
     def staged(self, write: Callable[[str], None]) -> Iterator[Location]:
@@ -57,15 +56,20 @@ class OutputFolder:
     def publish(self, staged: Location, batch: int) -> None:
         self._check_undisturbed(staged)
         self.folder.make_folder()
-        for number, file in enumerate(_files_under(staged)):
+        folders = {}
+        for number, file in enumerate(files_under(staged)):
             folder = self.folder / file.parent.address.removeprefix(staged.address)
             folder.make_folder()
+            folders[folder.address] = folder
             # Between two disks a move is a copy, which readers must not see under its last name.
             moving = self.folder / f".{_STAGING}-{self._job_id}.moving"
             moving.delete()
             file.move_to(moving)
+            moving.sync()
             ending = file.name.partition(".")[2]
             moving.move_to(folder / f"part-{batch:06}-{number:05}-{self._job_id}.{ending}")
+        for folder in folders.values():
+            folder.sync()
 
     def publish_whole(self, staged: Location) -> None:
         """Fill a new folder in one step, and an empty one file by file."""
@@ -76,7 +80,9 @@ class OutputFolder:
             self._unfinished.delete()
             (self.folder / "_SUCCESS").write_text("")
         else:
+            staged.sync_changes(since=0)
             staged.move_to(self.folder)
+            self.folder.parent.sync()
 
     def retract_unfinished(self) -> None:
         """Undo a `publish_whole` that was cut short."""
@@ -84,7 +90,7 @@ class OutputFolder:
             self.retract(0)
             for name in self.folder.names():
                 place = self.folder / name
-                if "=" in name and place.is_folder() and not _files_under(place):
+                if "=" in name and place.is_folder() and not files_under(place):
                     place.delete()
             self._unfinished.delete()
 
@@ -105,15 +111,20 @@ class OutputFolder:
         return beside
 
 
-def count_files(folder: Location) -> int:
-    return len(_files_under(folder))
+def not_empty(folder: Location) -> FloodmarkError:
+    return FloodmarkError(f"{folder} is not empty: name a new folder, or empty this one")
 
 
-def _files_under(folder: Location) -> list[Location]:
+def is_exported(file: Location) -> bool:
+    """Return whether some job has published this file."""
+    return re.match(r"part-\d+-\d+-[0-9a-f]+\.", file.name) is not None
+
+
+def files_under(folder: Location) -> list[Location]:
     files = []
     for name in folder.names():
         if "=" in name and (folder / name).is_folder():
-            files += _files_under(folder / name)
+            files += files_under(folder / name)
         elif not name.startswith(HIDDEN_PREFIXES):
             files.append(folder / name)
     return files

@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from pyspark.sql import DataFrame, SparkSession, functions
+from pyspark.sql import DataFrame, functions
 
 from floodmark.pipeline.location import Location
 from floodmark.pipeline.sinks.folder import OutputFolder
@@ -16,8 +16,8 @@ class Rejects:
         self._output = OutputFolder(folder, f"rejects-{job_id}")
 
     @classmethod
-    def at(cls, spark: SparkSession, folder: str | None, job_id: str) -> Self | None:
-        return None if folder is None else cls(Location.of(spark, folder), job_id)
+    def at(cls, folder: Location | None, job_id: str) -> Self | None:
+        return None if folder is None else cls(folder, job_id)
 
     def retract(self, batch: int) -> None:
         self._output.retract(batch)

@@ -1,9 +1,13 @@
-"""Reduce Spark's errors to their cause, in one line."""
+"""Reduce Spark's errors to their cause, in one line.
+
+A message may quote a user's record. So an error is told by its class, or by how its message
+begins, and never by a word somewhere in it.
+"""
 
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from py4j.protocol import Py4JError, Py4JJavaError  # type: ignore[import-untyped]
 from pyspark.errors import (
@@ -20,26 +24,43 @@ from pyspark.errors.exceptions.captured import CapturedException
 from floodmark.errors import FloodmarkError
 
 SPARK_ERRORS = (PySparkException, Py4JError, ConnectionError)
-_LONGEST_MESSAGE = 600
-_LASTING_IN_A_TASK = re.compile(r"^(floodmark\.errors\.\w+|ModuleNotFoundError): ", re.MULTILINE)
-_LASTING = (
+_MAX_MESSAGE_LENGTH = 600
+_FAULTS_OF_THE_QUERY = (
     AnalysisException,
     ArithmeticException,
     DateTimeException,
     IllegalArgumentException,
     SparkRuntimeException,
 )
-_JVM_GONE = "its JVM ended unexpectedly; if memory ran out, try --conf spark.driver.memory=4g"
+_MORE_MEMORY = "--conf spark.driver.memory=4g"
+# Each pattern is matched against the start of "CLASS: MESSAGE".
 _PLAINER_MESSAGES = {
-    "OutOfMemoryError": "out of memory; give it more, as in --conf spark.driver.memory=4g",
-    "Unescaped quote character": 'a quoted value holds a stray quote; write it as ""',
-    "TIMESTAMP(NANOS": "Spark has no nanosecond timestamps; save them as microseconds, or read "
-    "them as integers with --conf spark.sql.legacy.parquet.nanosAsLong=true",
+    r"(Spark)?OutOfMemoryError: ": f"out of memory; give it more, as in {_MORE_MEMORY}",
+    r"TextParsingException: .*Unescaped quote character": "a quoted value holds a stray quote; "
+    'write it as ""',
+    r"AnalysisException: \[PARQUET_TYPE_ILLEGAL.*TIMESTAMP\(NANOS": "Spark has no nanosecond "
+    "timestamps; save them as microseconds, or read them as integers with "
+    "--conf spark.sql.legacy.parquet.nanosAsLong=true",
 }
+_NOT_RETRIABLE = re.compile(
+    r"(floodmark\.errors\.\w+|ModuleNotFoundError): |\w+: (\[SPARK_JOB_CANCELLED\] )?Job \d+ cancel"
+)
+
+
+class _Cause(NamedTuple):
+    kind: str
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.kind}: {self.message}"
+
+
+_JVM_ENDED = _Cause("", f"its JVM was stopped or has died; if memory ran out, try {_MORE_MEMORY}")
 
 
 @contextmanager
 def spark_errors(subject: str = "Spark failed") -> Iterator[None]:
+    """Turn Spark's errors into FloodmarkError."""
     try:
         yield
     except SPARK_ERRORS as error:
@@ -48,38 +69,49 @@ def spark_errors(subject: str = "Spark failed") -> Iterator[None]:
 
 def is_retriable(error: Exception) -> bool:
     """Tell a lost task or executor from a fault in the query or its data."""
-    if isinstance(error, _LASTING) or _LASTING_IN_A_TASK.search(str(error)):
+    if isinstance(error, _FAULTS_OF_THE_QUERY) or (cause := _innermost(error)) is _JVM_ENDED:
         return False
-    return root_cause(error) != _JVM_GONE and "cancelled" not in root_cause(error)
+    return _NOT_RETRIABLE.match(str(cause)) is None
 
 
 def root_cause(error: Exception) -> str:
     """Return the innermost message: the outer ones only say that a task and a job failed."""
+    cause = _innermost(error)
+    for pattern, advice in _PLAINER_MESSAGES.items():
+        if re.match(pattern, str(cause)):
+            return advice
+    first_line = cause.message.strip().partition("\n")[0]
+    return re.sub(r"^\[[A-Z_.\d]+\] | SQLSTATE: .*", "", first_line)[:_MAX_MESSAGE_LENGTH]
+
+
+def _innermost(error: Exception) -> _Cause:
     if isinstance(error, Py4JJavaError):
-        message = _innermost_message(error.java_exception)
-    elif isinstance(error, CapturedException):
-        message = _innermost_message(error._origin) if error._origin else str(error)
+        cause = _innermost_in_jvm(error.java_exception)
+    elif isinstance(error, CapturedException) and error._origin:
+        cause = _innermost_in_jvm(error._origin)
     elif isinstance(error, PySparkException):
-        message = str(error)
+        cause = _innermost_in_text(error)
     else:
-        message = _JVM_GONE
-    if isinstance(error, PythonException) or "Traceback (most recent" in message:
-        raised = re.findall(r"^[\w.]+(?:Error|Exception|Refused): .*", message, re.MULTILINE)
-        message = (
-            raised[-1].removeprefix("floodmark.errors.FloodmarkError: ") if raised else message
-        )
-    first_line = message.strip().partition("\n")[0]
-    return re.sub(r"^\[[A-Z_.\d]+\] | SQLSTATE: .*", "", first_line)[:_LONGEST_MESSAGE]
+        return _JVM_ENDED
+    if isinstance(error, PythonException) or cause.kind in ("PythonException", "Py4JException"):
+        text = str(error) if isinstance(error, PythonException) else cause.message
+        if raised := re.findall(r"^([\w.]+(?:Error|Exception|Refused)): (.*)", text, re.MULTILINE):
+            kind, message = raised[-1]
+            return _Cause(kind, message if kind.startswith("floodmark.") else f"{kind}: {message}")
+    return cause
 
 
-def _innermost_message(throwable: Any) -> str:
+def _innermost_in_jvm(throwable: Any) -> _Cause:
     try:
         while (cause := throwable.getCause()) is not None:
             throwable = cause
-        name, message = throwable.getClass().getSimpleName(), throwable.getMessage()
+        kind = throwable.getClass().getSimpleName()
+        return _Cause(kind, throwable.getMessage() or kind)
     except (Py4JError, ConnectionError):
-        return _JVM_GONE
-    for symptom, advice in _PLAINER_MESSAGES.items():
-        if symptom in f"{name} {message}":
-            return advice
-    return str(message or name)
+        return _JVM_ENDED
+
+
+def _innermost_in_text(error: PySparkException) -> _Cause:
+    """Spark Connect sends the chain of causes as a stack trace."""
+    causes = re.findall(r"^Caused by: (?:[\w$]+\.)*([\w$]+): (.*)", str(error), re.MULTILINE)
+    return _Cause(*causes[-1]) if causes else _Cause(type(error).__name__, str(error))

@@ -15,9 +15,11 @@ from floodmark.errors import FloodmarkError, UsageError
 from floodmark.pipeline.identifiers import short_hash
 from floodmark.pipeline.spark.java import find_java
 
-SPARK_HOME = Path(pyspark.__file__).parent
+_PACKAGE = Path(pyspark.__file__).parent
+# spark-submit imports PySpark from a zip file, and says where the rest of Spark is.
+SPARK_HOME = _PACKAGE if (_PACKAGE / "jars").is_dir() else Path(os.environ.get("SPARK_HOME", ""))
 FOLDER_VARIABLE = "FLOODMARK_JARS"
-_CONNECTOR = "spark-sql-kafka-0-10_2.13"
+CONNECTOR = "spark-sql-kafka-0-10_2.13"
 _IVY_CAUSES = r"Host \S+ not found|Server access error.*|module not found.*|\[(FAILED|NOT FOUND).*"
 
 
@@ -25,13 +27,13 @@ def connector_jars() -> list[Path]:
     """Return Spark's Kafka connector, and those of its dependencies that Spark lacks."""
     if folder := os.environ.get(FOLDER_VARIABLE):
         jars = _jars_in(Path(folder).absolute())
-        wanted = f"{_CONNECTOR}-{pyspark.__version__}.jar"
+        wanted = f"{CONNECTOR}-{pyspark.__version__}.jar"
         if not any(jar.name.endswith(wanted) for jar in jars):
             raise UsageError(f"{FOLDER_VARIABLE} names {folder}, which does not hold {wanted}")
         return jars
 
     bundled = [re.sub(r"-\d+\.\d.*", "", jar.stem) for jar in _jars_in(SPARK_HOME / "jars")]
-    coordinate = f"org.apache.spark:{_CONNECTOR}:{pyspark.__version__}"
+    coordinate = f"org.apache.spark:{CONNECTOR}:{pyspark.__version__}"
     try:
         return _cached("connector", [coordinate], excluded=bundled)
     except FloodmarkError as error:

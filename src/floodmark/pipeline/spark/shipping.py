@@ -1,66 +1,118 @@
-"""Get Floodmark's code to executors that do not have it installed."""
+"""Get Floodmark's code to executors, and to a Connect server, that do not have it installed."""
 
 import atexit
 import functools
 import importlib.util
+import io
 import os
 import pickle
 import shutil
 import sys
 import tempfile
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pyspark import SparkFiles
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 
 from floodmark.admin.properties_files import command_config
 from floodmark.config.client import COMMAND_CONFIG_VARIABLE
-from floodmark.pipeline.spark.launch import is_local
+from floodmark.pipeline.spark.jvm import is_connect
+from floodmark.pipeline.spark.launch import ignoring_pandas_warning
 from floodmark.pipeline.spark.python_workers import prepare_for_next_task
+from floodmark.pipeline.spark.settings import is_local
 
 # What tasks import, apart from pyarrow, which Spark itself needs on every executor.
 _LIBRARIES = ("cramjam", "fastcrc", "msgspec")
 _ARCHIVE = "floodmark-code.zip"
-_supplied_applications: set[str] = set()
+_supplied: set[str] = set()
+"""The applications and Connect sessions whose executors have the archive."""
 
-Argument = TypeVar("Argument")
 Result = TypeVar("Result")
 
 
-def shipped(
-    spark: SparkSession, function: Callable[[Argument], Result]
-) -> Callable[[Argument], Result]:
+def map_in_arrow(
+    table: DataFrame, function: Callable[[Iterable[Any]], Iterator[Any]], columns: str
+) -> DataFrame:
+    with ignoring_pandas_warning():
+        return table.mapInArrow(for_executors(table.sparkSession, function), columns)
+
+
+def for_executors(spark: SparkSession, function: Callable[..., Result]) -> Callable[..., Result]:
     """Return a function that an executor can load before it has any of our modules."""
-    context, task = spark.sparkContext, functools.partial(_as_task, function, command_config())
-    if is_local(context.master):
+    task = functools.partial(_in_worker, function, command_config())
+    if not is_connect(spark) and is_local(spark.sparkContext.master):
         return lambda argument: task(argument)
-    if context.applicationId not in _supplied_applications:
-        # Python cannot import compiled modules from a zip file, and Spark unpacks archives.
-        context.addArchive(str(_archive()))
-        _supplied_applications.add(context.applicationId)
-    pickled, archive = pickle.dumps(task), _ARCHIVE
+    _supply(spark)
+    archive = _ARCHIVE
+    return _loading_first(pickle.dumps(task), lambda: SparkFiles.get(archive))
+
+
+def for_driver(spark: SparkSession, function: Callable[..., Result]) -> Callable[..., Result]:
+    """Under Connect, `foreachBatch` runs in a process on the server, which gets no archives."""
+    if not is_connect(spark):
+        return function
+    _supply(spark)
+    content = _archive().read_bytes()
+
+    def unpack() -> str:
+        folder = tempfile.mkdtemp(prefix="floodmark-")
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+        zipfile.ZipFile(io.BytesIO(content)).extractall(folder)
+        return folder
+
+    callback = functools.partial(_on_server, function, command_config())
+    return _loading_first(pickle.dumps(callback), unpack)
+
+
+def _loading_first(pickled: bytes, find_code: Callable[[], str]) -> Callable[..., Any]:
+    loaded: list[Callable[..., Any]] = []
 
     # This is pickled with its annotations, so they must not name anything of ours.
-    def run(argument: Any) -> Any:
-        ours, libraries = (SparkFiles.get(f"{archive}/{name}") for name in ("ours", "libraries"))
-        if ours not in sys.path:
-            # Our code must be the driver's version. An executor's own libraries suit its platform.
-            sys.path[:] = [ours, *sys.path, libraries]
-        return pickle.loads(pickled)(argument)
+    def run(first: Any, *others: Any) -> Any:
+        if not loaded:
+            folder = find_code()
+            ours, libraries = (os.path.join(folder, name) for name in ("ours", "libraries"))
+            if ours not in sys.path:
+                # Our code must be the driver's version. Installed libraries suit their platform.
+                sys.path[:] = [ours, *sys.path, libraries]
+            loaded.append(pickle.loads(pickled))
+        return loaded[0](first, *others)
 
     return run
 
 
-def _as_task(
-    function: Callable[[Argument], Result], secured_by: str | None, argument: Argument
-) -> Result:
+def _in_worker(function: Callable[..., Result], secured_by: str | None, *arguments: Any) -> Result:
     prepare_for_next_task()
     # Only the path travels, so that no secret is in a plan or crosses Spark's connections.
     os.environ[COMMAND_CONFIG_VARIABLE] = secured_by or ""
-    return function(argument)
+    return function(*arguments)
+
+
+def _on_server(
+    function: Callable[..., Result], secured_by: str | None, table: DataFrame, batch: int
+) -> Result:
+    # The stream's session is a copy of the program's, with its archive.
+    _supplied.add(_recipient(table.sparkSession))
+    return _in_worker(function, secured_by, table, batch)
+
+
+def _recipient(spark: SparkSession) -> str:
+    if is_connect(spark):
+        return str(spark.session_id)  # type: ignore[attr-defined]
+    return spark.sparkContext.applicationId
+
+
+def _supply(spark: SparkSession) -> None:
+    if (recipient := _recipient(spark)) not in _supplied:
+        # Python cannot import compiled modules from a zip file, and Spark unpacks archives.
+        if is_connect(spark):
+            spark.addArtifacts(str(_archive()), archive=True)
+        else:
+            spark.sparkContext.addArchive(str(_archive()))
+        _supplied.add(recipient)
 
 
 @functools.cache
@@ -74,6 +126,6 @@ def _archive() -> Path:
             package = Path(found.origin).parent
             for file in package.rglob("*"):
                 if file.suffix in (".py", ".so"):
-                    shelf = "ours" if name == "floodmark" else "libraries"
-                    archive.write(file, shelf / file.relative_to(package.parent))
+                    top = "ours" if name == "floodmark" else "libraries"
+                    archive.write(file, top / file.relative_to(package.parent))
     return Path(folder, _ARCHIVE)

@@ -17,7 +17,7 @@ from pyspark.sql.types import (
 
 from floodmark.pipeline.formats.json.fit import unlisted_field
 from floodmark.pipeline.formats.json.values import decoded, problem_with
-from floodmark.pipeline.schema.types import Path, check_case, contains, filled, mapped
+from floodmark.pipeline.schema.types import Path, check_case, contains, filled, mapped, readable
 
 _DOUBLE_DIGITS = 15
 _NAME_OR_OBJECT = re.compile(r"`[^`]*`|OBJECT<")
@@ -36,15 +36,6 @@ def complete_schema(records: DataFrame, known: StructType | None) -> StructType 
     if known is None or inferred is None:
         return known or inferred
     return filled(known, inferred)
-
-
-def readable(schema: StructType) -> StructType:
-    """Any value can be read as text, and Parquet cannot hold a struct without fields."""
-
-    def or_text(kind: DataType, _: Path) -> DataType:
-        return StringType() if kind in (NullType(), StructType()) else kind
-
-    return mapped(schema, or_text)
 
 
 def _infer(objects: DataFrame) -> StructType | None:

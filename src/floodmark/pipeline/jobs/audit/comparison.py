@@ -24,7 +24,7 @@ class Span:
     offsets: range
     replicas: dict[int, Address]
     compacted: bool
-    patience: float
+    timeout: float
 
 
 @dataclass(frozen=True, order=True, slots=True)
@@ -53,7 +53,7 @@ async def _compare(span: Span) -> list[Finding]:
         partitions=[fetch.FetchPartition(partition=span.partition)],
     )
     cursors = {
-        broker: Cursor(connections, address, wanted, span.patience)
+        broker: Cursor(connections, address, wanted, span.timeout)
         for broker, address in span.replicas.items()
     }
     offset, differing = span.offsets.start, set[tuple[int, ...]]()

@@ -1,4 +1,4 @@
-"""Reads one replica's batches in order from its own broker, leader or follower (F16)."""
+"""Reads one replica's batches in order from its own broker, leader or follower."""
 
 import asyncio
 from collections import deque
@@ -29,17 +29,17 @@ class Deleted(Exception):
 
 class Cursor:
     def __init__(
-        self, connections: Connections, address: Address, wanted: fetch.FetchTopic, patience: float
+        self, connections: Connections, address: Address, wanted: fetch.FetchTopic, timeout: float
     ) -> None:
         self._connections = connections
         self._address = address
         self._wanted = wanted
-        self._patience = patience
+        self._timeout = timeout
         self._batches: deque[tuple[Header, memoryview]] = deque()
 
     async def batch_at(self, offset: int) -> tuple[Header, memoryview]:
         """Return the first batch that ends after an offset. The offsets asked for never go back."""
-        deadline = asyncio.get_running_loop().time() + self._patience
+        deadline = asyncio.get_running_loop().time() + self._timeout
         while True:
             while self._batches and self._batches[0][0].end_offset <= offset:
                 self._batches.popleft()

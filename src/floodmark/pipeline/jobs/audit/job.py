@@ -10,13 +10,13 @@ from floodmark.admin.client import Admin
 from floodmark.errors import FloodmarkError
 from floodmark.pipeline.jobs.audit.comparison import Finding, Span, compare
 from floodmark.pipeline.spark.errors import spark_errors
-from floodmark.pipeline.spark.shipping import shipped
+from floodmark.pipeline.spark.shipping import for_executors
 from floodmark.protocol.errors import ErrorCode, error_name
 from floodmark.protocol.messages import metadata
 
 OFFSETS_PER_SPAN = 5_000_000
 TASKS_PER_CORE = 4
-PATIENCE = 10.0
+TIMEOUT = 10.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +27,7 @@ class AuditJob:
     """What the metadata alone shows."""
 
     @classmethod
-    def plan(cls, bootstrap_servers: str, names: Sequence[str], patience: float = PATIENCE) -> Self:
+    def plan(cls, bootstrap_servers: str, names: Sequence[str], timeout: float = TIMEOUT) -> Self:
         """Fix what will be compared: the committed records as they are now."""
         asked = [metadata.MetadataRequestTopic(name=name) for name in dict.fromkeys(names)]
         spans, findings = [], []
@@ -81,7 +81,7 @@ class AuditJob:
                             offsets[first : first + OFFSETS_PER_SPAN],
                             running,
                             compacted,
-                            patience,
+                            timeout,
                         )
                         for first in range(0, len(offsets), OFFSETS_PER_SPAN)
                     ]
@@ -98,7 +98,7 @@ class AuditJob:
         with spark_errors("the audit failed"):
             # A task loads its input before it has our code, so that can only be a number.
             numbers = context.parallelize(range(len(self.spans)), tasks)
-            found = numbers.flatMap(shipped(spark, self._compare)).collect()
+            found = numbers.flatMap(for_executors(spark, self._compare)).collect()
         first: dict[tuple[object, ...], Finding] = {}
         for each in sorted([*self.findings, *found]):
             first.setdefault((each.topic, each.partition, each.brokers), each)

@@ -1,51 +1,61 @@
 """The topics of one query, as its tables."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession, functions
 from pyspark.sql.types import StructType
 
 from floodmark.errors import UsageError
+from floodmark.pipeline.batch import Batch
 from floodmark.pipeline.counts import Counts
 from floodmark.pipeline.jobs.sql.query import Query
 from floodmark.pipeline.schema.types import differing_in_case, quoted
-from floodmark.pipeline.sinks.rejects import Rejects
-from floodmark.pipeline.sources.topic import rows as topic_rows
-from floodmark.pipeline.sources.topic.connector import read_ranges
+from floodmark.pipeline.sources.topic.decoded import (
+    METADATA,
+    Decoded,
+    count_columns,
+    counts_of,
+    metadata_column,
+    metadata_name,
+)
+from floodmark.pipeline.sources.topic.reader import TopicReader
 from floodmark.pipeline.spark.errors import root_cause
-from floodmark.pipeline.topic import Topic
 
 
 @dataclass(frozen=True, slots=True)
 class Table:
-    topic: Topic
+    reader: TopicReader
     schema: StructType
-    records: DataFrame
+    decoded: Decoded
+
+    @property
+    def name(self) -> str:
+        return self.reader.topic.name
 
 
 def result_of(
     spark: SparkSession, query: Query, tables: Sequence[Table], *, skip_bad: bool
 ) -> DataFrame:
-    names = [[each.topic.name for each in tables], *(each.schema.names for each in tables)]
+    names = [[each.name for each in tables], *(each.schema.names for each in tables)]
     spark.conf.set("spark.sql.caseSensitive", any(map(differing_in_case, names)))
 
     def attempt(with_metadata: bool) -> DataFrame:
         hidden = {}
         for table in tables:
             extras = {
-                name: topic_rows.metadata_column(source)
-                for source in (topic_rows.METADATA if with_metadata else ())
+                name: metadata_column(source)
+                for source in (METADATA if with_metadata else ())
                 for stem in (source, f"_{source}")
-                if query.mentions(name := topic_rows.metadata_name(stem, table.schema))
+                if query.mentions(name := metadata_name(stem, table.schema))
             }
-            parsed = topic_rows.parse(table.records, table.schema)
-            sound = topic_rows.sound(parsed) if skip_bad else topic_rows.or_fail(parsed)
-            view = topic_rows.table_of(sound, table.schema, extras)
-            view.createOrReplaceTempView(quoted(table.topic.name))
-            hidden[table.topic.name] = list(extras)
-        if query.has_natural_join and (own := [name for each in hidden.values() for name in each]):
+            good = table.decoded.skipping_bad() if skip_bad else table.decoded.failing_on_bad()
+            good.table(extras).createOrReplaceTempView(quoted(table.name))
+            hidden[table.name] = list(extras)
+        own = [name for each in hidden.values() for name in each]
+        if own and query.syntax.has_natural_join:
             raise UsageError(
                 f"NATURAL JOIN would match the records' own {own[0]} too: write USING or ON"
             )
@@ -61,28 +71,36 @@ def result_of(
             raise UsageError(f"the query is not valid: {root_cause(error)}") from error
 
 
-def count_and_reject(
-    spark: SparkSession,
+def batch_of(
+    rows: DataFrame,
+    schema: StructType | None,
     tables: Sequence[Table],
     ranges: Mapping[str, Sequence[range]],
-    rejects: Rejects | None,
-    batch: int,
-) -> Counts:
-    """Count what the query reads, in a pass of its own, and set the bad records aside."""
-    parsed = None
-    for table in tables:
-        if any(ranges[table.topic.name]):
-            records = read_ranges(spark, table.topic, ranges[table.topic.name])
-            if rejects is None:
-                records = records.withColumn("problem", functions.lit(None))
-            else:
-                records = topic_rows.parse(records, table.schema).drop("cells", "parsed")
-            parsed = records if parsed is None else parsed.union(records)
-    if rejects is not None:
-        rejects.retract(batch)
-    if parsed is None:
-        return Counts()
-    tally = topic_rows.counts_of(parsed.agg(*topic_rows.counts()).collect()[0].asDict())
-    if rejects is not None and tally.rejected:
-        rejects.write(topic_rows.rejects_of(parsed), batch)
-    return tally
+    *,
+    skip_bad: bool,
+) -> Batch:
+    """A query may read a record twice or not at all, so counting takes a pass of its own."""
+
+    def records_of(table: Table) -> DataFrame:
+        if skip_bad:
+            return table.reader.read(ranges[table.name], table.schema).records
+        return table.reader.records(ranges[table.name]).withColumn("problem", functions.lit(None))
+
+    read = [each for each in tables if any(ranges[each.name])]
+
+    def count() -> Counts:
+        if not read:
+            return Counts()
+        records = _union(records_of(each).select("value", "problem") for each in read)
+        return counts_of(records.agg(*count_columns()).collect()[0].asDict())
+
+    def rejects() -> DataFrame:
+        decoded = (each.reader.read(ranges[each.name], each.schema) for each in read)
+        return _union(each.rejects() for each in decoded)
+
+    size = sum(len(span) for spans in ranges.values() for span in spans)
+    return Batch(rows, schema, count, rejects, records_to_read=size)
+
+
+def _union(tables: Iterable[DataFrame]) -> DataFrame:
+    return reduce(lambda first, second: first.union(second), tables)

@@ -16,7 +16,9 @@ from pyspark.sql.types import (
 )
 
 from floodmark.errors import UsageError
-from floodmark.pipeline.formats.json.values import as_json, encode_row
+from floodmark.pipeline.formats.format import ValueFormat
+from floodmark.pipeline.formats.json.format import JSON
+from floodmark.pipeline.formats.json.values import as_json
 from floodmark.pipeline.schema.types import listed, named
 
 Choice: TypeAlias = str | Column | None
@@ -35,12 +37,13 @@ class RecordColumns:
     key: Choice = None
     timestamp: Choice = None
     headers: Choice = None
+    value_format: ValueFormat = JSON
 
     def encode(self, table: DataFrame) -> DataFrame:
         """Return the columns that the sink takes. This runs nothing, so it checks a stream too."""
         if not table.columns or len(set(table.columns)) < len(table.columns):
             raise UsageError(f"the columns need distinct names, but are {listed(table.columns)}")
-        columns = {"value": encode_row(table)}
+        columns = {"value": self.value_format.encode(table)}
         for role, convert in (("key", _key), ("timestamp", _timestamp), ("headers", _headers)):
             if (choice := getattr(self, role)) is not None:
                 column = _chosen(table, role, choice)

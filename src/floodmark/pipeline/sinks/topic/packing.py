@@ -4,6 +4,7 @@ import itertools
 from array import array
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any
 
 import pyarrow
@@ -28,6 +29,8 @@ class Packer:
     partitions: int
     max_batch_bytes: int
     now_ms: int
+    retention_ms: int | None = None
+    """How long the topic keeps a record after its timestamp, if not for ever."""
 
     def __call__(self, tables: Iterable[Any]) -> Iterator[Any]:
         context = TaskContext.get()
@@ -58,6 +61,7 @@ class Packer:
         timestamps = _repeated(self.now_ms, rows)
         if "timestamp" in columns:
             timestamps = _numbers(columns["timestamp"].fill_null(self.now_ms))
+            self._check_retention(min(timestamps))
         pack = RecordPack(
             _cells(columns.get("key", absent)),
             _cells(columns["value"]),
@@ -76,6 +80,15 @@ class Packer:
                     row = pack.fill(row, max_bytes)
                     yield partition, rank, self._batch(pack)
             first = stop
+
+    def _check_retention(self, oldest_ms: int) -> None:
+        if self.retention_ms is not None and oldest_ms < self.now_ms - self.retention_ms:
+            oldest = datetime.fromtimestamp(oldest_ms // 1000, UTC)
+            raise FloodmarkError(
+                f"a row's timestamp, {oldest:%Y-%m-%d %H:%M:%S} UTC, is older than the topic's "
+                f"retention.ms ({self.retention_ms}) allows, so it would be deleted within "
+                "minutes: raise retention.ms, or set it to -1"
+            )
 
     def _batch(self, pack: RecordPack) -> memoryview:
         header = new_header(pack.count, pack.base_timestamp, pack.max_timestamp, TRANSACTIONAL)

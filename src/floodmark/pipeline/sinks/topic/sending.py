@@ -36,7 +36,7 @@ class Sender:
     servers: str
     topic: str
     producer: Producer
-    patience: float
+    timeout: float
 
     def __call__(self, tables: Iterable[Any]) -> Iterator[Any]:
         context = TaskContext.get()
@@ -53,7 +53,7 @@ class Sender:
                         admin.connections,
                         self.topic,
                         index,
-                        self.patience,
+                        self.timeout,
                         self.producer.transactional_id,
                     )
                 admin.run(_write_all({writers[index]: stamped[index] for index in stamped}))
@@ -76,9 +76,9 @@ async def _write_all(work: dict[PartitionWriter, list[memoryview]]) -> None:
     tasks = [asyncio.ensure_future(writer.write(batches)) for writer, batches in work.items()]
     try:
         await asyncio.gather(*tasks)
-    except Refused as refusal:
-        if refusal.code in _FAULTS_OF_RECORDS:
-            raise FloodmarkError(str(refusal)) from None
+    except Refused as error:
+        if error.code in _FAULTS_OF_RECORDS:
+            raise FloodmarkError(str(error)) from None
         raise
     finally:
         for task in tasks:

@@ -1,166 +1,171 @@
-"""Writes one batch of rows in one transaction, and tries again until the outcome is known."""
+"""A topic as a sink: one transaction for each batch, tried again until its outcome is known.
 
-import time
+It takes the columns that `columns.py` makes. Staging packs them into record batches on the
+executors, and committing sends those. So the user's own work is done before a transaction opens.
+"""
+
+import json
 import uuid
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
-from typing import Any, Self
-
-from pyspark import StorageLevel
-from pyspark.sql import DataFrame, functions
-from pyspark.sql.types import StructType
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from functools import partial
 
 from floodmark.admin.coordinators import Refused
 from floodmark.errors import FloodmarkError
-from floodmark.pipeline.checkpoint.store import Checkpoint
-from floodmark.pipeline.schema.store import store_schema
-from floodmark.pipeline.sinks.topic.columns import for_packing
-from floodmark.pipeline.sinks.topic.packing import PACKED, Packer
-from floodmark.pipeline.sinks.topic.resuming import first_missing_batch, forget_answer
-from floodmark.pipeline.sinks.topic.sending import SENT, Sender
-from floodmark.pipeline.sinks.topic.transaction import PARTING_PATIENCE, PATIENCE, Transactions
+from floodmark.pipeline.batch import Batch
+from floodmark.pipeline.checkpoint.store import Checkpoint, Identity
+from floodmark.pipeline.identifiers import short_hash
+from floodmark.pipeline.location import Location
+from floodmark.pipeline.sinks.sink import Sink, Staged
+from floodmark.pipeline.sinks.topic.markers import (
+    GroupMarker,
+    Marker,
+    TopicMarker,
+    create_commits_topic,
+    markers_of,
+)
+from floodmark.pipeline.sinks.topic.packed import ATTEMPTS, PackedBatch
+from floodmark.pipeline.sinks.topic.target import Target
+from floodmark.pipeline.sinks.topic.transaction import (
+    TIMEOUT_WHILE_ENDING,
+    Transactions,
+    taken_over,
+)
 from floodmark.pipeline.spark.errors import SPARK_ERRORS, is_retriable, root_cause
-from floodmark.pipeline.spark.launch import ignoring_pandas_warning
-from floodmark.pipeline.spark.shipping import shipped
-from floodmark.pipeline.topic import Topic
 
-ATTEMPTS = 5
+_PREFIX = "floodmark-sink-"
 
 
-class TopicSink:
-    def __init__(self, topic: Topic, transactions: Transactions) -> None:
-        self.topic = topic
-        self.next_batch = 0
-        self._in_doubt = False
-        """The commit was asked for, and no answer has come."""
-        self._transactions = transactions
+class TopicSink(Sink):
+    _transactions: Transactions
+    _marker: Marker
 
-    @classmethod
-    def resume(cls, topic: Topic, checkpoint: Checkpoint) -> Self:
-        name = f"floodmark-sink-{checkpoint.id}"
-        transactions = Transactions(topic, name, name)
-        sink = cls(topic, transactions)
-        with _explained(topic):
-            transactions.take_over()
-            marker = transactions.marker()
-            sink.next_batch = first_missing_batch(checkpoint, topic.name, marker)
-            if marker is None:
-                # From here on, a missing marker can only mean that it has expired.
-                transactions.mark(sink.next_batch)
-                transactions.commit()
-                transactions.finish()
-                forget_answer(checkpoint)
-        return sink
+    def __init__(self, target: Target, run_name: str | None = None) -> None:
+        """Without a checkpoint, a run aborts what a killed one of the same name left open."""
+        self._target, self._run_name = target, run_name
+        self._may_have_arrived = False
 
-    @classmethod
-    @contextmanager
-    def once(cls, topic: Topic, job_id: str | None = None) -> Iterator[Self]:
-        """For a single batch. A run aborts what a killed one with the same `job_id` left open."""
-        run_id = uuid.uuid4().hex
-        transactions = Transactions(
-            topic, f"floodmark-sink-{job_id or run_id}", f"floodmark-sink-{run_id}"
+    def __str__(self) -> str:
+        return f"topic {self._target.name}"
+
+    def identity(self) -> Identity:
+        name, topic = self._target.name, self._target.topic
+        return Identity({"output": name}, {name: topic.id if topic else None})
+
+    def has_job_at(self, folder: Location, identity: Identity) -> bool:
+        if (topic := self._target.topic) is None:
+            return False
+        # Version 1 made a job's id from these, and its marker lasts for a week.
+        old_id = short_hash(
+            json.dumps([folder.address, topic.name, identity.topics], sort_keys=True)
         )
-        with _explained(topic):
-            transactions.take_over()
-        sink = cls(topic, transactions)
+        with _write_errors(self):
+            markers = markers_of(topic).values()
+            return any(
+                each["batches"] for each in markers if each["checkpoint"] == folder.address
+            ) or bool(GroupMarker(topic, _PREFIX + old_id).read())
+
+    def create(self) -> None:
+        self._target.create()
+
+    def open(self, checkpoint: Checkpoint) -> int | None:
+        topic = self._target.create()
+        self._marker = TopicMarker(topic, checkpoint.id, checkpoint.folder.address)
+        with _write_errors(self):
+            create_commits_topic(topic)
+            self._take_over(checkpoint.id)
+            found = [self._marker.read()]
+            if checkpoint.version == 1:
+                found.append(GroupMarker(topic, _PREFIX + checkpoint.id).read())
+        return max((each for each in found if each is not None), default=None)
+
+    def mark(self, batches: int) -> None:
+        with _write_errors(self):
+            self._commit_marker(batches)
+
+    @contextmanager
+    def open_once(self) -> Iterator[None]:
+        run_id = uuid.uuid4().hex
+        self._marker = marker = GroupMarker(self._target.create(), _PREFIX + run_id)
+        with _write_errors(self):
+            self._take_over(short_hash(self._run_name) if self._run_name else run_id)
         try:
-            yield sink
+            yield
         except BaseException as error:
-            if sink._in_doubt or sink.next_batch:
-                error.add_note(
-                    f"topic {topic.name} has all of the rows, or none: look before you run again"
-                )
+            if self._may_have_arrived:
+                error.add_note(f"{self} has all of the rows, or none: look before you run again")
             raise
-        transactions.forget()
+        marker.delete()
 
-    def write(
-        self, records: DataFrame, schema: StructType | None, expected_rows: int | None = None
-    ) -> int:
-        """Write batch `next_batch`, and return its row count."""
-        with _explained(self.topic):
-            try:
-                rows = self._write(records, schema, expected_rows)
-            except BaseException:
-                with suppress(FloodmarkError, Refused):
-                    self._transactions.settle(PARTING_PATIENCE)
-                raise
-        self.next_batch += 1
-        return rows
+    @contextmanager
+    def stage(self, batch: Batch) -> Iterator[Staged]:
+        with _write_errors(self), closing(PackedBatch(self._target.create(), batch)) as packed:
+            packed.pack()
+            yield Staged(partial(self._commit_or_abort, packed))
 
-    def _write(self, records: DataFrame, schema: StructType | None, expected: int | None) -> int:
-        transactions, rows = self._transactions, 0
-        for attempts_left in reversed(range(ATTEMPTS)):
+    def _commit_or_abort(self, packed: PackedBatch, number: int) -> int:
+        self._may_have_arrived = False
+        try:
+            return self._commit(packed, number)
+        except BaseException:
+            with suppress(FloodmarkError, Refused):
+                self._transactions.abort(TIMEOUT_WHILE_ENDING)
+            raise
+
+    def _take_over(self, job_id: str) -> None:
+        self._transactions = Transactions(self._target.create(), _PREFIX + job_id)
+        self._transactions.take_over()
+
+    def _commit(self, packed: PackedBatch, number: int) -> int:
+        rows, attempts = 0, 0
+        while True:
+            attempts += 1
             try:
-                rows = self._send(records)
-                if expected not in (None, rows):
-                    raise FloodmarkError(
-                        f"the source changed while it was read: {expected:,} rows, then {rows:,}"
-                    )
-                self.topic.check_unchanged()
-                if schema is not None:
-                    store_schema(self.topic, schema)
-                transactions.mark(self.next_batch + 1)
-                self._in_doubt = True
-                transactions.commit()
-                transactions.finish()
-                break
+                rows = packed.send(self._transactions)
+                self._commit_marker(number + 1)
+                return rows
             except (Refused, *SPARK_ERRORS) as error:
                 if not isinstance(error, Refused) and not is_retriable(error):
                     raise
-                transactions.settle()
-                if transactions.marker() == self.next_batch + 1:
-                    break
-                self._in_doubt = False
-                if not attempts_left:
+                if self._has_arrived(number):
+                    return rows
+                if attempts == ATTEMPTS:
                     raise
-        self._in_doubt = False
-        return rows
+            packed.pack()
 
-    def _send(self, records: DataFrame) -> int:
-        topic = self.topic
-        partitions = topic.partitions()
-        with self._packed(records, partitions) as batches:
-            self._transactions.open(partitions)
-            sender = Sender(topic.servers, topic.name, self._transactions.producer, PATIENCE)
-            sent = _in_tasks(batches, sender, SENT).collect()
-        return sum(task.rows for task in sent)
+    def _commit_marker(self, batches: int) -> None:
+        self._marker.write(self._transactions, batches)
+        self._may_have_arrived = True
+        self._transactions.commit()
+        self._transactions.finish()
 
-    @contextmanager
-    def _packed(self, records: DataFrame, partitions: int) -> Iterator[DataFrame]:
-        """Yield record batches in order, all of a partition's in one task.
-
-        They are stored, and cut off from how they were computed. So the user's own work is done
-        before the transaction opens, and Spark can never hand a sender other rows than before.
-        """
-        spark = records.sparkSession
-        packer = Packer(partitions, self.topic.max_batch_bytes(), time.time_ns() // 1_000_000)
-        senders = min(partitions, spark.sparkContext.defaultParallelism)
-        batches = (
-            _in_tasks(for_packing(records), packer, PACKED)
-            .repartitionById(senders, functions.col("partition"))
-            .sortWithinPartitions("rank", "task", "number")
-            .select("partition", "batch")
-            .localCheckpoint(eager=True, storageLevel=StorageLevel.DISK_ONLY)
-        )
-        try:
-            yield batches
-        finally:
-            with suppress(*SPARK_ERRORS):
-                batches._jdf.queryExecution().analyzed().rdd().unpersist(False)
-
-
-def _in_tasks(
-    table: DataFrame, stage: Callable[[Iterable[Any]], Iterator[Any]], columns: str
-) -> DataFrame:
-    with ignoring_pandas_warning():
-        return table.mapInArrow(shipped(table.sparkSession, stage), columns)
+    def _has_arrived(self, number: int) -> bool:
+        """End a transaction that failed, and get ready for another if it did not commit."""
+        transactions = self._transactions
+        has_timed_out = transactions.has_timed_out()
+        transactions.abort()
+        batches = self._marker.read() or 0
+        if batches == number + 1 and self._may_have_arrived:
+            return True
+        if batches != number:
+            raise taken_over(transactions.topic)
+        self._may_have_arrived = False
+        if has_timed_out and transactions.timeout_is_longest:
+            raise FloodmarkError(
+                f"a batch takes longer to send to {self} than a transaction may last "
+                f"({transactions.timeout_ms / 1000:.0f} s): send less at a time. Below 15 minutes, "
+                "the limit is the brokers' transaction.max.timeout.ms"
+            )
+        if has_timed_out:
+            transactions.lengthen_timeout()
+        return False
 
 
 @contextmanager
-def _explained(topic: Topic) -> Iterator[None]:
+def _write_errors(sink: TopicSink) -> Iterator[None]:
     try:
         yield
-    except Refused as refusal:
-        raise FloodmarkError(f"cannot write to topic {topic.name}: {refusal}") from refusal
+    except Refused as error:
+        raise FloodmarkError(f"cannot write to {sink}: {error}") from error
     except SPARK_ERRORS as error:
-        raise FloodmarkError(f"cannot write to topic {topic.name}: {root_cause(error)}") from error
+        raise FloodmarkError(f"cannot write to {sink}: {root_cause(error)}") from error

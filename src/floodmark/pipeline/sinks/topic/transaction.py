@@ -1,11 +1,11 @@
-"""The driver's hold on a transactional id, and the marker that says which batch comes next."""
+"""The driver's hold on a transactional id."""
 
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TypeVar
 
-from floodmark.admin import groups, transactions
+from floodmark.admin import transactions
 from floodmark.admin.client import Admin
 from floodmark.admin.coordinators import Coordinator, Kind, Refused
 from floodmark.admin.transactions import Producer
@@ -13,11 +13,12 @@ from floodmark.errors import FloodmarkError
 from floodmark.pipeline.topic import Topic
 from floodmark.protocol.errors import ErrorCode
 
-PATIENCE = 60.0
-PARTING_PATIENCE = 5.0
+TIMEOUT = 60.0
+TIMEOUT_WHILE_ENDING = 5.0
 # A killed job holds back the topic's readers for this long, so the first try is a short one.
-USUAL_TIMEOUT_MS = 60_000
-LONGEST_TIMEOUT_MS = 900_000
+FIRST_TRANSACTION_TIMEOUT_MS = 60_000
+MAX_TRANSACTION_TIMEOUT_MS = 900_000
+_SEARCH_PRECISION_MS = 500
 _FENCED = (ErrorCode.PRODUCER_FENCED, ErrorCode.INVALID_PRODUCER_EPOCH)
 
 Result = TypeVar("Result")
@@ -26,94 +27,89 @@ Result = TypeVar("Result")
 class Transactions:
     """One transaction after another, each in an epoch of its own."""
 
-    def __init__(self, topic: Topic, transactional_id: str, marker_group: str) -> None:
-        self.producer = Producer(transactional_id)
-        self._topic, self._marker_group = topic, marker_group
-        self._timeout_ms = USUAL_TIMEOUT_MS
+    def __init__(self, topic: Topic, transactional_id: str) -> None:
+        self.topic, self.producer = topic, Producer(transactional_id)
+        self.timeout_ms = FIRST_TRANSACTION_TIMEOUT_MS
+        self.timeout_is_longest = False
         self._opened_at: float | None = None
 
     def take_over(self) -> None:
         """Abort what an earlier run left open, and fence that run if it is alive."""
-        self.producer = Producer(self.producer.transactional_id)
-        while True:
-            try:
-                return self._next_epoch()
-            except Refused as refusal:
-                if refusal.code != ErrorCode.INVALID_TRANSACTION_TIMEOUT or self._timeout_ms < 1000:
-                    raise
-                self._timeout_ms //= 2
+        self._take_over_with(self.timeout_ms)
 
-    def marker(self) -> int | None:
-        """Return the first batch that has not arrived, or None if the cluster does not know."""
-        notes = self._ask(lambda _, group: groups.committed_notes(group, self._topic.name, [0]))
-        return int(notes[0]) if notes else None
-
-    def open(self, partitions: int) -> None:
-        self._opened_at = time.time()
-        self._ask(
-            lambda owner, _: transactions.add_partitions(
-                owner, self.producer, self._topic.name, range(partitions)
-            )
+    def add_partitions(self, topic: str, count: int) -> None:
+        self.within(
+            lambda owner: transactions.add_partitions(owner, self.producer, topic, range(count))
         )
 
-    def mark(self, next_batch: int) -> None:
+    def within(self, action: Callable[[Coordinator], Awaitable[None]]) -> None:
+        """Make a request that is part of the transaction, and opens it if it is the first."""
         self._opened_at = self._opened_at or time.time()
-        self._ask(
-            lambda owner, group: transactions.add_note(
-                owner, group, self.producer, self._topic.name, str(next_batch)
-            )
-        )
+        self.ask(action)
 
     def commit(self) -> None:
-        self._ask(lambda owner, _: transactions.end(owner, self.producer, commit=True))
+        self.ask(lambda owner: transactions.end(owner, self.producer, commit=True))
 
-    def settle(self, patience: float = PATIENCE) -> None:
+    def has_timed_out(self) -> bool:
+        return self._opened_at is not None and (
+            1000 * (time.time() - self._opened_at) >= self.timeout_ms
+        )
+
+    def abort(self, timeout: float = TIMEOUT) -> None:
         """Abort unless the commit got through, and wait until readers see the outcome."""
         if self._opened_at is not None:
             with suppress(Refused):
-                self._ask(
-                    lambda owner, _: transactions.end(owner, self.producer, commit=False), patience
+                self.ask(
+                    lambda owner: transactions.end(owner, self.producer, commit=False), timeout
                 )
-        self.finish(patience)
+        self.finish(timeout)
 
-    def finish(self, patience: float = PATIENCE) -> None:
+    def finish(self, timeout: float = TIMEOUT) -> None:
         """Wait until readers see the outcome, and fence the tasks that wrote."""
         try:
-            self._next_epoch(patience)
-        except Refused as refusal:
+            self._next_epoch(self.timeout_ms, timeout)
+        except Refused as error:
             # A timeout fences too, and the coordinator does not say which it was.
-            age_ms = 1000 * (time.time() - (self._opened_at or time.time()))
-            if age_ms >= self._timeout_ms:
-                self._timeout_ms = LONGEST_TIMEOUT_MS
-            elif refusal.code in _FENCED:
-                raise FloodmarkError(
-                    f"another run of this job has taken over writing to topic {self._topic.name}"
-                ) from None
+            if error.code in _FENCED and not self.has_timed_out():
+                raise taken_over(self.topic) from None
             self.take_over()
 
-    def forget(self) -> None:
-        """Remove the marker of a job that will not run again. Left behind, it would expire."""
-        with suppress(Refused, FloodmarkError):
-            self._ask(lambda _, group: groups.delete_group(group), PARTING_PATIENCE)
+    def lengthen_timeout(self) -> None:
+        self._take_over_with(MAX_TRANSACTION_TIMEOUT_MS)
+        self.timeout_is_longest = True
 
-    def _next_epoch(self, patience: float = PATIENCE) -> None:
-        self.producer = self._ask(
-            lambda owner, _: transactions.next_epoch(owner, self.producer, self._timeout_ms),
-            patience,
-        )
-        self._opened_at = None
-
-    def _ask(
-        self,
-        action: Callable[[Coordinator, Coordinator], Awaitable[Result]],
-        patience: float = PATIENCE,
+    def ask(
+        self, action: Callable[[Coordinator], Awaitable[Result]], timeout: float = TIMEOUT
     ) -> Result:
-        with Admin(self._topic.servers) as admin:
+        with Admin(self.topic.servers) as admin:
             name = self.producer.transactional_id
-            owner = Coordinator(admin.connections, Kind.TRANSACTION, name, patience)
-            group = Coordinator(admin.connections, Kind.GROUP, self._marker_group, patience)
 
             async def ask() -> Result:
-                return await action(owner, group)
+                return await action(Coordinator(admin.connections, Kind.TRANSACTION, name, timeout))
 
             return admin.run(ask())
+
+    def _take_over_with(self, timeout_ms: int) -> None:
+        """A job may not read the cluster's limit on timeouts, so it finds that by bisection."""
+        self.producer = Producer(self.producer.transactional_id)
+        accepted, refused = 0, timeout_ms + 1
+        while not accepted or refused - accepted > _SEARCH_PRECISION_MS:
+            try:
+                self._next_epoch(timeout_ms)
+                accepted = timeout_ms
+            except Refused as error:
+                if error.code != ErrorCode.INVALID_TRANSACTION_TIMEOUT or timeout_ms <= 1:
+                    raise
+                refused, self.timeout_is_longest = timeout_ms, True
+            timeout_ms = (accepted + refused) // 2
+
+    def _next_epoch(self, transaction_timeout_ms: int, timeout: float = TIMEOUT) -> None:
+        self.producer = self.ask(
+            lambda owner: transactions.next_epoch(owner, self.producer, transaction_timeout_ms),
+            timeout,
+        )
+        self.timeout_ms, self._opened_at = transaction_timeout_ms, None
+
+
+def taken_over(topic: Topic) -> FloodmarkError:
+    return FloodmarkError(f"another run of this job has taken over writing to topic {topic.name}")

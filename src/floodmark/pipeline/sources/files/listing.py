@@ -11,12 +11,11 @@ from fnmatch import fnmatchcase
 from pyspark.sql import SparkSession
 
 from floodmark.errors import FloodmarkError, UsageError
-from floodmark.pipeline.location import Location, is_address
+from floodmark.pipeline.location import HIDDEN_PREFIXES, Location, is_address
 from floodmark.pipeline.sources.files.options import Format, format_of
 from floodmark.pipeline.spark.errors import spark_errors
+from floodmark.pipeline.spark.filesystems import HadoopLocation, locate
 
-# Spark passes over such files without a word, even when they are named one by one.
-HIDDEN_PREFIXES = (".", "_")
 _UNFINISHED_ENDING = "._COPYING_"
 
 
@@ -53,7 +52,7 @@ def list_files(spark: SparkSession, names: Sequence[str]) -> list[InputFile]:
     """Return the files among and under these files, folders and patterns, sorted by name."""
     found: dict[str, InputFile] = {}
     for name in names:
-        place = Location.of(spark, name)
+        place = locate(spark, name)
         with spark_errors(f"cannot list {place}"):
             if place.exists():
                 if not place.is_folder():
@@ -124,21 +123,18 @@ def _choices(pattern: str) -> list[str]:
 
 
 def _files_at(place: Location, base: str) -> Iterator[InputFile]:
-    if place.address.startswith("file:"):
-        # Each question to the JVM takes a round trip, and a followed folder is listed every second.
+    if not isinstance(place, HadoopLocation):
         top = str(place)
         for path in _local_files(top) if os.path.isdir(top) else [top]:
             status = _check_local_file(path)
             yield InputFile(f"file:{path}", status.st_size, status.st_mtime_ns // 10**6, base)
         return
-    for entry in place.system.listStatus(place.path):
-        address = entry.getPath().toString()
-        name = address.rpartition("/")[2]
-        if entry.isDirectory():
-            if not _is_hidden_folder(name):
-                yield from _files_at(place / name, base)
-        elif not _is_hidden(name):
-            yield InputFile(address, entry.getLen(), entry.getModificationTime(), base)
+    for entry in place.entries():
+        if entry.is_folder:
+            if not _is_hidden_folder(entry.name):
+                yield from _files_at(place / entry.name, base)
+        elif not _is_hidden(entry.name):
+            yield InputFile(entry.address, entry.size, entry.modified_ms, base)
 
 
 def _local_files(folder: str, above: tuple[str, ...] = ()) -> Iterator[str]:

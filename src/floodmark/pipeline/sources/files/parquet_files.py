@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 from urllib.parse import unquote
 
 from pyspark.sql import Column, DataFrame, functions
@@ -24,7 +23,6 @@ from pyspark.sql.types import (
 )
 
 from floodmark.errors import FloodmarkError, UsageError
-from floodmark.pipeline.location import Location
 from floodmark.pipeline.schema.types import named
 from floodmark.pipeline.sources.files.column_names import ColumnNames, absence_notes
 from floodmark.pipeline.sources.files.listing import InputFile
@@ -33,6 +31,7 @@ from floodmark.pipeline.sources.files.row_checks import set_aside
 from floodmark.pipeline.sources.files.scans import spark_paths, with_file_facts
 from floodmark.pipeline.sources.files.tables import encoded, key_column, with_size_problem
 from floodmark.pipeline.spark.errors import spark_errors
+from floodmark.pipeline.spark.file_details import parquet_schema
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 # Each holds every value of those before it.
@@ -110,27 +109,13 @@ def folder_columns(file: InputFile) -> dict[str, str | None]:
 
 def _layout(reading: Reading, rank: int) -> _Layout:
     file = reading.files[rank]
-    place = Location.of(reading.spark, file.address)
-    parquet: Any = reading.spark._jvm.org.apache.parquet.hadoop  # type: ignore[union-attr]
     with spark_errors(f"cannot read {file}"):
-        source = parquet.util.HadoopInputFile.fromPath(place.path, place.system.getConf())
-        reader = parquet.ParquetFileReader.open(source)
-        try:
-            message = reader.getFileMetaData().getSchema()
-        finally:
-            reader.close()
-    declaration = message.toString()
-    nanoseconds = []
-    if count := declaration.count("(TIMESTAMP(NANOS,"):
-        for field in message.getFields():
-            annotation = field.getLogicalTypeAnnotation()
-            if annotation is not None and annotation.toString().startswith("TIMESTAMP(NANOS,"):
-                nanoseconds.append((field.getName(), annotation.isAdjustedToUTC()))
-        if len(nanoseconds) < count:
-            raise FloodmarkError(
-                f"{file} has nanosecond timestamps in a nested column; save them as microseconds"
-            )
-    return _Layout(declaration, tuple(nanoseconds), tuple(folder_columns(file)))
+        declaration, nanoseconds = parquet_schema(reading.spark, file.address)
+    if len(nanoseconds) < declaration.count("(TIMESTAMP(NANOS,"):
+        raise FloodmarkError(
+            f"{file} has nanosecond timestamps in a nested column; save them as microseconds"
+        )
+    return _Layout(declaration, nanoseconds, tuple(folder_columns(file)))
 
 
 def _read(

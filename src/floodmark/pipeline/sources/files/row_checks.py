@@ -4,7 +4,7 @@ from pyspark.sql import Column, DataFrame, functions
 
 from floodmark.errors import FloodmarkError
 from floodmark.pipeline.sources.files.reading import Reading
-from floodmark.pipeline.sources.files.scans import small_table
+from floodmark.pipeline.spark.literals import small_table
 
 _EXCERPT_LENGTH = 120
 # JSON writes a control character as six bytes, and the key repeats one of the values.

@@ -4,9 +4,11 @@ import json
 import re
 from collections.abc import Iterable, Mapping
 
-from pyspark.sql import DataFrame, SparkSession, functions
+from pyspark.sql import DataFrame, functions
 
 from floodmark.pipeline.sources.files.reading import Reading
+from floodmark.pipeline.spark.file_details import file_uri
+from floodmark.pipeline.spark.literals import small_table
 
 
 def spark_paths(reading: Reading, ranks: Iterable[int]) -> list[str]:
@@ -26,21 +28,14 @@ def with_file_facts(
         ((rank, only),) = facts.items()
         constants = functions.from_json(functions.lit(json.dumps({"rank": rank, **only})), types)
         return rows.withColumn("facts", constants).select("*", "facts.*").drop("path", "facts")
-    hadoop_path = reading.spark._jvm.org.apache.hadoop.fs.Path  # type: ignore[union-attr]
     table = [
-        {"path": hadoop_path(reading.files[rank].address).toUri().toString(), "rank": rank, **each}
+        {"path": file_uri(reading.spark, reading.files[rank].address), "rank": rank, **each}
         for rank, each in facts.items()
     ]
     joined = rows.join(small_table(reading.spark, table, f"path STRING, {types}"), "path", "left")
     # Were Spark to spell a path in another way, an inner join would drop its rows unseen.
     rank_or_failure = "coalesce(rank, raise_error(concat('rows from an unlisted file: ', path)))"
     return joined.withColumn("rank", functions.expr(rank_or_failure)).drop("path")
-
-
-def small_table(spark: SparkSession, rows: Iterable[Mapping[str, object]], types: str) -> DataFrame:
-    """`createDataFrame` would start Python workers."""
-    parsed = functions.from_json(functions.lit(json.dumps(list(rows))), f"ARRAY<STRUCT<{types}>>")
-    return functions.broadcast(spark.range(0, 1, 1, 1).select(functions.inline(parsed)))
 
 
 def computed_once(rows: DataFrame, name: str, expression: str) -> DataFrame:

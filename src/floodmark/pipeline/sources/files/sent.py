@@ -1,74 +1,113 @@
 """The files that an ingest has sent, as its checkpoint records them."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from pyspark.sql import SparkSession
 
 from floodmark.errors import FloodmarkError, warn
 from floodmark.pipeline.checkpoint.store import Checkpoint
 from floodmark.pipeline.identifiers import short_hash
-from floodmark.pipeline.location import Location
 from floodmark.pipeline.sources.files.listing import InputFile
+from floodmark.pipeline.spark.filesystems import locate
 
+_WHOLE = "sha256:"
 _SAMPLE_BYTES = 64 * 1024
+_SEEN = "seen-files.json"
+
+
+class _Sent(NamedTuple):
+    address: str
+    size: int
+    modified: int
+    digest: str
+    """Of all its bytes. Version 1 of the checkpoint hashed only the first and last 64 KB."""
+
+    def __str__(self) -> str:
+        return self.address.removeprefix("file:")
 
 
 class SentFiles:
-    def __init__(self, checkpoint: Checkpoint, next_batch: int) -> None:
-        self._checkpoint, self._next_batch = checkpoint, next_batch
-        checkpoint.commit(next_batch - 1)
-        # A batch that did not arrive binds nobody: its files may have been corrected since.
-        checkpoint.forget(next_batch)
-        self._states: dict[str, tuple[int, int]] = {}
-        self._fingerprints: dict[tuple[int, int], dict[str, str]] = defaultdict(dict)
-        for batch in range(next_batch):
-            for entry in checkpoint.plan_of(batch)["files"]:
-                self._remember(*entry)
+    def __init__(self, spark: SparkSession, checkpoint: Checkpoint, batches: int) -> None:
+        self._spark, self._checkpoint = spark, checkpoint
+        self._by_address: dict[str, _Sent] = {}
+        self._by_size: dict[int, list[_Sent]] = defaultdict(list)
+        self._digests: dict[tuple[InputFile, bool], str] = {}
+        for batch in range(batches):
+            self.add(checkpoint.plan_of(batch))
+        # Files that were moved or touched after they were sent, so that each is compared once.
+        self._seen: dict[str, Any] = checkpoint.load(_SEEN)
+        self._by_address |= {address: _Sent(*entry) for address, entry in self._seen.items()}
 
-    def others(self, files: Sequence[InputFile]) -> list[InputFile]:
+    def unsent(self, files: Sequence[InputFile]) -> list[InputFile]:
         """Return those of `files` that were not sent, under this name or an earlier one."""
-        unsent = []
-        for file in files:
-            state = (file.size, file.modified)
-            if self._states.get(file.address, state) != state:
-                raise FloodmarkError(
-                    f"{file} has changed since it was sent, and sending it again would repeat "
-                    "rows. Move it away, and put any new rows in a file with a new name"
-                )
-            if file.address in self._states:
-                continue
-            if earlier := self._earlier_place(file):
-                warn(f"{file} is left out: it was sent as {earlier}")
-                self._states[file.address] = state
-            else:
-                unsent.append(file)
+        before = dict(self._seen)
+        unsent = [file for file in files if not self._was_sent(file)]
+        if self._seen != before:
+            self._checkpoint.save(_SEEN, self._seen)
         return unsent
 
-    @contextmanager
-    def sending(self, files: Sequence[InputFile]) -> Iterator[None]:
+    def plan(self, files: Sequence[InputFile]) -> Mapping[str, Any]:
+        planned: dict[str, _Sent] = {}
         entries = [
-            (file.address, file.size, file.modified, self._fingerprint(file)) for file in files
+            _Sent(file.address, file.size, file.modified, self._digest(file)) for file in files
         ]
-        self._checkpoint.plan(self._next_batch, {"files": entries})
-        yield
-        self._checkpoint.commit(self._next_batch)
-        self._next_batch += 1
-        for entry in entries:
-            self._remember(*entry)
+        for file, entry in zip(files, entries, strict=True):
+            twin = next(iter(self._with_same_bytes(file)), planned.get(entry.digest))
+            if twin is not None:
+                warn(f"{file} has the same bytes as {twin}, so the topic gets those rows again")
+            planned.setdefault(entry.digest, entry)
+        self._digests.clear()
+        return {"files": entries}
 
-    def _remember(self, address: str, size: int, modified: int, fingerprint: str) -> None:
-        self._states[address] = (size, modified)
-        self._fingerprints[size, modified][fingerprint] = address
+    def add(self, plan: Mapping[str, Any]) -> None:
+        for entry in map(_Sent._make, plan["files"]):
+            self._by_address[entry.address] = entry
+            self._by_size[entry.size].append(entry)
 
-    def _earlier_place(self, file: InputFile) -> Location | None:
-        """Files out of one archive often share size and time, so that alone proves nothing."""
-        alike = self._fingerprints.get((file.size, file.modified))
-        if alike and (address := alike.get(self._fingerprint(file))):
-            place = Location.of(self._checkpoint.folder.spark, address)
-            return None if place.exists() else place
+    def _was_sent(self, file: InputFile) -> bool:
+        if (sent := self._by_address.get(file.address)) is None:
+            if (sent := self._moved_from(file)) is None:
+                return False
+            warn(f"{file} is left out: it was sent as {sent}")
+        elif (sent.size, sent.modified) == (file.size, file.modified):
+            return True
+        elif not self._has_bytes_of(file, sent):
+            raise FloodmarkError(
+                f"{file} has changed since it was sent, and sending it again would repeat "
+                "rows. Move it away, and put any new rows in a file with a new name"
+            )
+        entry = _Sent(file.address, file.size, file.modified, self._digest(file))
+        self._by_address[file.address] = self._seen[file.address] = entry
+        return True
+
+    def _moved_from(self, file: InputFile) -> _Sent | None:
+        """A move keeps a file's time. The same bytes with another time may be a new delivery."""
+        touched = (_Sent(*each) for each in self._seen.values())
+        for sent in (*self._by_size.get(file.size, ()), *touched):
+            if (
+                sent.modified == file.modified
+                and self._has_bytes_of(file, sent)
+                and not locate(self._spark, sent.address).exists()
+            ):
+                return sent
         return None
 
-    def _fingerprint(self, file: InputFile) -> str:
-        place = Location.of(self._checkpoint.folder.spark, file.address)
-        starts = sorted({0, max(0, file.size - _SAMPLE_BYTES)})
-        return short_hash(b"".join(place.read_bytes(start, _SAMPLE_BYTES) for start in starts))
+    def _with_same_bytes(self, file: InputFile) -> list[_Sent]:
+        return [each for each in self._by_size.get(file.size, ()) if self._has_bytes_of(file, each)]
+
+    def _has_bytes_of(self, file: InputFile, sent: _Sent) -> bool:
+        is_whole = sent.digest.startswith(_WHOLE)
+        return file.size == sent.size and self._digest(file, whole=is_whole) == sent.digest
+
+    def _digest(self, file: InputFile, *, whole: bool = True) -> str:
+        if (file, whole) not in self._digests:
+            place = locate(self._spark, file.address)
+            if whole:
+                digest = _WHOLE + place.sha256()
+            else:
+                starts = sorted({0, max(0, file.size - _SAMPLE_BYTES)})
+                digest = short_hash(b"".join(place.read_bytes(at, _SAMPLE_BYTES) for at in starts))
+            self._digests[file, whole] = digest
+        return self._digests[file, whole]

@@ -4,16 +4,15 @@ import codecs
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from pyspark.sql import Column, DataFrame, functions
 
 from floodmark.errors import FloodmarkError, UsageError
-from floodmark.pipeline.location import Location
 from floodmark.pipeline.sources.files.column_names import some_files
 from floodmark.pipeline.sources.files.reading import Reading
 from floodmark.pipeline.sources.files.scans import spark_paths, with_file_facts
 from floodmark.pipeline.spark.errors import spark_errors
+from floodmark.pipeline.spark.file_details import charset_name, first_bytes
 
 UTF_8 = "utf-8"
 WINDOWS_1252 = "cp1252"
@@ -58,7 +57,7 @@ class Head:
 def read_head(reading: Reading, rank: int, size: int = HEAD_BYTES) -> Head:
     file = reading.files[rank]
     with spark_errors(f"cannot read {file}"):
-        content = _first_bytes(Location.of(reading.spark, file.address), size)
+        content = first_bytes(reading.spark, file.address, size)
     for start, advice in _OTHER_FORMATS.items():
         if content.startswith(start):
             raise FloodmarkError(f"{file} {advice}")
@@ -146,7 +145,6 @@ def java_charset(reading: Reading, encoding: Encoding) -> str:
     # By default `decode` knows seven encodings, and fails the job on a byte that does not fit.
     reading.spark.conf.set("spark.sql.legacy.javaCharsets", "true")
     reading.spark.conf.set("spark.sql.legacy.codingErrorAction", "true")
-    charsets: Any = reading.spark._jvm.java.nio.charset.Charset  # type: ignore[union-attr]
     name = encoding.name
     spellings: Sequence[str] = [
         # To Java, cp932 and its neighbours are IBM's tables; to Python they are Microsoft's.
@@ -156,8 +154,8 @@ def java_charset(reading: Reading, encoding: Encoding) -> str:
         name.replace("_", "-"),
     ]
     for spelling in spellings:
-        if charsets.isSupported(spelling):
-            return str(charsets.forName(spelling).name())
+        if charset := charset_name(reading.spark, spelling):
+            return charset
     raise UsageError(f"--encoding {name}: Java, which reads the files, does not know it")
 
 
@@ -177,16 +175,3 @@ def _assumed_encoding(content: bytes, is_whole: bool) -> str:
     ):
         return UTF_8
     return WINDOWS_1252
-
-
-def _first_bytes(place: Location, size: int) -> bytes:
-    """Unpack the file exactly if Spark will."""
-    compression: Any = place.spark._jvm.org.apache.hadoop.io.compress  # type: ignore[union-attr]
-    codec = compression.CompressionCodecFactory(place.system.getConf()).getCodec(place.path)
-    stream = place.system.open(place.path)
-    try:
-        if codec is not None:
-            stream = codec.createInputStream(stream)
-        return bytes(stream.readNBytes(size))
-    finally:
-        stream.close()

@@ -5,11 +5,13 @@ from codecs import BOM_UTF8
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import DataFrame, DataFrameReader, SparkSession
+from pyspark.sql.streaming.readwriter import DataStreamReader
 
 from floodmark.admin.properties_files import command_config, read_properties
 from floodmark.config.client import CLIENT_SETTINGS
 from floodmark.errors import UsageError
+from floodmark.pipeline.spark.sessions import check_connector
 from floodmark.pipeline.topic import Topic
 
 # Few enough for one transaction, and enough that a batch's fixed cost is small.
@@ -64,7 +66,7 @@ def read_ranges(
         "endingOffsets": json.dumps({topic.name: dict(enumerate(span.stop for span in offsets))}),
     }
     reader = spark.read.format("kafka").options(**_options(topic), **bounds)
-    return reader.options(**options or {}).load()
+    return _load(reader, options)
 
 
 def read_stream(
@@ -76,4 +78,12 @@ def read_stream(
         startingOffsets="earliest",
         maxOffsetsPerTrigger=MAX_RECORDS_IN_A_BATCH,
     )
-    return reader.options(**options or {}).load()
+    return _load(reader, options)
+
+
+def _load(
+    reader: DataFrameReader | DataStreamReader, options: Mapping[str, str] | None
+) -> DataFrame:
+    records = reader.options(**options or {}).load()
+    check_connector(records)
+    return records

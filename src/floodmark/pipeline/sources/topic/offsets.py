@@ -1,11 +1,10 @@
-"""A reader's place in a topic: what lies ahead of it, what it can never read, and its lag."""
+"""What lies ahead of a reader's position in a topic, and what it can never read."""
 
 import time
 from collections.abc import Sequence
 
-from floodmark.admin import groups, transactions
+from floodmark.admin import transactions
 from floodmark.admin.client import Admin
-from floodmark.admin.coordinators import Coordinator, Kind, Refused
 from floodmark.errors import FloodmarkError, warn
 from floodmark.pipeline.checkpoint.store import START_OVER
 from floodmark.pipeline.topic import Topic
@@ -17,12 +16,7 @@ _POLL_SECONDS = 0.05
 
 def unread(topic: Topic, positions: Sequence[int], *, accept_loss: bool) -> list[range]:
     """Return the committed offsets after `positions`. Newer partitions are read from the start."""
-    deadline = time.monotonic() + SETTLING_SECONDS
-    while problem := _behind(topic, positions, held := topic.offsets()):
-        if time.monotonic() > deadline:
-            raise FloodmarkError(f"{problem}: the cluster has lost records. {START_OVER}")
-        time.sleep(_POLL_SECONDS)
-
+    held = check_reached(topic, positions)
     for index, (position, span) in enumerate(zip(positions, held, strict=False)):
         if position < span.start:
             loss = (
@@ -39,6 +33,19 @@ def unread(topic: Topic, positions: Sequence[int], *, accept_loss: bool) -> list
     return held
 
 
+def check_reached(topic: Topic, positions: Sequence[int]) -> list[range]:
+    """Return the committed offsets, which must reach as far as the job has come."""
+    deadline = time.monotonic() + SETTLING_SECONDS
+    while problem := _behind(topic, positions, held := topic.offsets()):
+        if time.monotonic() > deadline:
+            raise FloodmarkError(
+                f"{problem}: the cluster was restored from a backup, or has lost records. "
+                f"{START_OVER}"
+            )
+        time.sleep(_POLL_SECONDS)
+    return held
+
+
 def _behind(topic: Topic, positions: Sequence[int], held: Sequence[range]) -> str | None:
     if len(held) < len(positions):
         return f"topic {topic.name} had {len(positions)} partitions, and now has {len(held)}"
@@ -51,7 +58,7 @@ def _behind(topic: Topic, positions: Sequence[int], held: Sequence[range]) -> st
     return None
 
 
-def blockage(topic: Topic) -> str | None:
+def held_back(topic: Topic) -> str | None:
     """Wait for the transactions that are open now. Describe one that stays open."""
     ends = [span.stop for span in topic.offsets(committed=False)]
     deadline = time.monotonic() + SETTLING_SECONDS
@@ -75,15 +82,9 @@ def blockage(topic: Topic) -> str | None:
     )
 
 
-def publish(topic: Topic, group: str, positions: Sequence[int]) -> None:
-    """Show the positions as a consumer group's. The job never reads them back."""
-    try:
-        with Admin(topic.servers) as admin:
-            coordinator = Coordinator(admin.connections, Kind.GROUP, group, SETTLING_SECONDS)
-            admin.run(groups.commit_offsets(coordinator, topic.name, dict(enumerate(positions))))
-    except (Refused, FloodmarkError) as error:
-        warn(f"group {group} does not show this job's progress: {error}")
-
-
-def default_group(output: str) -> str:
-    return f"floodmark-{output}"
+def up_to(ranges: Sequence[range], ends: Sequence[int]) -> list[range]:
+    """Cut the ranges at these ends. Nothing is left of a partition that has no end."""
+    stops = [*ends, *[0] * len(ranges)]
+    return [
+        range(span.start, max(span.start, stop)) for span, stop in zip(ranges, stops, strict=False)
+    ]

@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from floodmark.cli.options import BootstrapServer, CommandConfig, parse_pairs
-from floodmark.cli.pipeline_options import Master, SparkSettings
+from floodmark.cli.pipeline.options import Master, SparkSettings
 from floodmark.config.client import COMMAND_CONFIG_VARIABLE
 from floodmark.config.endpoints import DEFAULT_SERVERS, SERVERS_VARIABLE
 from floodmark.errors import FloodmarkError
@@ -34,7 +34,8 @@ def run(
     if not job.is_file():
         raise FloodmarkError(f"there is no file {job}")
     from floodmark.cluster.cluster import Cluster
-    from floodmark.pipeline.spark.launch import FOR_PROGRAMS, own_spark
+    from floodmark.pipeline.spark.launch import own_spark
+    from floodmark.pipeline.spark.settings import FOR_PROGRAMS
 
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from floodmark.cli.interruptions import Interruptions
+from floodmark.cli.pipeline.interruptions import Interruptions
 from floodmark.cli.tables import printable
 from floodmark.errors import FloodmarkError, FloodmarkWarning
 
@@ -20,11 +20,13 @@ if TYPE_CHECKING:
 
 _REFRESH_SECONDS = 0.25
 _SPARK_MODULES = ("py4j", "pyspark")
+# What follows this place in a message is the reason, and then the record's own text.
+_PLACE = re.compile(r"partition \d+, offset \d+: ")
 _ADVICE = {
-    r"offset \d+: the schema lacks": "to keep the field, add it to --schema, run sql again, "
+    "the schema lacks": "to keep the field, add it to --schema, run sql again, "
     "or export to a new folder",
-    r"offset \d+: (the value of|a nested value) ": "--schema sets other types",
-    r"partition \d+, offset \d+: ": "--rejects DIR sets such records aside",
+    "the value of |a nested value ": "--schema sets other types",
+    "": "--rejects DIR sets such records aside",
 }
 
 
@@ -67,7 +69,8 @@ def _notes(error: BaseException) -> list[str]:
 
 
 def _ways_on(error: FloodmarkError) -> list[str]:
-    return [advice for symptom, advice in _ADVICE.items() if re.search(symptom, str(error))]
+    _, *reasons = _PLACE.split(str(error), maxsplit=1)
+    return [_ADVICE[start] for reason in reasons for start in _ADVICE if re.match(start, reason)]
 
 
 def _show_warning(shown: set[str], message: Warning | str, *_: object) -> None:
@@ -77,24 +80,24 @@ def _show_warning(shown: set[str], message: Warning | str, *_: object) -> None:
 
 
 def report(progress: "Progress", output: str, json_fields: Mapping[str, str] | None) -> None:
-    tally = progress.counts
+    counts = progress.counts
     if json_fields is not None:
-        counts = {
-            "rows_read": tally.read,
-            "rows_written": tally.written,
-            "rows_rejected": tally.rejected,
-            "tombstones_skipped": tally.tombstones,
+        totals = {
+            "rows_read": counts.read,
+            "rows_written": counts.written,
+            "rows_rejected": counts.rejected,
+            "tombstones_skipped": counts.tombstones,
         }
-        print(json.dumps({**json_fields, **counts}))
+        print(json.dumps({**json_fields, **totals}))
     else:
         print(
-            f"Rows read: {tally.read:,}. Written to {output}: {tally.written:,}. "
-            f"Rejected: {tally.rejected:,}."
+            f"Rows read: {counts.read:,}. Written to {output}: {counts.written:,}. "
+            f"Rejected: {counts.rejected:,}."
         )
-        if tally.tombstones:
-            print(f"Records without a value (tombstones), skipped: {tally.tombstones:,}.")
-    if progress.blockage:
-        raise FloodmarkError(progress.blockage)
+        if counts.tombstones:
+            print(f"Records without a value (tombstones), skipped: {counts.tombstones:,}.")
+    if progress.held_back:
+        raise FloodmarkError(progress.held_back)
 
 
 @contextmanager

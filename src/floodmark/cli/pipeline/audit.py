@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from floodmark.cli.options import AsJson, BootstrapServer, CommandConfig, parse_pairs
-from floodmark.cli.pipeline_options import Master, SparkSettings
-from floodmark.cli.spark_job import running_job
+from floodmark.cli.pipeline.options import Master, SharedSpark, SparkSettings
+from floodmark.cli.pipeline.running import running_job
 from floodmark.config.endpoints import DEFAULT_SERVERS
 from floodmark.errors import FloodmarkError
 
@@ -21,6 +21,7 @@ def audit(
     command_config: CommandConfig = None,
     master: Master = None,
     conf: SparkSettings = None,
+    shared_spark: SharedSpark = True,
     as_json: AsJson = False,
 ) -> None:
     """Read every replica of every partition, and check that they hold the same records."""
@@ -28,10 +29,10 @@ def audit(
     with running_job() as progress:
         from floodmark.pipeline.jobs.audit.job import AuditJob
         from floodmark.pipeline.progress import Step
-        from floodmark.pipeline.spark.launch import own_spark
+        from floodmark.pipeline.spark.commands import command_session
 
         job = AuditJob.plan(bootstrap_server, topics or ())
-        with own_spark(master, settings, progress) as spark:
+        with command_session(master, settings, progress, shared=shared_spark) as spark:
             progress.step = Step("Comparing replicas")
             findings = job.run(spark)
 

@@ -14,6 +14,14 @@ Master = Annotated[
 SparkSettings = Annotated[
     list[str] | None, typer.Option("--conf", metavar="NAME=VALUE", help="A Spark setting.")
 ]
+SharedSpark = Annotated[
+    bool,
+    typer.Option(
+        "--shared-spark/--no-shared-spark",
+        envvar="FLOODMARK_SHARED_SPARK",
+        help="Use the local Spark that stays warm between commands.",
+    ),
+]
 Schema = Annotated[
     str | None,
     typer.Option(
@@ -38,6 +46,10 @@ Partitions = Annotated[
 CheckpointFolder = Annotated[
     str | None,
     typer.Option("--checkpoint", metavar="DIR", help="Lets a rerun go on where this run stops."),
+]
+NewJob = Annotated[
+    bool,
+    typer.Option("--new-job", help="Let a new checkpoint write where an earlier one has written."),
 ]
 Follow = Annotated[bool, typer.Option("--follow", help="Keep going until Ctrl-C.")]
 RejectsFolder = Annotated[

@@ -6,18 +6,20 @@ from typing import Annotated
 import typer
 
 from floodmark.cli.options import AsJson, BootstrapServer, CommandConfig, parse_pairs
-from floodmark.cli.pipeline_options import (
+from floodmark.cli.pipeline.options import (
     CheckpointFolder,
     Follow,
     Key,
     Master,
+    NewJob,
     Partitions,
     RejectsFolder,
     Schema,
+    SharedSpark,
     SparkSettings,
     needs_checkpoint,
 )
-from floodmark.cli.spark_job import report, running_job
+from floodmark.cli.pipeline.running import report, running_job
 from floodmark.config.endpoints import DEFAULT_SERVERS
 from floodmark.pipeline.sources.files.options import DateOrder, DecimalMark, FileOptions, Format
 
@@ -39,6 +41,7 @@ def ingest(
     partitions: Partitions = None,
     checkpoint: CheckpointFolder = None,
     follow: Follow = False,
+    new_job: NewJob = False,
     rejects: RejectsFolder = None,
     format: Annotated[
         Format | None, _reading("--format", help="Instead of the name's ending.")
@@ -66,11 +69,12 @@ def ingest(
     command_config: CommandConfig = None,
     master: Master = None,
     conf: SparkSettings = None,
+    shared_spark: SharedSpark = True,
     as_json: AsJson = False,
 ) -> None:
     """Write the rows of files to a topic exactly once, one JSON object a record."""
     settings = parse_pairs("--conf", conf)
-    needs_checkpoint(checkpoint, {"--follow": follow})
+    needs_checkpoint(checkpoint, {"--follow": follow, "--new-job": new_job})
     options = FileOptions(
         key=key,
         schema=schema,
@@ -84,12 +88,22 @@ def ingest(
     )
     with running_job(until_interrupted=follow) as progress:
         from floodmark.pipeline.jobs.ingest import IngestJob
-        from floodmark.pipeline.sinks.topic.destination import Destination
+        from floodmark.pipeline.sinks.topic.target import Target
         from floodmark.pipeline.sources.files.listing import check_local
-        from floodmark.pipeline.spark.launch import own_spark
+        from floodmark.pipeline.spark.commands import command_session
 
         check_local(paths, format)
-        destination = Destination.of(bootstrap_server, topic, partitions)
-        with own_spark(master, settings, progress) as spark:
-            IngestJob(paths, destination, options, rejects, checkpoint, follow).run(spark, progress)
+        job = IngestJob(
+            paths,
+            Target.find(bootstrap_server, topic, partitions),
+            options,
+            checkpoint=checkpoint,
+            rejects=rejects,
+            follow=follow,
+            new_job=new_job,
+        )
+        with command_session(
+            master, settings, progress, shared=shared_spark and not follow
+        ) as spark:
+            job.run(spark, progress)
     report(progress, f"topic {topic}", {"topic": topic} if as_json else None)

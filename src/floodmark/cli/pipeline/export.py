@@ -5,18 +5,20 @@ from typing import Annotated
 import typer
 
 from floodmark.cli.options import AsJson, BootstrapServer, CommandConfig, parse_pairs
-from floodmark.cli.pipeline_options import (
+from floodmark.cli.pipeline.options import (
     AcceptLoss,
     CheckpointFolder,
     Follow,
     Group,
     Master,
+    NewJob,
     RejectsFolder,
     Schema,
+    SharedSpark,
     SparkSettings,
     needs_checkpoint,
 )
-from floodmark.cli.spark_job import report, running_job
+from floodmark.cli.pipeline.running import report, running_job
 from floodmark.config.endpoints import DEFAULT_SERVERS
 
 
@@ -30,6 +32,7 @@ def export(
     ] = None,
     checkpoint: CheckpointFolder = None,
     follow: Follow = False,
+    new_job: NewJob = False,
     rejects: RejectsFolder = None,
     group: Group = None,
     accept_loss: AcceptLoss = False,
@@ -37,16 +40,23 @@ def export(
     command_config: CommandConfig = None,
     master: Master = None,
     conf: SparkSettings = None,
+    shared_spark: SharedSpark = True,
     as_json: AsJson = False,
 ) -> None:
     """Write a topic's records to Parquet files exactly once."""
     settings = parse_pairs("--conf", conf)
     needs_checkpoint(
-        checkpoint, {"--follow": follow, "--group": group, "--accept-data-loss": accept_loss}
+        checkpoint,
+        {
+            "--follow": follow,
+            "--new-job": new_job,
+            "--group": group,
+            "--accept-data-loss": accept_loss,
+        },
     )
     with running_job(until_interrupted=follow) as progress:
         from floodmark.pipeline.jobs.export import ExportJob
-        from floodmark.pipeline.spark.launch import own_spark
+        from floodmark.pipeline.spark.commands import command_session
         from floodmark.pipeline.topic import Topic
 
         job = ExportJob(
@@ -57,9 +67,12 @@ def export(
             rejects=rejects,
             checkpoint=checkpoint,
             follow=follow,
+            new_job=new_job,
             group=group,
             accept_loss=accept_loss,
         )
-        with own_spark(master, settings, progress) as spark:
+        with command_session(
+            master, settings, progress, shared=shared_spark and not follow
+        ) as spark:
             job.run(spark, progress)
     report(progress, to, {"topic": topic, "folder": to} if as_json else None)

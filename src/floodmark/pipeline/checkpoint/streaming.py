@@ -1,0 +1,155 @@
+"""Runs the loop under Structured Streaming, which plans the batches and keeps the query's state."""
+
+import json
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+from pyspark.sql import DataFrame
+from pyspark.sql.streaming.query import StreamingQuery
+
+from floodmark.errors import FloodmarkError
+from floodmark.pipeline.batch import Batch
+from floodmark.pipeline.checkpoint.loop import Job, Loop
+from floodmark.pipeline.checkpoint.positions import Ends, Positions
+from floodmark.pipeline.checkpoint.store import START_OVER, Checkpoint, Identity, Options
+from floodmark.pipeline.sources.topic import offsets
+from floodmark.pipeline.spark.plans import kafka_streams
+from floodmark.pipeline.spark.shipping import for_driver
+from floodmark.pipeline.topic import Topic
+
+# A file's time may be this much behind the clock.
+_CLOCK_SLACK_SECONDS = 2.0
+
+
+@dataclass(frozen=True, slots=True)
+class Subscription:
+    topic: Topic
+    accepts_loss: bool
+
+    def unread_after(self, checkpoint: Checkpoint | None, batch: int) -> list[range]:
+        ends = [] if checkpoint is None else planned_ends(checkpoint, batch, self.topic.name)
+        return offsets.unread(self.topic, ends, accept_loss=self.accepts_loss)
+
+    def ranges_of(self, checkpoint: Checkpoint, batch: int) -> list[range]:
+        ends = planned_ends(checkpoint, batch, self.topic.name)
+        return offsets.up_to(self.unread_after(checkpoint, batch - 1), ends)
+
+
+@dataclass(slots=True)
+class Stream:
+    """Under Spark Connect it is pickled and runs on the server, so it holds no DataFrame."""
+
+    loop: Loop
+    subscriptions: Sequence[Subscription]
+    positions: Positions
+    failure: FloodmarkError | None = None
+    """Spark passes on only the text of what a batch raises."""
+    _synced_at: float = field(default=0.0)
+
+    @classmethod
+    def resume(
+        cls,
+        job: Job,
+        subscriptions: Sequence[Subscription],
+        group: str,
+        migrate: Callable[[Options], Options] = dict,
+    ) -> Self:
+        topics = [each.topic for each in subscriptions]
+        identity = Identity(job.options, {topic.name: topic.id for topic in topics}, migrate)
+        loop = Loop.resume(job, identity)
+        stream = cls(loop, subscriptions, Positions(loop.checkpoint, topics, group))
+        stream.check_offsets()
+        stream.positions.resume(loop.next_batch - 1, stream._ends(loop.next_batch - 1))
+        return stream
+
+    def check_offsets(self) -> None:
+        checkpoint = self.loop.checkpoint
+        batch = checkpoint.next_batch()
+        for each in self.subscriptions:
+            each.unread_after(checkpoint, batch - 1)
+            if checkpoint.is_planned(batch):
+                # Spark will read that batch again, and would wait for offsets that are not there.
+                offsets.check_reached(each.topic, planned_ends(checkpoint, batch, each.topic.name))
+
+    def start(
+        self,
+        rows: DataFrame,
+        output_mode: str,
+        *,
+        available_now: bool,
+        as_batch: Callable[[DataFrame, int], Batch] | None = None,
+    ) -> StreamingQuery:
+        """`as_batch` takes a batch's rows and number, and can add its counts and rejects."""
+        on_batch = for_driver(rows.sparkSession, _Callback(self, as_batch))
+        writer = rows.writeStream.outputMode(output_mode).foreachBatch(on_batch)
+        if available_now:
+            writer = writer.trigger(availableNow=True)
+        return writer.start(checkpointLocation=self.loop.checkpoint.folder.address)
+
+    def process(self, batch: Batch, number: int) -> None:
+        loop = self.loop
+        loop.check_in_place()
+        for each in self.subscriptions:
+            each.topic.check_unchanged()
+        if number == loop.next_batch:
+            self.positions.before_batch(number, self._ends(number))
+            loop.write(batch, self._sync)
+        elif number == loop.next_batch - 1:
+            # It has arrived, but the query's state advances only if the batch runs.
+            batch.rows.write.format("noop").mode("append").save()
+        else:
+            raise FloodmarkError(
+                f"Spark is at batch {number} of checkpoint {loop.checkpoint}, "
+                f"and {loop.job.sink} at batch {loop.next_batch}. {START_OVER}"
+            )
+        self.positions.publish(self._ends(number))
+
+    def _sync(self, _: Mapping[str, object]) -> None:
+        """Spark syncs neither plan nor state, and a power loss must not leave the sink ahead."""
+        now = time.time()
+        self.loop.checkpoint.folder.sync_changes(self._synced_at - _CLOCK_SLACK_SECONDS)
+        self._synced_at = now
+
+    def _ends(self, batch: int) -> Ends:
+        names = (each.topic.name for each in self.subscriptions)
+        return {name: planned_ends(self.loop.checkpoint, batch, name) for name in names}
+
+
+@dataclass(frozen=True, slots=True)
+class _Callback:
+    stream: Stream
+    as_batch: Callable[[DataFrame, int], Batch] | None
+
+    def __call__(self, rows: DataFrame, number: int) -> None:
+        try:
+            batch = self.as_batch(rows, number) if self.as_batch else Batch(rows)
+            self.stream.process(batch, number)
+        except FloodmarkError as error:
+            self.stream.failure = error
+            raise
+
+
+def planned_ends(checkpoint: Checkpoint, batch: int, topic: str) -> list[int]:
+    """Return where Spark planned a batch to end in each partition; nothing before the first."""
+    if batch < 0:
+        return []
+    # A version and the query's settings come first, then a line for each source.
+    for line in checkpoint.plan_text(batch).splitlines()[2:]:
+        try:
+            ends = json.loads(line[line.find("{") :])[topic]
+            return [int(ends[str(index)]) for index in range(len(ends))]
+        except (KeyError, TypeError, ValueError):
+            continue  # another source's
+    return []
+
+
+def subscriptions_of(table: DataFrame) -> list[Subscription]:
+    found = {}
+    for options in kafka_streams(table):
+        accepts_loss = options.get("failondataloss", "true").lower() == "false"
+        for name in filter(None, map(str.strip, options.get("subscribe", "").split(","))):
+            topic = Topic.existing(options["kafka.bootstrap.servers"], name)
+            found[name] = Subscription(topic, accepts_loss)
+    return list(found.values())

@@ -1,0 +1,105 @@
+"""Files as a source whose batches are whole files."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from pyspark.sql import SparkSession
+
+from floodmark.errors import FloodmarkError, warn
+from floodmark.pipeline.batch import Batch
+from floodmark.pipeline.checkpoint.store import Checkpoint
+from floodmark.pipeline.counts import Counts
+from floodmark.pipeline.progress import Progress, Step
+from floodmark.pipeline.schema.store import stored_schema
+from floodmark.pipeline.sinks.topic.target import Target
+from floodmark.pipeline.sources.files.listing import InputFile, list_files
+from floodmark.pipeline.sources.files.options import FileOptions
+from floodmark.pipeline.sources.files.records import read_records
+from floodmark.pipeline.sources.files.sent import SentFiles
+from floodmark.pipeline.topic import Topic
+
+# A file is never split between transactions, so one that is larger goes alone.
+MAX_BYTES_IN_A_BATCH = 512 * 1024 * 1024
+MAX_FILES_IN_A_BATCH = 1000
+# With --follow, a file must stay as it is for this long before it counts as complete.
+POLL_SECONDS = 2.0
+_DEFAULT_BATCH_BYTES = 1024 * 1024
+_FRAMING_BYTES = 128
+
+
+@dataclass(slots=True)
+class FileSource:
+    """Its rows are encoded records, in the types that their topic has so far."""
+
+    spark: SparkSession
+    progress: Progress
+    names: Sequence[str]
+    files: list[InputFile]
+    options: FileOptions
+    target: Target
+    skip_bad: bool = False
+    follow: bool = False
+    topics: Sequence[Topic] = ()
+
+    def read_all(self) -> Batch:
+        if not self.files:
+            raise FloodmarkError(f"there are no files at {', '.join(self.names)}")
+        return self._batch(self.files)
+
+    def read_from(self, checkpoint: Checkpoint, first: int) -> Iterator[Batch]:
+        sent = SentFiles(self.spark, checkpoint, first)
+        while True:
+            for files in _in_batches(sent.unsent(self._complete_files())):
+                plan = sent.plan(files)
+                yield replace(self._batch(files), plan=plan)
+                sent.add(plan)
+            if not self.follow:
+                return
+
+    def _complete_files(self) -> list[InputFile]:
+        if not self.follow:
+            return self.files
+        self.progress.step = Step("Waiting for files")
+        time.sleep(POLL_SECONDS)
+        earlier, self.files = set(self.files), list_files(self.spark, self.names)
+        return [file for file in self.files if file in earlier]
+
+    def _batch(self, files: list[InputFile]) -> Batch:
+        self.progress.step = Step("Checking the files")
+        topic = self.target.topic
+        records = read_records(
+            self.spark,
+            files,
+            self.options,
+            known=stored_schema(topic) if topic else None,
+            max_bytes=(topic.max_batch_bytes() if topic else _DEFAULT_BATCH_BYTES) - _FRAMING_BYTES,
+            keep_going=self.skip_bad,
+        )
+        for note in records.notes:
+            warn(note)
+        bad = records.rejects
+        return Batch(
+            records.frame,
+            # Files without rows say nothing of the types.
+            schema=records.schema if records.count else None,
+            count=lambda: Counts(read=records.count + records.rejected, rejected=records.rejected),
+            rejects=None if bad is None else lambda: bad,
+            records_to_read=records.count,
+            expected_rows=records.count,
+        )
+
+
+def _in_batches(files: list[InputFile]) -> Iterator[list[InputFile]]:
+    batch: list[InputFile] = []
+    size = 0
+    for file in files:
+        if batch and (
+            size + file.size > MAX_BYTES_IN_A_BATCH or len(batch) == MAX_FILES_IN_A_BATCH
+        ):
+            yield batch
+            batch, size = [], 0
+        batch.append(file)
+        size += file.size
+    if batch:
+        yield batch

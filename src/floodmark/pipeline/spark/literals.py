@@ -1,0 +1,12 @@
+"""Tables from a few values that the driver has."""
+
+import json
+from collections.abc import Iterable, Mapping
+
+from pyspark.sql import DataFrame, SparkSession, functions
+
+
+def small_table(spark: SparkSession, rows: Iterable[Mapping[str, object]], types: str) -> DataFrame:
+    """`createDataFrame` would start Python workers."""
+    parsed = functions.from_json(functions.lit(json.dumps(list(rows))), f"ARRAY<STRUCT<{types}>>")
+    return functions.broadcast(spark.range(0, 1, 1, 1).select(functions.inline(parsed)))
