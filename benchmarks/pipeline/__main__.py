@@ -11,6 +11,7 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
+from benchmarks.pipeline import commands
 from benchmarks.report import machine, median_ratio, summary
 from examples.flights import unpack_flights
 from floodmark import Cluster
@@ -24,26 +25,35 @@ Samples = dict[str, list[float]]
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.pipeline", description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
-    rounds = parser.parse_args().rounds
+    parser.add_argument("--only", choices=["commands", "flights"])
+    arguments = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="benchmark-") as scratch:
-        source = unpack_flights(Path(scratch))
-        samples: Samples = defaultdict(list)
-        for copies, forms in ((1, "rows,bytes"), (SINK_GROWTH, "rows")):
-            rates = _run("sinks", _repeated(source, copies), 2 * rounds + 1, forms)[1]
-            samples |= {f"{name} {copies}": rates[name] for name in rates}
-        larger = _repeated(source, GROWTH)
-        jobs = [("stock", source, 1), ("ours", source, 1), ("ours", larger, GROWTH)]
-        _run("jobs", "resolve")
-        for number in range(rounds):
-            for contender, file, copies in reversed(jobs) if number % 2 else jobs:
-                seconds, result = _run("jobs", contender, file)
-                if result.pop("flights") != [FLIGHTS * copies]:
-                    sys.exit(f"benchmarks: the {contender} job has the wrong total")
-                for name, values in (result | {"seconds": [seconds]}).items():
-                    samples[f"{contender} {copies} {name}"] += values
-                print(f"{contender}, {copies} x the flights: {seconds:.1f} s", file=sys.stderr)
-    print(_table(samples))
+        if arguments.only != "flights":
+            print(_commands_table(commands.measure(Path(scratch), arguments.rounds)), flush=True)
+        if arguments.only != "commands":
+            print(_table(_flights(Path(scratch), arguments.rounds)))
+    print(machine())
+
+
+def _flights(scratch: Path, rounds: int) -> Samples:
+    source = unpack_flights(scratch)
+    samples: Samples = defaultdict(list)
+    for copies, forms in ((1, "rows,bytes"), (SINK_GROWTH, "rows")):
+        rates = _run("sinks", _repeated(source, copies), 2 * rounds + 1, forms)[1]
+        samples |= {f"{name} {copies}": rates[name] for name in rates}
+    larger = _repeated(source, GROWTH)
+    jobs = [("stock", source, 1), ("ours", source, 1), ("ours", larger, GROWTH)]
+    _run("jobs", "resolve")
+    for number in range(rounds):
+        for contender, file, copies in reversed(jobs) if number % 2 else jobs:
+            seconds, result = _run("jobs", contender, file)
+            if result.pop("flights") != [FLIGHTS * copies]:
+                sys.exit(f"benchmarks: the {contender} job has the wrong total")
+            for name, values in (result | {"seconds": [seconds]}).items():
+                samples[f"{contender} {copies} {name}"] += values
+            print(f"{contender}, {copies} x the flights: {seconds:.1f} s", file=sys.stderr)
+    return samples
 
 
 def _run(module: str, *arguments: object) -> tuple[float, Samples]:
@@ -87,7 +97,22 @@ def _table(samples: Samples) -> str:
         lines.append(
             f"| {title} | {summary(samples[ours])} | {summary(samples[other])} | {ratio:.2f} |"
         )
-    return "\n".join([*lines, "", machine()])
+    return "\n".join([*lines, ""])
+
+
+def _commands_table(samples: Samples) -> str:
+    lines = ["| Seconds, median (lowest to highest) | Floodmark | 0.1.0 | Lead |", "|-|-|-|-|"]
+    turns = {
+        "first": "the first command",
+        "second": "the second, after one of another kind",
+        "later": "the third",
+    }
+    for kind in commands.KINDS:
+        for turn, title in turns.items():
+            ours, release = samples[f"{turn} {kind}"], samples[f"release {kind}"]
+            figures = f"{summary(ours)} | {summary(release)} | {median_ratio(release, ours):.2f}"
+            lines.append(f"| `{kind}` as {title} | {figures} |")
+    return "\n".join([*lines, ""])
 
 
 if __name__ == "__main__":

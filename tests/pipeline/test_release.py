@@ -3,20 +3,17 @@
 import json
 import os
 import signal
-import subprocess
-import sys
 from pathlib import Path
 
 import pandas
 import pytest
 
 from tests.support.commands import reserve_ports_for_up, run, started, up
-from tests.support.manual import ROOT
 from tests.support.pipeline import column, objects
+from tools.releases import COMMITS, release_python
 
 pytestmark = [pytest.mark.full, pytest.mark.timeout(900)]
 
-COMMITS = {1: "e1e4945"}
 QUERY = "SELECT shop,  sum(n) AS total -- so far\nFROM orders WHERE shop <> 'a  b' GROUP BY shop"
 INGEST = ("ingest", "in", "--topic", "orders", "--key", "shop", "--checkpoint", "ingest")
 SQL = ("sql", QUERY, "--into", "totals", "--key", "shop", "--checkpoint", "sql")
@@ -36,14 +33,10 @@ def written(command, **how):
 @pytest.mark.parametrize("version", COMMITS)
 def test_checkpoints_go_on_even_from_the_middle_of_a_batch(tmp_path, monkeypatch, held, version):
     monkeypatch.chdir(tmp_path)
-    archive = subprocess.check_output(["git", "-C", ROOT, "archive", COMMITS[version]])
-    for folder in ("release", "in"):
-        os.mkdir(folder)
-    subprocess.run(["tar", "-xC", "release"], input=archive, check=True)
-    paths = f"PYTHONPATH={tmp_path}/release/src{os.pathsep}{tmp_path}/release"
+    os.mkdir("in")
     # Without this setting, its second job would spend a while on saving Spark's classes.
     no_archive = ("--conf", "spark.driver.extraClassPath=none")
-    release = ("env", paths, f"TMPDIR={tmp_path}", sys.executable, "-m")
+    release = ("env", f"TMPDIR={tmp_path}", *release_python(version, tmp_path / "release"), "-m")
 
     free_port = reserve_ports_for_up(held)
     with up("--data-dir", "old", "--port", free_port, program=(*release, "floodmark")) as (_, told):
