@@ -202,3 +202,16 @@ def test_files_and_folders_are_on_disk_before_the_job_calls_them_done(
     assert len(written) == 6
     for path in written:
         assert {(path.stat().st_ino, None), (path.parent.stat().st_ino, path.name)} <= synced, path
+
+
+def test_a_checkpoint_without_batches_does_not_add_to_a_filled_folder(
+    spark, servers, job, tmp_path
+):
+    produce(servers, job.topic.name, [{"n": 1}, b"bad"])
+    resumable, bad = replace(job, checkpoint=str(tmp_path / "state")), str(tmp_path / "bad")
+    with pytest.raises(FloodmarkError, match="offset 1"):
+        run_job(resumable, spark)
+    run_job(replace(job, rejects=bad), spark)
+    with pytest.raises(FloodmarkError, match="is not empty"):
+        run_job(replace(resumable, rejects=bad), spark)
+    assert numbers_in(spark, job.folder) == [1]

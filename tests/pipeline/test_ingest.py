@@ -10,12 +10,17 @@ import pyarrow.parquet
 import pytest
 
 from floodmark.errors import FloodmarkError, UsageError
+from floodmark.pipeline.checkpoint.store import Checkpoint
 from floodmark.pipeline.counts import Counts
+from floodmark.pipeline.identifiers import short_hash
 from floodmark.pipeline.jobs.export import ExportJob
 from floodmark.pipeline.jobs.ingest import IngestJob
+from floodmark.pipeline.location import LocalLocation
 from floodmark.pipeline.sinks.topic.sink import TopicSink
 from floodmark.pipeline.sinks.topic.target import Target
+from floodmark.pipeline.sources.files.listing import list_files
 from floodmark.pipeline.sources.files.options import FileOptions
+from floodmark.pipeline.sources.files.sent import SentFiles
 from floodmark.pipeline.topic import Topic
 from tests.support.pipeline import Crash, column, fail_once, objects, run_job
 
@@ -152,3 +157,21 @@ def test_a_new_file_with_the_bytes_of_a_sent_one_is_named(ingest, folder, tmp_pa
         "2.csv has the same bytes as 1.csv,",
         "4.csv has the same bytes as 3.csv,",
     ]
+
+
+def test_a_long_file_that_version_1_sampled_is_trusted_once_it_is_hashed_whole(
+    spark, folder, tmp_path
+):
+    def sent():
+        return SentFiles(spark, checkpoint, 1).unsent(list_files(spark, [str(folder)]))
+
+    (file := folder / "1.csv").write_text("x" * 200_000)
+    os.utime(file, (5, 5))
+    checkpoint = Checkpoint(LocalLocation(str(tmp_path / "state")), "id")
+    checkpoint.plan(0, {"files": [[f"file:{file}", 200_000, 5000, short_hash("x" * 128 * 1024)]]})
+    os.utime(file, (6, 6))
+    with pytest.raises(FloodmarkError, match="has changed since it was sent"):
+        sent()
+    for time in (5, 6):
+        os.utime(file, (time, time))
+        assert sent() == []

@@ -127,6 +127,9 @@ def test_whatever_a_jvm_cannot_change_picks_another_spark(tmp_path, monkeypatch)
     for change in [
         lambda: os.utime(source, (0, 0)),
         lambda: monkeypatch.setattr(specification.pyspark, "__version__", "5.0.0"),
+        lambda: monkeypatch.setenv("SPARK_CONF_DIR", "floodmark"),
+        lambda: (source.parent / "spark-defaults.conf").touch(),
+        lambda: monkeypatch.chdir(source.parent),
         lambda: monkeypatch.setenv("AWS_PROFILE", "other"),
         lambda: monkeypatch.setattr(os, "umask", lambda _: 0o777),
     ]:

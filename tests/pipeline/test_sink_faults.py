@@ -142,9 +142,12 @@ def test_a_batch_that_arrived_advances_the_state_and_is_not_sent_again(job, monk
     assert lag(job.servers, f"floodmark-{job.output}", job.source) == 2
 
 
-def test_a_deleted_marker_stops_only_a_job_with_a_batch_in_doubt(job, monkeypatch):
+def test_a_job_whose_marker_is_gone_stops_until_it_is_told_how_to_go_on(job, monkeypatch):
     job.run()
     job.delete_marker()
+    with pytest.raises(FloodmarkError, match=r"restored from a backup.* file .*/resend-1"):
+        job.run()
+    (job.checkpoint / "resend-1").touch()
     job.add([4])
     fail_once(monkeypatch, TopicSink, "_commit", OSError("the driver dies"))
     with pytest.raises(StreamingQueryException, match="the driver dies"):

@@ -13,6 +13,7 @@ from floodmark.errors import UsageError, warn
 from floodmark.pipeline.batch import Batch
 from floodmark.pipeline.checkpoint.loop import Job
 from floodmark.pipeline.checkpoint.positions import default_group
+from floodmark.pipeline.checkpoint.store import locked
 from floodmark.pipeline.checkpoint.streaming import Stream, subscriptions_of
 from floodmark.pipeline.progress import Progress
 from floodmark.pipeline.schema.store import store_schema, stored_schema
@@ -146,7 +147,8 @@ def write_stream(
     target = _target(topic, partitions, timestamp, bootstrap_servers)
     folder = locate(table.sparkSession, checkpoint)
     job = Job(TopicSink(target), Progress(), {"job": "stream"}, folder, new_job=new_job)
-    stream = Stream.resume(job, subscriptions_of(table), group or default_group(topic))
+    with locked(folder):
+        stream = Stream.resume(job, subscriptions_of(table), group or default_group(topic))
     store_schema(target.create(), table.schema)
     for each in stream.subscriptions if available_now else ():
         _warn_if_held_back(each.topic)

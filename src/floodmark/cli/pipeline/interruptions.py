@@ -12,6 +12,9 @@ _SECONDS_UNTIL_REPEATED = 0.01
 
 
 class Interruptions:
+    was_terminated = False
+    """The process was asked to end, not only to stop what it is doing."""
+
     def __init__(self) -> None:
         self.came = False
         """Once true, any error of Spark's is taken for the interruption's."""
@@ -20,7 +23,8 @@ class Interruptions:
             signal.signal(number, self._interrupt)
         sys.unraisablehook = self._repeat_if_dropped
 
-    def _interrupt(self, *_: object) -> None:
+    def _interrupt(self, number: int, _: object) -> None:
+        Interruptions.was_terminated |= number == signal.SIGTERM
         self.came = True
         raise KeyboardInterrupt
 

@@ -1,10 +1,12 @@
 """`floodmark sql` without a query: statements from a prompt, or from standard input."""
 
+import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from floodmark.admin.state import state_folder
+from floodmark.cli.pipeline.interruptions import Interruptions
 from floodmark.cli.pipeline.results import QueryPrinter
 from floodmark.cli.pipeline.running import running_job
 from floodmark.cli.tables import printable
@@ -33,6 +35,8 @@ def prompt(printer: QueryPrinter) -> None:
                 pending = ""
                 print(file=sys.stderr)
             except FloodmarkError as error:
+                if Interruptions.was_terminated:
+                    raise
                 pending = ""
                 print(f"floodmark: {printable(str(error))}", file=sys.stderr)
     print(file=sys.stderr)
@@ -40,6 +44,8 @@ def prompt(printer: QueryPrinter) -> None:
 
 def _next_line(printer: QueryPrinter, pending: str) -> str:
     """Run the statements that the line completes, and return the start of the next."""
+    # A statement has taken both signals for Ctrl-C, which the prompt outlives.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     line = input("      ...> " if pending else "floodmark> ")
     if not pending and line.strip().rstrip(";").lower() in _EXIT_WORDS:
         raise EOFError

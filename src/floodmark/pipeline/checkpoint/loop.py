@@ -86,8 +86,11 @@ class Loop:
             self.checkpoint.commit(self.next_batch - 1)
 
     def write(self, batch: Batch, save_plan: Callable[[Mapping[str, object]], None]) -> None:
-        self.check_in_place()
-        self.job.write(batch, self.next_batch, self.rejects, save_plan)
+        def before_commit(plan: Mapping[str, object]) -> None:
+            self.check_in_place()
+            save_plan(plan)
+
+        self.job.write(batch, self.next_batch, self.rejects, before_commit)
         self.next_batch += 1
 
     def check_in_place(self) -> None:

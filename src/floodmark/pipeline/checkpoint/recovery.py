@@ -11,16 +11,17 @@ def recover(
 ) -> tuple[Checkpoint, int]:
     """Return the job's checkpoint, and the first batch that the sink lacks."""
     checkpoint = Checkpoint.find(folder, with_output(identity, sink))
-    if checkpoint is None or (new_job and not checkpoint.has_batches()):
+    if checkpoint is None or not checkpoint.has_batches():
         if not new_job and sink.has_job_at(folder, with_output(identity, sink)):
             raise _written_before(folder, sink)
         sink.create()
-        checkpoint = Checkpoint.create(folder, with_output(identity, sink))
+        if checkpoint is None or new_job:
+            checkpoint = Checkpoint.create(folder, with_output(identity, sink))
 
     marker = sink.open(checkpoint)
     batch = _first_missing_batch(checkpoint, sink, marker)
     if marker is None or checkpoint.version == 1:
-        # From here on, a missing marker can only mean that somebody has deleted it.
+        # From here on, a missing marker means that it was deleted, or that a backup lacked it.
         sink.mark(batch)
         checkpoint.save_identity(with_output(identity, sink))
         for answer in _answers(checkpoint, checkpoint.next_batch()):
@@ -39,7 +40,9 @@ def _first_missing_batch(checkpoint: Checkpoint, sink: Sink, marker: int | None)
     batch = checkpoint.next_batch()
     is_planned = checkpoint.is_planned(batch)
     if marker is None:
-        return _as_the_user_says(checkpoint, sink, batch) if is_planned else batch
+        # The marker of a version 1 checkpoint expires by itself.
+        is_in_doubt = is_planned or (batch > 0 and checkpoint.version > 1)
+        return _as_the_user_says(checkpoint, sink, batch) if is_in_doubt else batch
     if marker == batch or (is_planned and marker == batch + 1):
         return marker
     if marker < batch:
@@ -71,10 +74,17 @@ def _answers(checkpoint: Checkpoint, batch: int) -> list[Location]:
 
 def _as_the_user_says(checkpoint: Checkpoint, sink: Sink, batch: int) -> int:
     resend, skip = _answers(checkpoint, batch)
-    if resend.exists() != skip.exists():
+    is_planned = checkpoint.is_planned(batch)
+    if resend.exists() != (is_planned and skip.exists()):
         return batch if resend.exists() else batch + 1
+    way_on = f"create the empty file {resend}"
+    if is_planned:
+        way_on = (
+            f"look for batch {batch}, in which the job stopped, at the end of {sink}. If it is "
+            f"there, create the empty file {skip}; if not, create {resend}"
+        )
     raise FloodmarkError(
-        f"the job stopped during batch {batch}, and the commit marker that says whether that "
-        f"batch arrived is gone. Look at the end of {sink}. If the batch is there, create the "
-        f"empty file {skip}; if not, create {resend}. Then run again"
+        f"the commit marker of checkpoint {checkpoint} is gone. If the cluster was restored from "
+        f"a backup, {sink} lacks rows. {START_OVER}. If only the marker was deleted, {way_on}. "
+        "Then run again"
     )

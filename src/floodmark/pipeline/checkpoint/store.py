@@ -6,7 +6,7 @@ streaming query, and by the loop for the jobs that plan their own batches.
 
 import json
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
 
@@ -130,7 +130,9 @@ def locked(folder: Location) -> Iterator[None]:
     """Keep a second run out of a checkpoint. A run that was refused leaves no new folder."""
     existed = bool(folder.names()) or folder.exists()
     folder.make_folder()
-    with folder.lock(f"another run is using checkpoint {folder}"):
+    busy, identity = f"another run is using checkpoint {folder}", folder / _IDENTITY
+    # Version 1 locks the file, and a job of that version may still be running.
+    with folder.lock(busy), identity.lock(busy) if identity.exists() else nullcontext():
         try:
             yield
         finally:

@@ -24,6 +24,10 @@ class _Sent(NamedTuple):
     digest: str
     """Of all its bytes. Version 1 of the checkpoint hashed only the first and last 64 KB."""
 
+    @property
+    def covers_all(self) -> bool:
+        return self.digest.startswith(_WHOLE) or self.size <= 2 * _SAMPLE_BYTES
+
     def __str__(self) -> str:
         return self.address.removeprefix("file:")
 
@@ -36,7 +40,8 @@ class SentFiles:
         self._digests: dict[tuple[InputFile, bool], str] = {}
         for batch in range(batches):
             self.add(checkpoint.plan_of(batch))
-        # Files that were moved or touched after they were sent, so that each is compared once.
+        # Files that were moved, touched or hashed whole after they were sent, so that each is
+        # compared once.
         self._seen: dict[str, Any] = checkpoint.load(_SEEN)
         self._by_address |= {address: _Sent(*entry) for address, entry in self._seen.items()}
 
@@ -72,8 +77,9 @@ class SentFiles:
                 return False
             warn(f"{file} is left out: it was sent as {sent}")
         elif (sent.size, sent.modified) == (file.size, file.modified):
-            return True
-        elif not self._has_bytes_of(file, sent):
+            if sent.covers_all:
+                return True
+        elif not (sent.covers_all and self._has_bytes_of(file, sent)):
             raise FloodmarkError(
                 f"{file} has changed since it was sent, and sending it again would repeat "
                 "rows. Move it away, and put any new rows in a file with a new name"

@@ -36,10 +36,13 @@ SETTINGS = {
     "spark.sql.ui.retainedExecutions": "10",
     "spark.ui.retainedJobs": "50",
     "spark.ui.retainedStages": "50",
+    # The JVM's own ports are on loopback, where other users could reach them.
+    "spark.authenticate": "true",
     # A small command need not wait until a large one has ended.
     "spark.scheduler.mode": "FAIR",
 }
 _POLL_SECONDS = 0.2
+_STOP_SECONDS = 10
 
 
 class Server:
@@ -49,6 +52,7 @@ class Server:
         self._lock = threading.Lock()
         self._commands = 0
         self._started_at = self._idle_since = time.time()
+        self._spark_version = launch.spark.version
         self._is_retiring = self._is_stopping = False
 
     def serve(self) -> None:
@@ -90,7 +94,7 @@ class Server:
         return {
             "pid": os.getpid(),
             "floodmark": version("floodmark"),
-            "spark": spark.version,
+            "spark": self._spark_version,
             "master": spark.sparkContext.master,
             "commands": self._commands,
             "up_seconds": round(time.time() - self._started_at),
@@ -107,7 +111,11 @@ class Server:
                 connection.send(address)
                 connection.receive()
         except FloodmarkError as error:
-            connection.send({"error": f"{error}; `floodmark spark stop` ends it"})
+            if self._launch.spark._jsparkSession.sparkContext().isStopped():
+                # As after running out of memory. Without a reply, the command starts another.
+                self._is_stopping = True
+            else:
+                connection.send({"error": f"{error}; `floodmark spark stop` ends it"})
         finally:
             with self._lock:
                 self._commands -= 1
@@ -140,6 +148,12 @@ def _close(listener: socket.socket) -> None:
         sockets.connect(path)
 
 
+def _kill_later(launch: Launch) -> None:
+    timer = threading.Timer(_STOP_SECONDS, launch.jvm.kill)
+    timer.daemon = True
+    timer.start()
+
+
 def _refuse_waiting(listener: socket.socket, error: FloodmarkError) -> None:
     listener.setblocking(False)
     with suppress(BlockingIOError):
@@ -160,6 +174,8 @@ def main() -> None:
         try:
             launch = held.enter_context(launched(start["master"], settings, Progress()))
             Server(listener, launch, start["idle_seconds"]).serve()
+            # A JVM that hangs would never answer the request to stop.
+            held.callback(_kill_later, launch)
         except FloodmarkError as error:
             _refuse_waiting(listener, error)
         finally:

@@ -45,7 +45,8 @@ class Connection:
 
 
 def private_folder() -> Path:
-    runtime = os.environ.get("XDG_RUNTIME_DIR", "")
+    # A cron job lacks the variable, and should find what a login has started.
+    runtime = os.environ.get("XDG_RUNTIME_DIR", f"/run/user/{os.getuid()}")
     is_usable = os.path.isabs(runtime) and os.access(runtime, os.W_OK)
     folder = Path(runtime if is_usable else "/tmp", f"floodmark-{os.getuid()}")
     try:

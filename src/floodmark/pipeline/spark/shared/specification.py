@@ -2,9 +2,10 @@
 
 import json
 import os
+import re
 import shutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -43,13 +44,26 @@ class Specification:
             if name.startswith(_VARIABLE_PREFIXES)
         }
         # The JVM would resolve a relative path against its own folder, and any setting may be one.
-        needs_our_folder = bool(settings) or _has_relative_stores()
+        is_relative = (not path.is_absolute() for path in _paths_in(environment.values()))
+        needs_our_folder = bool(settings) or any(is_relative) or _has_relative_stores()
         return cls(master, settings, environment, os.getcwd() if needs_our_folder else "/")
 
     @cached_property
     def name(self) -> str:
-        facts = [asdict(self), _installation(), _privileges()]
+        facts = [asdict(self), _installation(), _privileges(), self._named_files()]
         return short_hash(json.dumps(facts, sort_keys=True))
+
+    def _named_files(self) -> list[tuple[str, int]]:
+        """The JVM has read these once: a jar that a setting names, or Spark's own settings."""
+        folders = (value for name, value in self.environment.items() if name.endswith("_CONF_DIR"))
+        inside = (file for folder in _paths_in(folders) for file in folder.glob("*"))
+        named = _paths_in([*self.settings.values(), *self.environment.values()])
+        return sorted((str(f), f.stat().st_mtime_ns) for f in (*named, *inside) if f.is_file())
+
+
+def _paths_in(values: Iterable[str]) -> list[Path]:
+    parts = (part for value in values for part in re.split("[,:]", value))
+    return [Path(part) for part in parts if os.path.exists(part)]
 
 
 def _absolute(paths: str) -> str:
