@@ -3,6 +3,7 @@
 import datetime
 import json
 import os
+import shutil
 from dataclasses import replace
 from decimal import Decimal
 
@@ -138,6 +139,11 @@ def test_a_touched_file_is_compared_by_all_of_its_bytes(ingest, servers, name, f
 
     (folder / "1.csv").rename(folder / "moved.csv")
     with pytest.warns(UserWarning, match="moved.csv is left out"):
+        assert ingest(checkpoint=state) == Counts()
+    (folder / "elsewhere").mkdir()
+    shutil.move(folder / "2.csv", folder / "elsewhere")
+    os.utime(folder / "elsewhere/2.csv", (7, 7))
+    with pytest.warns(UserWarning, match="2.csv is left out"):
         assert ingest(checkpoint=state) == Counts()
     rows[1000] = rows[1000].replace("x", "y")
     (folder / "moved.csv").write_text("".join(["n,text\n", *rows]))

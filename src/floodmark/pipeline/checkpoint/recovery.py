@@ -1,7 +1,7 @@
 """Decides, from a checkpoint and the sink's commit marker, where a job goes on."""
 
 from floodmark.errors import FloodmarkError
-from floodmark.pipeline.checkpoint.store import START_OVER, Checkpoint, Identity
+from floodmark.pipeline.checkpoint.store import AFTER_A_RESTORE, START_OVER, Checkpoint, Identity
 from floodmark.pipeline.location import Location
 from floodmark.pipeline.sinks.sink import Sink
 
@@ -48,7 +48,8 @@ def _first_missing_batch(checkpoint: Checkpoint, sink: Sink, marker: int | None)
     if marker < batch:
         raise FloodmarkError(
             f"checkpoint {checkpoint} has written {batch:,} batches, but {sink} has only "
-            f"{marker:,} of them: it was restored from a backup, or has lost data. {START_OVER}"
+            f"{marker:,} of them: it was restored from a backup, or has lost data. "
+            f"{AFTER_A_RESTORE}"
         )
     if not checkpoint.has_batches():
         raise _written_before(checkpoint.folder, sink)
@@ -62,9 +63,9 @@ def _first_missing_batch(checkpoint: Checkpoint, sink: Sink, marker: int | None)
 def _written_before(folder: Location, sink: Sink) -> FloodmarkError:
     return FloodmarkError(
         f"checkpoint {folder} is new, but {sink} holds rows from an earlier one. Either that "
-        "checkpoint was deleted, and rows would come twice: put it back. Or another host runs a "
-        "job of its own with the same paths. To go on as a separate job, pass --new-job "
-        "(in Python, new_job=True)"
+        "checkpoint was deleted: put it back, or name a new output. Or another host runs a job of "
+        "its own with the same paths: pass --new-job (in Python, new_job=True), which writes all "
+        "of this job's input, whatever is there already"
     )
 
 
@@ -85,6 +86,6 @@ def _as_the_user_says(checkpoint: Checkpoint, sink: Sink, batch: int) -> int:
         )
     raise FloodmarkError(
         f"the commit marker of checkpoint {checkpoint} is gone. If the cluster was restored from "
-        f"a backup, {sink} lacks rows. {START_OVER}. If only the marker was deleted, {way_on}. "
-        "Then run again"
+        f"a backup, {sink} lacks rows. {AFTER_A_RESTORE}. If only the marker was deleted, "
+        f"{way_on}. Then run again"
     )

@@ -15,6 +15,7 @@ from floodmark.pipeline.identifiers import new_id
 from floodmark.pipeline.location import Location
 
 START_OVER = "To start from the beginning, name a new checkpoint and a new output"
+AFTER_A_RESTORE = f"Restore the checkpoint and the output from the same backup. {START_OVER}"
 VERSION = 2
 _IDENTITY = "floodmark.json"
 # Only what Spark and we put there: the user may keep a folder of rejects beside it.
@@ -143,7 +144,8 @@ def locked(folder: Location) -> Iterator[None]:
 def _mismatch(folder: Location, stored: Mapping[str, Any], identity: Identity) -> str | None:
     for name, value in identity.options.items():
         if (recorded := stored["options"].get(name)) != value:
-            return f"checkpoint {folder} was made with the {name} {recorded!r}, not {value!r}"
+            was, now = ("none" if each is None else repr(each) for each in (recorded, value))
+            return f"checkpoint {folder} was made with the {name} {was}, not {now}"
     for name, topic_id in identity.topics.items():
         if name not in stored["topics"]:
             return f"checkpoint {folder} was not made for topic {name}"

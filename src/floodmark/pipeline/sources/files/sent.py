@@ -89,11 +89,15 @@ class SentFiles:
         return True
 
     def _moved_from(self, file: InputFile) -> _Sent | None:
-        """A move keeps a file's time. The same bytes with another time may be a new delivery."""
+        """A move keeps a file's time or its name. With neither, it may be a new delivery."""
+        name = "/" + file.address.rpartition("/")[2]
         touched = (_Sent(*each) for each in self._seen.values())
         for sent in (*self._by_size.get(file.size, ()), *touched):
             if (
-                sent.modified == file.modified
+                (
+                    sent.modified == file.modified
+                    or (sent.covers_all and sent.address.endswith(name))
+                )
                 and self._has_bytes_of(file, sent)
                 and not locate(self._spark, sent.address).exists()
             ):

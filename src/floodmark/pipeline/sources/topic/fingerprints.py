@@ -15,7 +15,7 @@ from floodmark.admin.connections import Connections
 from floodmark.admin.coordinators import Refused
 from floodmark.admin.reading import fetch_batches
 from floodmark.errors import FloodmarkError
-from floodmark.pipeline.checkpoint.store import START_OVER
+from floodmark.pipeline.checkpoint.store import AFTER_A_RESTORE
 from floodmark.pipeline.identifiers import short_hash
 from floodmark.pipeline.topic import Topic
 from floodmark.protocol.batch import read_records
@@ -70,7 +70,8 @@ def verify(topic: Topic, fingerprints: Sequence[Fingerprint]) -> None:
         raise FloodmarkError(
             f"{topic.name}-{index} has changed since this job read it up to offset "
             f"{fingerprints[index].end:,}: the cluster was restored from a backup, or lost "
-            f"records, and going on would skip those that took their place. {START_OVER}"
+            f"records, and going on would skip those that took their place. "
+            f"{AFTER_A_RESTORE}"
         )
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from floodmark.admin import transactions
 from floodmark.admin.client import Admin
 from floodmark.errors import FloodmarkError, warn
-from floodmark.pipeline.checkpoint.store import START_OVER
+from floodmark.pipeline.checkpoint.store import AFTER_A_RESTORE
 from floodmark.pipeline.topic import Topic
 
 # Long enough for a live transaction to end, or a new leader to learn its high watermark.
@@ -40,7 +40,7 @@ def check_reached(topic: Topic, positions: Sequence[int]) -> list[range]:
         if time.monotonic() > deadline:
             raise FloodmarkError(
                 f"{problem}: the cluster was restored from a backup, or has lost records. "
-                f"{START_OVER}"
+                f"{AFTER_A_RESTORE}"
             )
         time.sleep(_POLL_SECONDS)
     return held
