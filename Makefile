@@ -5,7 +5,7 @@ MINUTES ?= 15
 OLDEST_PYSPARK := 4.1.4
 BIN := $(ENVIRONMENT)/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
-QUICK_TESTS := -m "not full" --numprocesses 2 --dist loadgroup
+QUICK_TESTS := -m "not full" --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 INPUTS := pyproject.toml setup.py constraints.txt $(wildcard src/floodmark/protocol/record_*)
 INPUTS := $(filter-out %.so,$(INPUTS))
 

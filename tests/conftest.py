@@ -19,6 +19,8 @@ def pytest_collection_modifyitems(items):
     """A folder's tests share clusters and a Spark session, so one worker runs them all."""
     for item in items:
         item.add_marker(pytest.mark.xdist_group(item.path.parent.name))
+    # The longest folder starts first, and the other worker takes the rest meanwhile.
+    items.sort(key=lambda item: item.path.parent.name != "pipeline")
 
 
 @pytest.fixture(scope="module")

@@ -18,6 +18,7 @@ from floodmark import Cluster
 
 FLIGHTS = 336_776
 GROWTH = 10
+KEYS = 200_000
 SINK_GROWTH = 5
 Samples = dict[str, list[float]]
 
@@ -42,6 +43,9 @@ def _flights(scratch: Path, rounds: int) -> Samples:
     for copies, forms in ((1, "rows,bytes"), (SINK_GROWTH, "rows")):
         rates = _run("sinks", _repeated(source, copies), 2 * rounds + 1, forms)[1]
         samples |= {f"{name} {copies}": rates[name] for name in rates}
+    for copies in (1, GROWTH):
+        peaks = _run("tables", KEYS * copies)[1]
+        samples |= {f"table {copies} {name}": peaks[name] for name in peaks}
     larger = _repeated(source, GROWTH)
     jobs = [("stock", source, 1), ("ours", source, 1), ("ours", larger, GROWTH)]
     _run("jobs", "resolve")
@@ -90,6 +94,12 @@ def _table(samples: Samples) -> str:
         ("The same, the driver's Python at its peak, MB", "ours 10 python", "ours 1 python"),
         ("The same, the JVM at its peak, MB", "ours 10 jvm", "ours 1 jvm"),
         ("The same, the JVM's live heap at the end, MB", "ours 10 heap", "ours 1 heap"),
+        (
+            "`latest` of ten times the keys, the driver's Python, MB",
+            "table 10 python",
+            "table 1 python",
+        ),
+        ("The same, the JVM's live heap at the end, MB", "table 10 heap", "table 1 heap"),
     ]
     lines = ["| Median (lowest to highest) | Floodmark | Against | Ratio |", "|-|-|-|-|"]
     for title, ours, other in rows:

@@ -21,7 +21,7 @@ TOPIC = "flights"
 
 def ours(servers: str, scratch: Path, source: str) -> DataFrame:
     spark = pipeline.session()
-    job = IngestJob([source], Target.find(servers, TOPIC), FileOptions(key="flight"))
+    job = IngestJob([source], Target.find(servers, TOPIC), FileOptions(), ["flight"])
     job.run(spark, Progress())
     return pipeline.read_stream(spark, TOPIC, bootstrap_servers=servers)
 

@@ -24,9 +24,12 @@ def shell(command):
     assert done.returncode == 0, f"{command}\n{done.stdout}{done.stderr}"
 
 
-# test_deployment.py runs the other page, and test_installed.py the lines with pip.
+# These have tests of their own, and test_installed.py runs the lines with pip.
+TESTED_ELSEWHERE = ("docs/deployment.md", "docs/tables.md")
+
+
 @pytest.mark.parametrize(
-    "page", [each for each in PAGES if commands(each) and each != "docs/deployment.md"]
+    "page", [each for each in PAGES if commands(each) and each not in TESTED_ELSEWHERE]
 )
 def test_the_examples_of_a_page_work(page, tmp_path, held, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -8,6 +8,7 @@ from pyspark.sql import SparkSession
 
 from floodmark import Cluster
 from floodmark.pipeline.spark.launch import own_spark
+from tests.support.feeds import Feeds
 
 
 @pytest.fixture(scope="package")
@@ -29,7 +30,7 @@ def far_from_utc():
 
 @pytest.fixture(scope="package")
 def cluster() -> Iterator[Cluster]:
-    with Cluster() as running:
+    with Cluster(settings={"log.cleaner.backoff.ms": 200}) as running:
         yield running
 
 
@@ -48,3 +49,8 @@ def name(request):
 @pytest.fixture
 def impatient(monkeypatch):
     monkeypatch.setattr("floodmark.pipeline.sources.topic.offsets.SETTLING_SECONDS", 1.0)
+
+
+@pytest.fixture
+def feeds(spark, servers, name, tmp_path):
+    return Feeds(spark, servers, name, tmp_path)

@@ -40,8 +40,8 @@ def own_spark(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
 def test_a_file_comes_back_as_parquet_with_no_noise_and_no_litter(servers: str) -> None:
     status, output, errors = run("ingest", "a.csv", "--topic", "trip", "--json")
     assert (status, errors) == (0, "")
-    counts = {"rows_read": 2, "rows_written": 2, "rows_rejected": 0, "tombstones_skipped": 0}
-    assert json.loads(output) == {"topic": "trip", **counts}
+    counts = {"rows_read": 2, "rows_written": 2, "rows_rejected": 0, "rows_late": 0}
+    assert json.loads(output) == {"topic": "trip", **counts, "tombstones_skipped": 0}
 
     summary = "Rows read: 2. Written to out: 2. Rejected: 0.\n"
     assert run("export", "trip", "--to", "out") == (0, summary, "")

@@ -130,9 +130,10 @@ def test_a_rerun_after_a_crash_at_any_step_adds_only_what_is_missing(
     assert sorted(os.listdir(job.folder)) == ["odd one=0", "odd one=1"]
     assert lag(servers, "floodmark-out", job.topic.name) == 0
 
-    produce(servers, job.topic.name, [{"n": 9, "late": 1}])
-    with pytest.raises(FloodmarkError, match="offset 5: the schema lacks the field late"):
-        run_job(job, spark)
+    produce(servers, job.topic.name, [{"n": 9, "late": 1, "odd one": 1}])
+    assert run_job(job, spark).counts == Counts(read=1, written=1)
+    assert numbers_in(spark, job.folder) == list(range(10))
+    assert pandas.read_parquet(job.folder)["late"].sum() == 1
 
 
 def test_what_would_skip_or_repeat_rows_is_refused(spark, servers, job, tmp_path, impatient):

@@ -35,7 +35,12 @@ def folder(tmp_path):
 @pytest.fixture
 def ingest(spark, servers, name, folder):
     def ingest(key=None, partitions=None, **more):
-        job = IngestJob([str(folder)], Target.find(servers, name, partitions), FileOptions(key=key))
+        job = IngestJob(
+            [str(folder)],
+            Target.find(servers, name, partitions),
+            FileOptions(),
+            [key] if key else (),
+        )
         return run_job(replace(job, **{flag: str(more[flag]) for flag in more}), spark).counts
 
     return ingest

@@ -5,7 +5,7 @@ from random import Random
 
 from pyspark.sql import functions
 
-from floodmark.pipeline.formats.json.values import decoded, field_of, problem_with, with_rows
+from floodmark.pipeline.formats.json.values import field_of, with_rows
 from floodmark.pipeline.schema.types import parse_schema
 
 SCHEMA = (
@@ -39,17 +39,18 @@ def test_both_ways_agree_on_values_and_on_faults(spark):
         )
         texts.append((number, "{" + ",".join(pairs) + "}"))
 
-    text = functions.col("text")
-    short = functions.struct(*(field_of(schema, index) for index in range(len(schema))))
-    rows = with_rows(spark.createDataFrame(texts, "number INT, text STRING"), schema).select(
-        "number",
-        functions.isnotnull("cells").alias("is_plain"),
-        "problem",
-        problem_with(text, schema).alias("expected_problem"),
-        short.cast("string").alias("values"),
-        decoded(text, schema).cast("string").alias("expected_values"),
-    )
-    for row in rows.collect():
-        assert row.is_plain == (row.number % 2 == 0), texts[row.number]
-        assert row.problem == row.expected_problem
-        assert row.problem or row["values"] == row.expected_values
+    def read(table):
+        values = functions.struct(*(field_of(schema, index) for index in range(len(schema))))
+        columns = (
+            functions.isnotnull("cells").alias("is_plain"),
+            values.cast("string").alias("values"),
+        )
+        return with_rows(table, schema).select("number", "problem", *columns).collect()
+
+    table = spark.createDataFrame(texts, "number INT, text STRING")
+    # A space in front sends an object the long way.
+    spaced = table.selectExpr("number", "concat(' ', text) AS text")
+    for row, expected in zip(read(table), read(spaced), strict=True):
+        assert (row.is_plain, expected.is_plain) == (row.number % 2 == 0, False), texts[row.number]
+        assert row.problem == expected.problem
+        assert row.problem or row["values"] == expected["values"]

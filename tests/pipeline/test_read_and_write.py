@@ -78,7 +78,8 @@ def test_inference_keeps_every_field_and_every_digit(spark, cluster, servers, na
         b'"e": {}}, "mixed": 12345678901234567.89, "never": null, "huge": 12345678901234567890123}'
     )
     produce(servers, name, [first, None, second, {"mixed": "x"}])
-    assert list(pipeline.read(spark, name).toArrow().to_pydict().items()) == [
+    table = pipeline.read(spark, name, types="mixed STRING")
+    assert list(table.toArrow().to_pydict().items()) == [
         ("z", [9007199254740993, None, None]),
         ("a.b", ["00501", None, None]),
         ("Z", [0.1 + 0.2, None, None]),
@@ -90,8 +91,8 @@ def test_inference_keeps_every_field_and_every_digit(spark, cluster, servers, na
     ]
     ordinary = spark.newSession()
     ordinary.conf.set("spark.sql.caseSensitive", "false")
-    with pytest.raises(FloodmarkError, match="'z', 'Z' differ only in case"):
-        pipeline.read(ordinary, name)
+    twins = pipeline.read(ordinary, name, types="mixed STRING").select("z", "Z_1")
+    assert tuple(twins.first()) == (9007199254740993, 0.1 + 0.2)
 
 
 def test_later_fields_join_the_stored_types(spark, servers, name):
@@ -110,7 +111,7 @@ def test_later_fields_join_the_stored_types(spark, servers, name):
 
 def test_each_kind_of_bad_record_is_found_whatever_is_selected(spark, cluster, servers, name):
     not_an_object = "not one whole JSON object with distinct field names"
-    too_exact = "has more digits than the schema keeps"
+    misfit = "the value of {}, {}, does not fit {}".format
     reasons = {
         b'{"a": 1, "s": {"b": "}"}} ': None,
         b"plain\ntext": not_an_object,
@@ -119,13 +120,19 @@ def test_each_kind_of_bad_record_is_found_whatever_is_selected(spark, cluster, s
         b'[{"a": 1}]': not_an_object,
         b"": not_an_object,
         b'{"a": "\xff"}': "not UTF-8 text",
-        b'{"s": null, "a": 1.5}': "the value of a does not fit the schema",
+        b'{"s": null, "a": 1.5}': "the value of a, 1.5, does not fit INT",
         b'{"day": "2024-01-02T00:00:00.000Z", "at": "2024-01-02T03:04:05.123456000Z"}': None,
         b'{"s": {"b": "1.005", "sums": [1.50, 1.5000, 15e-1, 1.234e1, null]}}': None,
-        b'{"day": "2024-01-02T00:00:01"}': f"the value of day {too_exact}",
-        b'{"at": "2024-01-02T03:04:05.1234567Z"}': f"the value of at {too_exact}",
-        b'{"s": {"sums": [1.5, 1.005]}}': f"the value of s.sums {too_exact}",
-        b'{"s": {"sums": [1e-3]}}': f"the value of s.sums {too_exact}",
+        b'{"day": "2024-01-02T00:00:01"}': misfit("day", '"2024-01-02T00:00:01"', "DATE"),
+        b'{"at": "2024-01-02T03:04:05.1234567Z"}': misfit(
+            "at", '"2024-01-02T03:04:05.1234567Z"', "TIMESTAMP"
+        ),
+        b'{"s": {"sums": [1.5, 1.005]}}': "the value of s.sums, 1.005, does not fit DECIMAL(5,2)",
+        b'{"s": {"sums": [1e-3]}}': "the value of s.sums, 0.001, does not fit DECIMAL(5,2)",
+        b'{"s": {"sums": ["1,50"]}}': 'the value of s.sums, "1,50", does not fit DECIMAL(5,2)',
+        b'{"s": {"sums": [true]}}': "the value of s.sums, true, does not fit DECIMAL(5,2)",
+        b'{"s": 7}': "the value of s, 7, does not fit STRUCT",
+        b'{"s": {"b": 12345678901234567.89}}': misfit("s.b", "12345678901234567.89", "STRING"),
         b'{"c": 1}': "the schema lacks the field c",
         b'{"s": {"c": 1}}': "the schema lacks the field s.c",
     }

@@ -1,16 +1,16 @@
 """Queries over topics, printed or written."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
 from floodmark import FloodmarkError, pipeline
 from floodmark.errors import UsageError
 from floodmark.pipeline.counts import Counts
+from floodmark.pipeline.jobs.sql.into import SqlInto
 from floodmark.pipeline.jobs.sql.job import SqlJob, as_objects
-from floodmark.pipeline.jobs.sql.once import write_once
 from floodmark.pipeline.jobs.sql.query import split_statements
-from floodmark.pipeline.jobs.sql.stream import SqlStream
 from floodmark.pipeline.progress import Progress
 from floodmark.pipeline.sinks.topic.columns import RecordColumns
 from floodmark.pipeline.sinks.topic.target import Target
@@ -32,7 +32,7 @@ def job(spark, servers):
 
 def run_stream(job, topic, checkpoint, **columns):
     target = Target.find(job.servers, topic, event_times="timestamp" in columns)
-    SqlStream(job, target, RecordColumns(**columns), str(checkpoint)).run()
+    SqlInto(replace(job, checkpoint=str(checkpoint)), target, RecordColumns(**columns)).run()
     return job.progress.counts
 
 
@@ -84,7 +84,7 @@ def test_a_wrong_query_is_explained(orders, job, query, error, cause):
 
 def test_a_sorted_result_goes_into_a_topic_in_order(orders, job, servers, name):
     once = job("SELECT id FROM orders ORDER BY id DESC")
-    write_once(once, Target.find(servers, name), RecordColumns())
+    SqlInto(once, Target.find(servers, name), RecordColumns()).run()
     assert objects(servers, name) == [{"id": 2}, {"id": 1}]
     assert once.progress.counts == Counts(read=2, written=2)
 
@@ -105,13 +105,13 @@ def test_windows_are_written_once_and_bad_and_late_records_are_told_of(
 
     cluster.create_topic(name)
     produce(servers, name, [{"at": "soon"}])
-    with pytest.raises(FloodmarkError, match="offset 0: the value of at does not fit the schema"):
+    with pytest.raises(FloodmarkError, match='offset 0: the value of at, "soon", does not fit'):
         run([1, 2, 11])
     assert run([], rejects=str(tmp_path / "bad")) == Counts(read=4, written=1, rejected=1)
     [file] = (tmp_path / "bad").iterdir()
     assert json.loads(file.read_text())["text"] == '{"at": "soon"}'
     with pytest.warns(UserWarning, match="came after the watermark"):
-        assert run([3, 12, 21]) == Counts(read=3, written=1)
+        assert run([3, 12, 21]) == Counts(read=3, written=1, late=1)
     assert objects(servers, f"{name}-out") == [{"minute": 0, "n": 2}, {"minute": 10, "n": 2}]
 
     with pytest.raises(FloodmarkError, match="was made with the query"):

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
 from floodmark.admin import topics
@@ -32,6 +32,21 @@ def parse_target(text: str) -> Target:
             f"--to takes earliest, latest, an offset, +N, -N or a time such as "
             f"2026-01-31T08:00, not {text!r}"
         ) from None
+
+
+def parse_start(text: str | None) -> Target | None:
+    """Read the value of `--from`. A time without a zone is in UTC, as all of the pipeline's are."""
+    if text is None:
+        return None
+    if re.fullmatch(r"[0-9]{1,18}", text):
+        return Target("offset", int(text))
+    try:
+        time = datetime.fromisoformat(text)
+    except ValueError:
+        raise UsageError(
+            f"--from takes an offset, or a time such as 2026-01-31T08:00, not {text!r}"
+        ) from None
+    return Target("time", max(round(time.replace(tzinfo=time.tzinfo or UTC).timestamp() * 1000), 0))
 
 
 async def target_offsets(

@@ -20,6 +20,7 @@ from floodmark.cli.operating.users import users
 from floodmark.cli.pipeline.audit import audit
 from floodmark.cli.pipeline.export import export
 from floodmark.cli.pipeline.ingest import ingest
+from floodmark.cli.pipeline.replay import replay
 from floodmark.cli.pipeline.run import run
 from floodmark.cli.pipeline.spark import spark
 from floodmark.cli.pipeline.sql import sql
@@ -36,7 +37,7 @@ app = typer.Typer(
 )
 for command in (up, node, sim):
     app.command(rich_help_panel="Run")(command)
-for job in (ingest, sql, export, run, audit):
+for job in (ingest, sql, export, replay, run, audit):
     app.command(rich_help_panel="Pipeline")(job)
 app.add_typer(spark, name="spark", rich_help_panel="Pipeline")
 for action in (status, explain, console, produce, consume, elect):

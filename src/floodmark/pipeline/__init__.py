@@ -7,9 +7,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from floodmark.pipeline.api import read, read_stream, session, write, write_stream
+    from floodmark.pipeline.api import (
+        history,
+        latest,
+        read,
+        read_stream,
+        session,
+        write,
+        write_stream,
+    )
 
-__all__ = ["read", "read_stream", "session", "write", "write_stream"]
+__all__ = ["history", "latest", "read", "read_stream", "session", "write", "write_stream"]
 
 
 def __getattr__(name: str) -> object:

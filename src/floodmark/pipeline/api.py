@@ -2,7 +2,8 @@
 
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from pyspark.sql import Column, DataFrame, SparkSession
@@ -16,8 +17,9 @@ from floodmark.pipeline.checkpoint.positions import default_group
 from floodmark.pipeline.checkpoint.store import locked
 from floodmark.pipeline.checkpoint.streaming import Stream, subscriptions_of
 from floodmark.pipeline.progress import Progress
-from floodmark.pipeline.schema.store import store_schema, stored_schema
-from floodmark.pipeline.schema.types import check_case, contains, parse_schema
+from floodmark.pipeline.schema.store import store_schema
+from floodmark.pipeline.schema.types import contains, parse_schema
+from floodmark.pipeline.sinks.topic.aggregates import has_table_keys, keyed_by_group, keys_option
 from floodmark.pipeline.sinks.topic.columns import RecordColumns
 from floodmark.pipeline.sinks.topic.sink import TopicSink
 from floodmark.pipeline.sinks.topic.target import Target
@@ -26,11 +28,11 @@ from floodmark.pipeline.sources.topic import offsets
 from floodmark.pipeline.sources.topic.decoded import (
     METADATA,
     Decoded,
+    free_name,
     metadata_column,
-    metadata_name,
     rejection,
 )
-from floodmark.pipeline.sources.topic.reader import TopicReader
+from floodmark.pipeline.sources.topic.reader import Found, TopicReader, View
 from floodmark.pipeline.spark.filesystems import locate
 from floodmark.pipeline.spark.sessions import prepare, program_session
 from floodmark.pipeline.topic import Topic, default_servers
@@ -52,6 +54,7 @@ def read(
     topic: str,
     *,
     schema: StructType | str | None = None,
+    types: StructType | str | None = None,
     metadata: bool = False,
     rejected_column: str | None = None,
     bootstrap_servers: str | None = None,
@@ -59,16 +62,49 @@ def read(
 ) -> DataFrame:
     """Return the records that are committed now, as one row for each JSON object.
 
-    The types are `schema`, or else those stored with the topic, or else inferred. `metadata` adds
-    `key`, `partition`, `offset`, `timestamp` and `headers`. A record that does not fit fails the
-    query, unless `rejected_column` names a column to hold its `reason` and `bytes`. `options` go
-    to Spark's Kafka connector.
+    A compacted topic reads as `latest` does. The types are `schema`, or else those stored with the
+    topic, or else inferred; `types` sets only some. `metadata` adds `key`, `partition`, `offset`,
+    `timestamp` and `headers`. A record that does not fit fails the query, unless `rejected_column`
+    names a column to hold its `reason` and `bytes`. `options` go to Spark's Kafka connector.
     """
-    reader = _reader(spark, topic, bootstrap_servers, options)
-    _warn_if_held_back(reader.topic)
-    ranges = reader.topic.offsets()
-    types = parse_schema(schema) or reader.find_schema(ranges)
-    return _table(reader.read(ranges, types), types, metadata, rejected_column)
+    reader = _reader(spark, topic, schema, types, bootstrap_servers, options)
+    view = View.LATEST if reader.topic.is_table() else View.RECORDS
+    return _read(replace(reader, view=view), metadata, rejected_column)
+
+
+def latest(
+    spark: SparkSession,
+    topic: str,
+    *,
+    schema: StructType | str | None = None,
+    types: StructType | str | None = None,
+    metadata: bool = False,
+    rejected_column: str | None = None,
+    bootstrap_servers: str | None = None,
+    options: Mapping[str, str] | None = None,
+) -> DataFrame:
+    """Return the last value of each key that is not deleted. The rest is as for `read`."""
+    reader = _reader(spark, topic, schema, types, bootstrap_servers, options)
+    return _read(replace(reader, view=View.LATEST), metadata, rejected_column)
+
+
+def history(
+    spark: SparkSession,
+    topic: str,
+    *,
+    schema: StructType | str | None = None,
+    types: StructType | str | None = None,
+    metadata: bool = False,
+    rejected_column: str | None = None,
+    bootstrap_servers: str | None = None,
+    options: Mapping[str, str] | None = None,
+) -> DataFrame:
+    """Return every record, with `_key`, `_partition`, `_offset` and `_deleted`.
+
+    The rest is as for `read`.
+    """
+    reader = _reader(spark, topic, schema, types, bootstrap_servers, options)
+    return _read(replace(reader, view=View.HISTORY), metadata, rejected_column)
 
 
 def read_stream(
@@ -76,27 +112,31 @@ def read_stream(
     topic: str,
     *,
     schema: StructType | str | None = None,
+    types: StructType | str | None = None,
     metadata: bool = False,
     rejected_column: str | None = None,
     bootstrap_servers: str | None = None,
     options: Mapping[str, str] | None = None,
 ) -> DataFrame:
     """Return a stream of the committed records, from the beginning. The rest is as for `read`."""
-    reader = _reader(spark, topic, bootstrap_servers, options)
-    types = parse_schema(schema) or stored_schema(reader.topic)
-    if types is None or (schema is None and contains(types, NullType)):
+    reader = _reader(spark, topic, schema, types, bootstrap_servers, options)
+    known = reader.known_schema()
+    if schema is None and (known is None or known == reader.types or contains(known, NullType)):
         offsets.held_back(reader.topic)
-        types = reader.find_schema(reader.topic.offsets())
-    return _table(reader.read_stream(types), types, metadata, rejected_column)
+        known = None
+    known = known or reader.find_schema(reader.records(reader.ranges())).schema
+    return _table(reader.decode(reader.stream(), Found(known)), metadata, rejected_column)
 
 
 def write(
     table: "DataFrame | pandas.DataFrame",
     topic: str,
     *,
-    key: Column | str | None = None,
+    key: Column | str | Sequence[str] | None = None,
     timestamp: Column | str | None = None,
     headers: Column | str | None = None,
+    deleted: Column | str | None = None,
+    as_table: bool = False,
     partitions: int | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
     new_job: bool = False,
@@ -104,16 +144,19 @@ def write(
 ) -> int:
     """Write every row as a JSON object, in one transaction. Return how many were written.
 
-    `key`, `timestamp` and `headers` are each a column's name or a `Column`. A missing topic is
-    created, with `partitions`. With a `checkpoint`, only the first call to succeed writes.
+    `key`, `timestamp`, `headers` and `deleted` are each a column's name or a `Column`, and `key`
+    may be several names. A missing topic is created, with `partitions`, and compacted if
+    `as_table`. With a `checkpoint`, only the first call to succeed writes.
     `new_job` lets a new checkpoint write where an earlier one at its path has written.
     """
     table = _spark_table(table)
     if table.isStreaming:
         raise UsageError("this DataFrame is a stream: use write_stream")
     prepare(table.sparkSession)
-    batch = Batch(RecordColumns(key, timestamp, headers).encode(table), table.schema)
-    target = _target(topic, partitions, timestamp, bootstrap_servers)
+    columns = RecordColumns(key, timestamp, headers, deleted)
+    target = _target(topic, partitions, columns, as_table, bootstrap_servers)
+    records = columns.encode(table, compacted=target.is_compacted())
+    batch = Batch(records, columns.values(table).schema)
     folder = None if checkpoint is None else locate(table.sparkSession, checkpoint)
     job = Job(TopicSink(target), Progress(), {"job": "write"}, folder, new_job=new_job)
     job.run(TableSource(batch))
@@ -125,9 +168,11 @@ def write_stream(
     topic: str,
     *,
     checkpoint: str | os.PathLike[str],
-    key: Column | str | None = None,
+    key: Column | str | Sequence[str] | None = None,
     timestamp: Column | str | None = None,
     headers: Column | str | None = None,
+    deleted: Column | str | None = None,
+    as_table: bool = False,
     partitions: int | None = None,
     output_mode: str = "append",
     available_now: bool = False,
@@ -143,24 +188,46 @@ def write_stream(
     if not isinstance(table, DataFrame) or not table.isStreaming:
         raise UsageError("this DataFrame is not a stream: use write")
     prepare(table.sparkSession)
-    records = RecordColumns(key, timestamp, headers).encode(table)
-    target = _target(topic, partitions, timestamp, bootstrap_servers)
+    columns = RecordColumns(key, timestamp, headers, deleted)
+    target = _target(topic, partitions, columns, as_table, bootstrap_servers)
     folder = locate(table.sparkSession, checkpoint)
-    job = Job(TopicSink(target), Progress(), {"job": "stream"}, folder, new_job=new_job)
+    if table_keys := has_table_keys(folder):
+        columns = keyed_by_group(table, columns, target, output_mode)
+    records = columns.encode(table, compacted=table_keys and target.is_compacted())
+    options = {"job": "stream", **keys_option(table_keys)}
+    job = Job(TopicSink(target), Progress(), options, folder, new_job=new_job)
     with locked(folder):
         stream = Stream.resume(job, subscriptions_of(table), group or default_group(topic))
-    store_schema(target.create(), table.schema)
+    store_schema(target.create(), columns.values(table).schema)
     for each in stream.subscriptions if available_now else ():
         _warn_if_held_back(each.topic)
     return stream.start(records, output_mode, available_now=available_now)
 
 
 def _reader(
-    spark: SparkSession, topic: str, servers: str | None, options: Mapping[str, str] | None
+    spark: SparkSession,
+    topic: str,
+    schema: StructType | str | None,
+    types: StructType | str | None,
+    servers: str | None,
+    options: Mapping[str, str] | None,
 ) -> TopicReader:
-    reader = TopicReader(spark, Topic.existing(servers or default_servers(), topic), options)
+    source = Topic.existing(servers or default_servers(), topic)
     prepare(spark)
-    return reader
+    given = parse_schema(schema), parse_schema(types, "--types")
+    return TopicReader(spark, source, View.RECORDS, *given, options=options)
+
+
+def _read(reader: TopicReader, metadata: bool, rejected_column: str | None) -> DataFrame:
+    _warn_if_held_back(reader.topic)
+    ranges = reader.ranges()
+    found = reader.find_schema(reader.records(ranges) if any(ranges) else None)
+    if reader.view is View.LATEST:
+        # An action may come much later. By then compaction may have left only newer records.
+        bounds = {"startingOffsets": "earliest", "endingOffsets": "latest"}
+        reader = replace(reader, options={**bounds, **(reader.options or {})})
+        found = Found(found.schema)
+    return _table(reader.decode(reader.records(ranges), found), metadata, rejected_column)
 
 
 def _warn_if_held_back(topic: Topic) -> None:
@@ -168,13 +235,12 @@ def _warn_if_held_back(topic: Topic) -> None:
         warn(held_back)
 
 
-def _table(
-    decoded: Decoded, schema: StructType, metadata: bool, rejected_column: str | None
-) -> DataFrame:
-    if rejected_column in schema.names:
+def _table(decoded: Decoded, metadata: bool, rejected_column: str | None) -> DataFrame:
+    if rejected_column in decoded.fields:
         raise UsageError(f"the records have a field {rejected_column!r}: name another column")
-    check_case(decoded.records.sparkSession, schema)
-    extras = {metadata_name(name, schema): metadata_column(name) for name in METADATA if metadata}
+    extras = {
+        free_name(name, decoded.fields): metadata_column(name) for name in METADATA if metadata
+    }
     if rejected_column is None:
         return decoded.failing_on_bad().table(extras)
     return decoded.table(extras | {rejected_column: rejection()})
@@ -190,7 +256,10 @@ def _spark_table(table: object) -> DataFrame:
 
 
 def _target(
-    topic: str, partitions: int | None, timestamp: Column | str | None, servers: str | None
+    topic: str, partitions: int | None, columns: RecordColumns, as_table: bool, servers: str | None
 ) -> Target:
-    event_times = timestamp is not None
-    return Target.find(servers or default_servers(), topic, partitions, event_times=event_times)
+    event_times = columns.timestamp is not None
+    target = Target.find(servers or default_servers(), topic, partitions, event_times=event_times)
+    if as_table:
+        target.make_table(required=True)
+    return target

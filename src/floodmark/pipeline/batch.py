@@ -20,7 +20,7 @@ class Batch:
     count: Callable[[], Counts] = Counts
     """What the source read. It is asked after the rows have been computed."""
     rejects: Callable[[], DataFrame] | None = None
-    """The bad records, if `count` tells of any."""
+    """The bad and late records, if `count` tells of any."""
     plan: Mapping[str, object] = field(default_factory=dict)
     """What the source must know of this batch when the job runs again."""
     records_to_read: int | None = None

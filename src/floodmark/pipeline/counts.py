@@ -11,6 +11,14 @@ class Counts:
     rejected: int = 0
     tombstones: int = 0
     """Records without a value. They are no rows, so `read` leaves them out."""
+    late: int = 0
+
+    def set_aside(self) -> str:
+        return (
+            f"({self.rejected:,} rejected, {self.late:,} late)"
+            if self.rejected or self.late
+            else ""
+        )
 
     def __add__(self, other: "Counts") -> "Counts":
         return Counts(*map(add, astuple(self), astuple(other)))

@@ -20,6 +20,13 @@ class Progress:
     """Describes the open transaction that kept the job from the end of a topic."""
     rows_read: Callable[[], int | None] | None = None
     """Asks Spark, while there is one."""
+    on_batch: Callable[[Counts, Counts], None] | None = None
+    """Is told the counts before and after each batch."""
+
+    def add(self, counts: Counts) -> None:
+        before, self.counts = self.counts, self.counts + counts
+        if self.on_batch is not None:
+            self.on_batch(before, self.counts)
 
     def rows_done(self) -> int | None:
         ask = self.rows_read

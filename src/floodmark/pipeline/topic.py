@@ -70,6 +70,9 @@ class Topic:
         with Admin(self.servers) as admin:
             return admin.topic_setting(self.name, name)
 
+    def is_table(self) -> bool:
+        return self.setting("cleanup.policy").strip() == "compact"
+
     def max_batch_bytes(self) -> int:
         return int(self.setting("max.message.bytes"))
 

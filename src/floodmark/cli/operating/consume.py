@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from floodmark.cli.operating.shared import Partition, Topic, connected
+from floodmark.cli.options import Start
 from floodmark.cli.tables import printable
 from floodmark.errors import UsageError
 
@@ -33,6 +34,7 @@ def consume(
         int | None, typer.Option(min=0, help="Begin this many offsets before each partition's end.")
     ] = None,
     offset: Annotated[int | None, typer.Option(min=0, help="Begin at this offset.")] = None,
+    start: Start = None,
     partition: Partition = None,
     max_records: Annotated[
         int | None, typer.Option(min=0, max=sys.maxsize, help="Stop after this many.")
@@ -52,24 +54,29 @@ def consume(
 ) -> None:
     """Print a topic's records, from its beginning to its present end. No group is joined."""
     from floodmark.admin.refusals import chosen_partitions
+    from floodmark.admin.resetting import parse_start, target_offsets
     from floodmark.admin.showing import as_text, message_json
     from floodmark.admin.topics import existing_topic
 
-    if last is not None and offset is not None:
-        raise UsageError("give --last or --offset, not both")
+    if sum(each is not None for each in (last, offset, start)) > 1:
+        raise UsageError("give only one of --last, --offset and --from")
+    target = parse_start(start or str(offset or 0))
+    assert target is not None
     if as_json and (raw or key_separator is not None):
         raise UsageError("--json goes with neither --raw nor --key-separator")
     described = admin.run(existing_topic(admin.connections, topic))
     indexes = chosen_partitions(topic, partition, len(described))
     for each in (each for each in indexes if described[each].leader < 0):
         print(f"{topic}-{each} has no leader: waiting. --partition reads another.", file=sys.stderr)
-    spans = {}
+    spans, starts = {}, {}
+    if target.kind == "time":
+        starts = admin.run(target_offsets(admin.connections, topic, partition, target, {}))
     for index, span in zip(
         indexes, admin.offsets(topic, indexes, committed=not uncommitted), strict=True
     ):
-        start = (offset or 0) if last is None else span.stop - last
+        first = starts.get(index, target.amount) if last is None else span.stop - last
         spans[index] = range(
-            min(max(start, span.start), span.stop), sys.maxsize if follow else span.stop
+            min(max(first, span.start), span.stop), sys.maxsize if follow else span.stop
         )
 
     def line(message: "Message") -> bytes:

@@ -4,19 +4,22 @@ from typing import Annotated
 
 import typer
 
-from floodmark.cli.options import AsJson, BootstrapServer, CommandConfig, parse_pairs
+from floodmark.cli.options import AsJson, BootstrapServer, CommandConfig, Start, parse_pairs
 from floodmark.cli.pipeline.options import (
     AcceptLoss,
     CheckpointFolder,
     Follow,
     Group,
     Master,
+    MaxRejects,
     NewJob,
-    RejectsFolder,
+    RejectsPlace,
     Schema,
     SharedSpark,
     SparkSettings,
+    Types,
     needs_checkpoint,
+    needs_rejects,
 )
 from floodmark.cli.pipeline.running import report, running_job
 from floodmark.config.endpoints import DEFAULT_SERVERS
@@ -26,6 +29,8 @@ def export(
     topic: Annotated[str, typer.Argument(metavar="TOPIC", help="A topic of JSON objects.")],
     to: Annotated[str, typer.Option("--to", metavar="DIR", help="A new or empty folder.")],
     schema: Schema = None,
+    types: Types = None,
+    start: Start = None,
     partition_by: Annotated[
         list[str] | None,
         typer.Option("--partition-by", metavar="COLUMN", help="A folder for each of its values."),
@@ -33,7 +38,8 @@ def export(
     checkpoint: CheckpointFolder = None,
     follow: Follow = False,
     new_job: NewJob = False,
-    rejects: RejectsFolder = None,
+    rejects: RejectsPlace = None,
+    max_rejects: MaxRejects = None,
     group: Group = None,
     accept_loss: AcceptLoss = False,
     bootstrap_server: BootstrapServer = DEFAULT_SERVERS,
@@ -45,6 +51,7 @@ def export(
 ) -> None:
     """Write a topic's records to Parquet files exactly once."""
     settings = parse_pairs("--conf", conf)
+    needs_rejects(rejects, max_rejects)
     needs_checkpoint(
         checkpoint,
         {
@@ -63,6 +70,9 @@ def export(
             Topic.existing(bootstrap_server, topic),
             to,
             schema=schema,
+            types=types,
+            start=start,
+            max_rejects=max_rejects,
             partition_by=partition_by or (),
             rejects=rejects,
             checkpoint=checkpoint,

@@ -7,17 +7,20 @@ import typer
 
 from floodmark.cli.options import AsJson, BootstrapServer, CommandConfig, parse_pairs
 from floodmark.cli.pipeline.options import (
+    AsTable,
     CheckpointFolder,
     Follow,
     Key,
     Master,
+    MaxRejects,
     NewJob,
     Partitions,
-    RejectsFolder,
+    RejectsPlace,
     Schema,
     SharedSpark,
     SparkSettings,
     needs_checkpoint,
+    needs_rejects,
 )
 from floodmark.cli.pipeline.running import report, running_job
 from floodmark.config.endpoints import DEFAULT_SERVERS
@@ -37,12 +40,14 @@ def ingest(
         str, typer.Option("--topic", metavar="TOPIC", help="Created if it does not exist.")
     ],
     key: Key = None,
+    as_table: AsTable = False,
     schema: Schema = None,
     partitions: Partitions = None,
     checkpoint: CheckpointFolder = None,
     follow: Follow = False,
     new_job: NewJob = False,
-    rejects: RejectsFolder = None,
+    rejects: RejectsPlace = None,
+    max_rejects: MaxRejects = None,
     format: Annotated[
         Format | None, _reading("--format", help="Instead of the name's ending.")
     ] = None,
@@ -74,9 +79,9 @@ def ingest(
 ) -> None:
     """Write the rows of files to a topic exactly once, one JSON object a record."""
     settings = parse_pairs("--conf", conf)
+    needs_rejects(rejects, max_rejects)
     needs_checkpoint(checkpoint, {"--follow": follow, "--new-job": new_job})
     options = FileOptions(
-        key=key,
         schema=schema,
         format=format,
         encoding=encoding,
@@ -93,10 +98,15 @@ def ingest(
         from floodmark.pipeline.spark.commands import command_session
 
         check_local(paths, format)
+        target = Target.find(bootstrap_server, topic, partitions)
+        if as_table:
+            target.make_table(required=True)
         job = IngestJob(
             paths,
-            Target.find(bootstrap_server, topic, partitions),
+            target,
             options,
+            key or (),
+            max_rejects=max_rejects,
             checkpoint=checkpoint,
             rejects=rejects,
             follow=follow,

@@ -31,7 +31,18 @@ Schema = Annotated[
         show_default="stored or inferred",
     ),
 ]
-Key = Annotated[str | None, typer.Option("--key", metavar="COLUMN", help="The records' key.")]
+Types = Annotated[
+    str | None,
+    typer.Option("--types", metavar="DDL", help="The types of some columns, as in 'at TIMESTAMP'."),
+]
+Key = Annotated[
+    list[str] | None,
+    typer.Option("--key", metavar="COLUMN,...", help="The columns of the records' key."),
+]
+AsTable = Annotated[
+    bool,
+    typer.Option("--table", help="Compact the topic, so that it reads as each key's last row."),
+]
 Partitions = Annotated[
     int | None,
     typer.Option(
@@ -52,9 +63,21 @@ NewJob = Annotated[
     typer.Option("--new-job", help="Let a new checkpoint write where an earlier one has written."),
 ]
 Follow = Annotated[bool, typer.Option("--follow", help="Keep going until Ctrl-C.")]
-RejectsFolder = Annotated[
+RejectsPlace = Annotated[
     str | None,
-    typer.Option("--rejects", metavar="DIR", help="Set bad records aside here, and go on."),
+    typer.Option(
+        "--rejects", metavar="DIR|topic:NAME", help="Set bad records aside here, and go on."
+    ),
+]
+MaxRejects = Annotated[
+    int | None,
+    typer.Option(
+        "--max-rejects",
+        metavar="COUNT",
+        min=0,
+        help="Stop at a batch with more bad records.",
+        show_default="stop if ten or more are all bad",
+    ),
 ]
 Group = Annotated[
     str | None,
@@ -74,3 +97,8 @@ def needs_checkpoint(checkpoint: str | None, given: Mapping[str, object]) -> Non
     for flag, value in given.items():
         if value and checkpoint is None:
             raise UsageError(f"{flag} needs --checkpoint")
+
+
+def needs_rejects(rejects: str | None, max_rejects: int | None) -> None:
+    if max_rejects is not None and rejects is None:
+        raise UsageError("--max-rejects needs --rejects")

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -14,7 +14,9 @@ from floodmark.cli.tables import print_table
 from floodmark.errors import FloodmarkError
 
 if TYPE_CHECKING:
-    from floodmark.pipeline.spark.commands import CommandSpark
+    from floodmark.pipeline.jobs.sql.job import SqlJob
+    from floodmark.pipeline.progress import Progress
+    from floodmark.pipeline.spark.commands import CommandSpark, SparkSession
 
 MAX_PRINTED_ROWS = 1000
 
@@ -22,17 +24,15 @@ MAX_PRINTED_ROWS = 1000
 @dataclass(frozen=True, slots=True)
 class QueryPrinter:
     spark: "CommandSpark"
-    servers: str
-    schemas: Mapping[str | None, str]
-    rejects: str | None
+    job_for: "Callable[[SparkSession, Progress, str], SqlJob]"
     as_json: bool
 
     def run(self, query: str) -> None:
         with running_job() as progress:
-            from floodmark.pipeline.jobs.sql.job import SqlJob, as_objects, as_texts
+            from floodmark.pipeline.jobs.sql.job import as_objects, as_texts
 
             with self.spark.session(progress) as session:
-                job = SqlJob(session, progress, self.servers, query, self.schemas, self.rejects)
+                job = self.job_for(session, progress, query)
                 result = job.result()
                 if self.as_json:
                     _print_array(as_objects(result))
@@ -46,7 +46,7 @@ class QueryPrinter:
             if len(rows) > MAX_PRINTED_ROWS:
                 note = f"These are the first {MAX_PRINTED_ROWS:,} rows; --json prints all."
                 print(note, file=sys.stderr)
-        if self.rejects is not None:
+        if job.rejects is not None:
             counts = progress.counts
             print(f"Rows read: {counts.read:,}. Rejected: {counts.rejected:,}.", file=sys.stderr)
         if progress.held_back:

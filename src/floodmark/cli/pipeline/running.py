@@ -16,6 +16,7 @@ from floodmark.cli.tables import printable
 from floodmark.errors import FloodmarkError, FloodmarkWarning
 
 if TYPE_CHECKING:
+    from floodmark.pipeline.counts import Counts
     from floodmark.pipeline.progress import Progress
 
 _REFRESH_SECONDS = 0.25
@@ -23,9 +24,8 @@ _SPARK_MODULES = ("py4j", "pyspark")
 # What follows this place in a message is the reason, and then the record's own text.
 _PLACE = re.compile(r"partition \d+, offset \d+: ")
 _ADVICE = {
-    "the schema lacks": "to keep the field, add it to --schema, run sql again, "
-    "or export to a new folder",
-    "the value of |a nested value ": "--schema sets other types",
+    "the schema lacks": "to keep the field, add it to --schema, or give only --types",
+    "the value of ": "--types sets another type",
     "": "--rejects DIR sets such records aside",
 }
 
@@ -42,6 +42,7 @@ def running_job(*, until_interrupted: bool = False) -> Iterator["Progress"]:
 
         progress = Progress()
         warnings.showwarning = functools.partial(_show_warning, set())
+        progress.on_batch = _show_counts if until_interrupted else None
         with _progress_bar(progress):
             yield progress
     except (KeyboardInterrupt, Exception) as error:
@@ -49,7 +50,9 @@ def running_job(*, until_interrupted: bool = False) -> Iterator["Progress"]:
             if progress is None or not until_interrupted:
                 raise FloodmarkError("; ".join(["interrupted", *_notes(error)])) from None
         elif isinstance(error, FloodmarkError):
-            raise type(error)("; ".join([str(error), *_notes(error), *_ways_on(error)])) from error
+            raise type(error)(
+                "; ".join([str(error), *(_notes(error) or _ways_on(error))])
+            ) from error
         else:
             raise
 
@@ -79,6 +82,12 @@ def _show_warning(shown: set[str], message: Warning | str, *_: object) -> None:
         print(f"floodmark: {printable(str(message))}", file=sys.stderr)
 
 
+def _show_counts(before: "Counts", now: "Counts") -> None:
+    """A job that never ends has no report, and its log has no progress bar."""
+    if now.set_aside() != before.set_aside() and not sys.stderr.isatty():
+        print(f"floodmark: {now.read:,} rows read so far {now.set_aside()}", file=sys.stderr)
+
+
 def report(progress: "Progress", output: str, json_fields: Mapping[str, str] | None) -> None:
     counts = progress.counts
     if json_fields is not None:
@@ -86,6 +95,7 @@ def report(progress: "Progress", output: str, json_fields: Mapping[str, str] | N
             "rows_read": counts.read,
             "rows_written": counts.written,
             "rows_rejected": counts.rejected,
+            "rows_late": counts.late,
             "tombstones_skipped": counts.tombstones,
         }
         print(json.dumps({**json_fields, **totals}))
@@ -94,6 +104,8 @@ def report(progress: "Progress", output: str, json_fields: Mapping[str, str] | N
             f"Rows read: {counts.read:,}. Written to {output}: {counts.written:,}. "
             f"Rejected: {counts.rejected:,}."
         )
+        if counts.late:
+            print(f"Late, and set aside: {counts.late:,}.")
         if counts.tombstones:
             print(f"Records without a value (tombstones), skipped: {counts.tombstones:,}.")
     if progress.held_back:
@@ -127,7 +139,8 @@ def _progress_bar(progress: "Progress") -> Iterator[None]:
             step = progress.step
             task = bar.add_task(step.description, total=step.total_rows)
             while progress.step is step and not finished.wait(_REFRESH_SECONDS):
-                bar.update(task, completed=progress.rows_done(), refresh=True)
+                text = " ".join([step.description, progress.counts.set_aside()])
+                bar.update(task, description=text, completed=progress.rows_done(), refresh=True)
             bar.remove_task(task)
 
     follower = threading.Thread(target=follow, daemon=True)

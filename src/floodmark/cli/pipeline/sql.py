@@ -2,30 +2,38 @@
 
 import enum
 import re
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from floodmark.cli.options import AsJson, BootstrapServer, CommandConfig, parse_pairs
+from floodmark.cli.options import AsJson, BootstrapServer, CommandConfig, Start, parse_pairs
 from floodmark.cli.pipeline.options import (
     AcceptLoss,
+    AsTable,
     CheckpointFolder,
     Follow,
     Group,
     Key,
     Master,
+    MaxRejects,
     NewJob,
     Partitions,
-    RejectsFolder,
+    RejectsPlace,
     SharedSpark,
     SparkSettings,
     needs_checkpoint,
+    needs_rejects,
 )
 from floodmark.cli.pipeline.prompt import prompt
 from floodmark.cli.pipeline.results import QueryPrinter
 from floodmark.cli.pipeline.running import report, running_job
 from floodmark.config.endpoints import DEFAULT_SERVERS
 from floodmark.errors import UsageError
+
+if TYPE_CHECKING:
+    from floodmark.pipeline.jobs.sql.job import SqlJob
+    from floodmark.pipeline.progress import Progress
+    from floodmark.pipeline.spark.commands import SparkSession
 
 
 class OutputMode(enum.StrEnum):
@@ -45,6 +53,11 @@ def sql(
         str | None, typer.Option("--into", metavar="TOPIC", help="Write the result there.")
     ] = None,
     key: Key = None,
+    as_table: AsTable = False,
+    deleted: Annotated[
+        str | None,
+        typer.Option("--deleted", metavar="COLUMN", help="Where this is true, delete the key."),
+    ] = None,
     timestamp: Annotated[
         str | None, typer.Option("--timestamp", metavar="COLUMN", help="The records' time.")
     ] = None,
@@ -58,6 +71,11 @@ def sql(
             show_default="stored or inferred",
         ),
     ] = None,
+    types: Annotated[
+        list[str] | None,
+        typer.Option("--types", metavar="[TOPIC=]DDL", help="The types of some of its columns."),
+    ] = None,
+    start: Start = None,
     checkpoint: CheckpointFolder = None,
     follow: Follow = False,
     new_job: NewJob = False,
@@ -67,7 +85,8 @@ def sql(
             "--output-mode", help="What each batch writes.", show_default="the first that fits"
         ),
     ] = None,
-    rejects: RejectsFolder = None,
+    rejects: RejectsPlace = None,
+    max_rejects: MaxRejects = None,
     group: Group = None,
     accept_loss: AcceptLoss = False,
     bootstrap_server: BootstrapServer = DEFAULT_SERVERS,
@@ -78,40 +97,55 @@ def sql(
     as_json: AsJson = False,
 ) -> None:
     """Run a query over topics. Print its result, or write it to a topic exactly once."""
-    settings, schemas = parse_pairs("--conf", conf), _by_topic(schema)
+    settings = parse_pairs("--conf", conf)
     for_streams = {"--follow": follow, "--output-mode": output_mode, "--group": group}
     needs_checkpoint(
         checkpoint, for_streams | {"--accept-data-loss": accept_loss, "--new-job": new_job}
     )
-    if into is None:
-        if any(each is not None for each in (key, timestamp, partitions, checkpoint)):
-            raise UsageError("--key, --timestamp, --partitions and --checkpoint need --into")
+    needs_rejects(rejects, max_rejects)
+    if into is None and (as_table or any((key, deleted, timestamp, partitions, checkpoint))):
+        raise UsageError(
+            "--key, --table, --deleted, --timestamp, --partitions and --checkpoint need --into"
+        )
+    if into is not None and query is None:
+        raise UsageError("--into needs a query")
+
+    def job_for(session: "SparkSession", progress: "Progress", text: str) -> "SqlJob":
+        from floodmark.pipeline.jobs.sql.job import SqlJob
+
+        return SqlJob(
+            *(session, progress, bootstrap_server, text),
+            schemas=_by_topic(schema),
+            types=_by_topic(types),
+            start=start,
+            checkpoint=checkpoint,
+            rejects=rejects,
+            max_rejects=max_rejects,
+            follow=follow,
+            new_job=new_job,
+        )
+
+    if into is None or query is None:
         with running_job():
             from floodmark.pipeline.spark.commands import CommandSpark
         with CommandSpark(master, settings, shared=shared_spark) as spark:
-            printer = QueryPrinter(spark, bootstrap_server, schemas, rejects, as_json)
+            printer = QueryPrinter(spark, job_for, as_json)
             return prompt(printer) if query is None else printer.run(query)
-    if query is None:
-        raise UsageError("--into needs a query")
 
     with running_job(until_interrupted=follow) as progress:
-        from floodmark.pipeline.jobs.sql.job import SqlJob
-        from floodmark.pipeline.jobs.sql.once import write_once
-        from floodmark.pipeline.jobs.sql.stream import SqlStream
+        from floodmark.pipeline.jobs.sql.into import SqlInto
         from floodmark.pipeline.sinks.topic.columns import RecordColumns
         from floodmark.pipeline.sinks.topic.target import Target
         from floodmark.pipeline.spark.commands import command_session
 
-        columns = RecordColumns(key, timestamp)
+        columns = RecordColumns(key or None, timestamp, deleted=deleted)
         target = Target.find(bootstrap_server, into, partitions, event_times=timestamp is not None)
+        if as_table:
+            target.make_table(required=True)
         is_shared = shared_spark and not follow
         with command_session(master, settings, progress, shared=is_shared) as session:
-            job = SqlJob(session, progress, bootstrap_server, query, schemas, rejects)
-            if checkpoint is None:
-                write_once(job, target, columns)
-            else:
-                options = (output_mode, group, follow, accept_loss, new_job)
-                SqlStream(job, target, columns, checkpoint, *options).run()
+            job = job_for(session, progress, query)
+            SqlInto(job, target, columns, output_mode, group, accept_loss).run()
     return report(progress, f"topic {into}", {"topic": into} if as_json else None)
 
 

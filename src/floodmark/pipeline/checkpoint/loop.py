@@ -12,10 +12,9 @@ from floodmark.errors import FloodmarkError
 from floodmark.pipeline.batch import Batch
 from floodmark.pipeline.checkpoint.recovery import recover
 from floodmark.pipeline.checkpoint.store import Checkpoint, Identity, Options, locked
-from floodmark.pipeline.identifiers import new_id
 from floodmark.pipeline.location import Location
 from floodmark.pipeline.progress import Progress, Step
-from floodmark.pipeline.sinks.rejects import Rejects
+from floodmark.pipeline.sinks.rejects import Rejects, check_limit
 from floodmark.pipeline.sinks.sink import Sink
 from floodmark.pipeline.sources.source import Source
 
@@ -29,8 +28,9 @@ class Job:
     options: Options
     """A checkpoint is refused if these have changed."""
     checkpoint: Location | None = None
-    rejects: Location | None = None
+    rejects: Rejects | None = None
     new_job: bool = False
+    max_rejects: int | None = None
 
     def run(self, source: Source) -> None:
         if self.checkpoint is None:
@@ -41,24 +41,23 @@ class Job:
             Loop.resume(self, Identity(self.options, topics)).run(source)
 
     def run_once(self, batch: Batch) -> None:
-        rejects = Rejects.at(self.rejects, new_id())
         with self.sink.open_once():
-            self.write(batch, 0, rejects, before_commit=lambda plan: None)
+            self.write(batch, 0, before_commit=lambda plan: None)
 
     def write(
         self,
         batch: Batch,
         number: int,
-        rejects: Rejects | None,
         before_commit: Callable[[Mapping[str, object]], None],
     ) -> None:
         self.progress.step = Step(f"Writing to {self.sink}", batch.records_to_read)
         with self.sink.stage(batch) as staged:
             counts = batch.count()
-            if rejects is not None and batch.rejects is not None and counts.rejected:
-                rejects.write(batch.rejects(), number)
+            check_limit(batch, counts, self.max_rejects)
             before_commit({**batch.plan, **staged.plan})
-            self.progress.counts += replace(counts, written=staged.commit(number))
+            if self.rejects and batch.rejects and (counts.rejected or counts.late):
+                self.rejects.write(batch.rejects(), number, staged)
+            self.progress.add(replace(counts, written=staged.commit(number)))
 
 
 @dataclass(slots=True)
@@ -67,20 +66,17 @@ class Loop:
     checkpoint: Checkpoint
     next_batch: int
     """The first that the sink lacks."""
-    rejects: Rejects | None
 
     @classmethod
     def resume(cls, job: Job, identity: Identity) -> Self:
         assert job.checkpoint is not None
         checkpoint, next_batch = recover(job.checkpoint, identity, job.sink, new_job=job.new_job)
-        if rejects := Rejects.at(job.rejects, checkpoint.id):
-            rejects.retract(next_batch)
-        return cls(job, checkpoint, next_batch, rejects)
+        if job.rejects:
+            job.rejects.resume(checkpoint, next_batch)
+        return cls(job, checkpoint, next_batch)
 
     def run(self, source: Source) -> None:
         self.checkpoint.commit(self.next_batch - 1)
-        # A batch that did not arrive binds nobody: its input may have been corrected since.
-        self.checkpoint.forget(self.next_batch)
         for batch in source.read_from(self.checkpoint, self.next_batch):
             self.write(batch, lambda plan: self.checkpoint.plan(self.next_batch, plan))
             self.checkpoint.commit(self.next_batch - 1)
@@ -90,7 +86,7 @@ class Loop:
             self.check_in_place()
             save_plan(plan)
 
-        self.job.write(batch, self.next_batch, self.rejects, before_commit)
+        self.job.write(batch, self.next_batch, before_commit)
         self.next_batch += 1
 
     def check_in_place(self) -> None:

@@ -19,7 +19,8 @@ AFTER_A_RESTORE = f"Restore the checkpoint and the output from the same backup. 
 VERSION = 2
 _IDENTITY = "floodmark.json"
 # Only what Spark and we put there: the user may keep a folder of rejects beside it.
-_OWN_NAMES = ("sources", "metadata", "offsets", "commits", "fingerprints", "schemas.json")
+_SPARKS_NAMES = ("sources", "metadata", "offsets", "commits", "state")
+_OWN_NAMES = (*_SPARKS_NAMES, "fingerprints", "setups", "tables", "changes", "schemas.json")
 
 Options: TypeAlias = Mapping[str, str | None]
 
@@ -40,6 +41,10 @@ class Checkpoint:
     folder: Location
     id: str
     version: int = VERSION
+    log_name: str = ""
+    """The subfolder with `offsets` and `commits`, once a stream's state has been built anew."""
+    log_start: int = 0
+    """The number of the batch that is called 0 there."""
 
     def __str__(self) -> str:
         return str(self.folder)
@@ -60,12 +65,21 @@ class Checkpoint:
         if stored["version"] == 1:
             # It recorded fewer options, and those that it lacks are taken as they are now.
             stored["options"] = {**identity.options, **identity.migrate(stored["facts"])}
-        checkpoint = cls(folder, stored["id"], stored["version"])
+        checkpoint = cls(folder, stored["id"], stored["version"], *stored.get("log", ()))
         mismatch = _mismatch(folder, stored, identity)
         # A first run that failed before its first batch, as for a typing error, binds nobody.
         if mismatch and checkpoint.has_batches():
             raise FloodmarkError(f"{mismatch}. {START_OVER}")
         return None if mismatch else checkpoint
+
+    @classmethod
+    def recorded_option(cls, folder: Location, name: str) -> str | None:
+        """Return None if no job has begun there, and "" if it did not record this option."""
+        if not (file := folder / _IDENTITY).exists():
+            return None
+        stored = _read_json(file)
+        has_begun = "log" in stored or cls(folder, "").has_batches()
+        return str(stored.get("options", {}).get(name) or "") if has_begun else None
 
     @classmethod
     def create(cls, folder: Location, identity: Identity) -> Self:
@@ -78,18 +92,31 @@ class Checkpoint:
     def save_identity(self, identity: Identity) -> None:
         self.version = VERSION
         stored = {"options": identity.options, "topics": identity.topics}
-        text = json.dumps({"version": VERSION, "id": self.id, **stored}, indent=2)
+        log = {"log": [self.log_name, self.log_start]} if self.log_name else {}
+        text = json.dumps({"version": VERSION, "id": self.id, **stored, **log}, indent=2)
         (self.folder / _IDENTITY).write_text(text + "\n")
+
+    @property
+    def log(self) -> Location:
+        return self.folder / self.log_name if self.log_name else self.folder
+
+    def switch_log(self, name: str, start: int) -> None:
+        """Go on from another log and state, in one step, and delete the old ones."""
+        old, self.log_name, self.log_start = self.log, name, start
+        self.save(_IDENTITY, self.load(_IDENTITY) | {"log": [name, start]})
+        for part in _SPARKS_NAMES:
+            (old / part).delete()
 
     def is_in_place(self) -> bool:
         return self.load(_IDENTITY).get("id") == self.id
 
     def has_batches(self) -> bool:
-        return any((self.folder / part).names() for part in ("offsets", "commits"))
+        return any((self.log / part).names() for part in ("offsets", "commits"))
 
     def next_batch(self) -> int:
-        names = (self.folder / "commits").names()
-        return max((int(name) for name in names if name.isdecimal()), default=-1) + 1
+        names = (self.log / "commits").names()
+        last = max((int(name) for name in names if name.isdecimal()), default=-1)
+        return self.log_start + last + 1
 
     def is_planned(self, batch: int) -> bool:
         return self._plan_file(batch).exists()
@@ -123,7 +150,7 @@ class Checkpoint:
         (self.folder / name).delete()
 
     def _plan_file(self, batch: int) -> Location:
-        return self.folder / f"offsets/{batch}"
+        return self.log / f"offsets/{batch - self.log_start}"
 
 
 @contextmanager

@@ -1,10 +1,9 @@
 """Runs the loop under Structured Streaming, which plans the batches and keeps the query's state."""
 
-import json
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Self, TypeAlias
 
 from pyspark.sql import DataFrame
 from pyspark.sql.streaming.query import StreamingQuery
@@ -13,11 +12,15 @@ from floodmark.errors import FloodmarkError
 from floodmark.pipeline.batch import Batch
 from floodmark.pipeline.checkpoint.loop import Job, Loop
 from floodmark.pipeline.checkpoint.positions import Ends, Positions
+from floodmark.pipeline.checkpoint.spark_log import initial_offsets, planned_ends
 from floodmark.pipeline.checkpoint.store import START_OVER, Checkpoint, Identity, Options
 from floodmark.pipeline.sources.topic import offsets
 from floodmark.pipeline.spark.plans import kafka_streams
 from floodmark.pipeline.spark.shipping import for_driver
 from floodmark.pipeline.topic import Topic
+
+AsBatch: TypeAlias = Callable[[DataFrame, int], Batch]
+"""Takes a batch's rows and number, and adds its counts and rejects."""
 
 # A file's time may be this much behind the clock.
 _CLOCK_SLACK_SECONDS = 2.0
@@ -27,9 +30,15 @@ _CLOCK_SLACK_SECONDS = 2.0
 class Subscription:
     topic: Topic
     accepts_loss: bool
+    start: Sequence[int] = ()
+    """Where a new job begins, if not at the beginning."""
 
     def unread_after(self, checkpoint: Checkpoint | None, batch: int) -> list[range]:
-        ends = [] if checkpoint is None else planned_ends(checkpoint, batch, self.topic.name)
+        ends, name = self.start, self.topic.name
+        if checkpoint is not None and batch >= 0:
+            ends = planned_ends(checkpoint, batch, name)
+        elif checkpoint is not None and checkpoint.is_planned(0):
+            ends = initial_offsets(checkpoint, name)
         return offsets.unread(self.topic, ends, accept_loss=self.accepts_loss)
 
     def ranges_of(self, checkpoint: Checkpoint, batch: int) -> list[range]:
@@ -79,26 +88,27 @@ class Stream:
         output_mode: str,
         *,
         available_now: bool,
-        as_batch: Callable[[DataFrame, int], Batch] | None = None,
+        as_batch: AsBatch | None = None,
     ) -> StreamingQuery:
-        """`as_batch` takes a batch's rows and number, and can add its counts and rejects."""
+        self.failure = None
         on_batch = for_driver(rows.sparkSession, _Callback(self, as_batch))
         writer = rows.writeStream.outputMode(output_mode).foreachBatch(on_batch)
         if available_now:
             writer = writer.trigger(availableNow=True)
-        return writer.start(checkpointLocation=self.loop.checkpoint.folder.address)
+        return writer.start(checkpointLocation=self.loop.checkpoint.log.address)
 
-    def process(self, batch: Batch, number: int) -> None:
+    def process(self, rows: DataFrame, sparks_number: int, as_batch: AsBatch | None) -> None:
         loop = self.loop
+        number = loop.checkpoint.log_start + sparks_number
         loop.check_in_place()
         for each in self.subscriptions:
             each.topic.check_unchanged()
         if number == loop.next_batch:
             self.positions.before_batch(number, self._ends(number))
-            loop.write(batch, self._sync)
+            loop.write(as_batch(rows, number) if as_batch else Batch(rows), self._sync)
         elif number == loop.next_batch - 1:
             # It has arrived, but the query's state advances only if the batch runs.
-            batch.rows.write.format("noop").mode("append").save()
+            rows.write.format("noop").mode("append").save()
         else:
             raise FloodmarkError(
                 f"Spark is at batch {number} of checkpoint {loop.checkpoint}, "
@@ -120,29 +130,14 @@ class Stream:
 @dataclass(frozen=True, slots=True)
 class _Callback:
     stream: Stream
-    as_batch: Callable[[DataFrame, int], Batch] | None
+    as_batch: AsBatch | None
 
     def __call__(self, rows: DataFrame, number: int) -> None:
         try:
-            batch = self.as_batch(rows, number) if self.as_batch else Batch(rows)
-            self.stream.process(batch, number)
+            self.stream.process(rows, number, self.as_batch)
         except FloodmarkError as error:
             self.stream.failure = error
             raise
-
-
-def planned_ends(checkpoint: Checkpoint, batch: int, topic: str) -> list[int]:
-    """Return where Spark planned a batch to end in each partition; nothing before the first."""
-    if batch < 0:
-        return []
-    # A version and the query's settings come first, then a line for each source.
-    for line in checkpoint.plan_text(batch).splitlines()[2:]:
-        try:
-            ends = json.loads(line[line.find("{") :])[topic]
-            return [int(ends[str(index)]) for index in range(len(ends))]
-        except (KeyError, TypeError, ValueError):
-            continue  # another source's
-    return []
 
 
 def subscriptions_of(table: DataFrame) -> list[Subscription]:

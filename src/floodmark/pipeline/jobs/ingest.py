@@ -8,6 +8,7 @@ from pyspark.sql import SparkSession
 from floodmark.errors import UsageError
 from floodmark.pipeline.jobs.common import JobOptions
 from floodmark.pipeline.progress import Progress
+from floodmark.pipeline.sinks.rejects import TOPIC_PREFIX
 from floodmark.pipeline.sinks.topic.sink import TopicSink
 from floodmark.pipeline.sinks.topic.target import Target
 from floodmark.pipeline.sources.files.listing import list_files
@@ -21,9 +22,13 @@ class IngestJob(JobOptions):
     names: Sequence[str]
     target: Target
     options: FileOptions
+    key: Sequence[str] = ()
 
     def run(self, spark: SparkSession, progress: Progress) -> None:
         self._check_apart(spark)
+        self.check_rejects_apart([self.target.name])
+        if not self.key and self.target.is_compacted():
+            raise UsageError("each record of a compacted topic needs a key: give --key")
         files = list_files(spark, self.names)
         source = FileSource(
             spark,
@@ -32,15 +37,18 @@ class IngestJob(JobOptions):
             files,
             self.options,
             self.target,
+            self.key,
             skip_bad=self.rejects is not None,
             follow=self.follow,
         )
         run_name = " ".join([self.target.name, *(file.address for file in files)])
         sink = TopicSink(self.target, run_name)
-        self.job(spark, progress, sink, {"job": "ingest", "key": self.options.key}).run(source)
+        options = {"job": "ingest", "key": ",".join(self.key) or None}
+        self.job(spark, progress, self.target.servers, sink, options).run(source)
 
     def _check_apart(self, spark: SparkSession) -> None:
         inputs = [locate(spark, name) for name in self.names]
         for flag, name in (("--checkpoint", self.checkpoint), ("--rejects", self.rejects)):
-            if name is not None and any(map(locate(spark, name).is_within, inputs)):
+            is_folder = name is not None and not name.startswith(TOPIC_PREFIX)
+            if is_folder and any(map(locate(spark, str(name)).is_within, inputs)):
                 raise UsageError(f"{flag} {name} would be read as input: name a folder elsewhere")

@@ -16,7 +16,8 @@ from floodmark.admin.reading import read_partition
 from floodmark.admin.records import PartitionWriter
 from floodmark.errors import FloodmarkError
 from floodmark.pipeline.identifiers import short_hash
-from floodmark.pipeline.schema.types import agreed, plain
+from floodmark.pipeline.schema.merging import agreed
+from floodmark.pipeline.schema.types import plain
 from floodmark.pipeline.topic import Topic
 from floodmark.protocol.batch import build_batch
 

@@ -1,22 +1,15 @@
-"""Column names, and the schemas that users give and topics carry. VOID is a type not yet known."""
+"""The schemas that users give and topics carry. VOID is a type not yet known."""
 
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator
 from typing import TypeAlias
 
 from pyspark.errors import PySparkException
-from pyspark.sql import Column, SparkSession, functions
 from pyspark.sql.types import (
     ArrayType,
-    ByteType,
     CharType,
     DataType,
-    DecimalType,
-    IntegerType,
-    LongType,
     MapType,
     NullType,
-    ShortType,
     StringType,
     StructField,
     StructType,
@@ -30,48 +23,49 @@ from floodmark.pipeline.spark.errors import root_cause
 Path: TypeAlias = tuple[str | None, ...]
 """Field names from the top down. None stands for the items of an array or a map."""
 
-_INTEGERS: list[DataType] = [ByteType(), ShortType(), IntegerType(), LongType()]
-_MAX_DIGITS = 38
+_INFERRED = "floodmark.inferred"
 
 
-def named(name: str) -> Column:
-    """Return the column of exactly this name, which Spark would split at its dots."""
-    return functions.col(quoted(name))
+def is_inferred(field: StructField) -> bool:
+    """Nobody has asked for this field's type, so no value may be rounded or turned into text."""
+    return bool(field.metadata.get(_INFERRED))
 
 
-def quoted(name: str) -> str:
-    return "`" + name.replace("`", "``") + "`"
+def as_inferred(schema: StructType, chosen: Collection[str] = ()) -> StructType:
+    """Mark all fields but the chosen ones."""
+    marks = ({} if each.name in chosen else {_INFERRED: True} for each in schema)
+    return StructType(
+        [StructField(f.name, f.dataType, True, mark) for f, mark in zip(schema, marks, strict=True)]
+    )
 
 
-def listed(names: Sequence[str]) -> str:
-    return ", ".join(map(repr, names))
+def from_version_1(schema: StructType) -> StructType:
+    """A version 1 checkpoint does not say which types were inferred. Its text may hold numbers."""
+    return as_inferred(
+        schema, [each.name for each in schema if contains(each.dataType, StringType)]
+    )
 
 
-def differing_in_case(names: Sequence[str]) -> list[str]:
-    """SQL ignores case, and JSON does not."""
-    counts = Counter(name.lower() for name in names)
-    return [name for name in names if counts[name.lower()] > 1]
+def chosen_names(schema: StructType | None) -> set[str]:
+    return {each.name for each in schema or () if not is_inferred(each)}
 
 
-def check_case(spark: SparkSession, schema: StructType) -> None:
-    alike = differing_in_case(schema.names)
-    if alike and str(spark.conf.get("spark.sql.caseSensitive")).lower() != "true":
-        raise UsageError(
-            f"the fields {listed(alike)} differ only in case: set spark.sql.caseSensitive to true"
-        )
+def overlaid(schema: StructType, types: StructType) -> StructType:
+    """Give some fields other types. Those that the schema lacks come last."""
+    return StructType(list(({f.name: f for f in schema} | {f.name: f for f in types}).values()))
 
 
-def parse_schema(definition: str | StructType | None) -> StructType | None:
+def parse_schema(definition: str | StructType | None, flag: str = "--schema") -> StructType | None:
     if not isinstance(definition, str):
         return definition and plain(definition)
     try:
         schema = DataType.fromDDL(definition)
     except PySparkException as error:
-        raise UsageError(f"--schema is not valid: {root_cause(error)}") from error
+        raise UsageError(f"{flag} is not valid: {root_cause(error)}") from error
     if not isinstance(schema, StructType):
-        raise UsageError("--schema takes names with their types, as in 'id BIGINT, day DATE'")
+        raise UsageError(f"{flag} takes names with their types, as in 'id BIGINT, day DATE'")
     if len(set(schema.names)) < len(schema.names):
-        raise UsageError("--schema names a column twice")
+        raise UsageError(f"{flag} names a column twice")
     return plain(schema)
 
 
@@ -110,7 +104,19 @@ def readable(schema: StructType) -> StructType:
     def or_text(kind: DataType, _: Path) -> DataType:
         return StringType() if kind in (NullType(), StructType()) else kind
 
-    return mapped(schema, or_text)
+    return as_inferred(mapped(schema, or_text), chosen_names(schema))
+
+
+def leaves(kind: DataType, path: Path = ()) -> Iterator[tuple[Path, DataType]]:
+    if isinstance(kind, StructType):
+        for field in kind:
+            yield from leaves(field.dataType, (*path, field.name))
+    elif isinstance(kind, ArrayType):
+        yield from leaves(kind.elementType, (*path, None))
+    elif isinstance(kind, MapType):
+        yield from leaves(kind.valueType, (*path, None))
+    else:
+        yield path, kind
 
 
 def contains(kind: DataType, wanted: type[DataType]) -> bool:
@@ -121,55 +127,3 @@ def contains(kind: DataType, wanted: type[DataType]) -> bool:
     if isinstance(kind, ArrayType):
         return contains(kind.elementType, wanted)
     return isinstance(kind, MapType) and contains(kind.valueType, wanted)
-
-
-def filled(known: StructType, found: StructType) -> StructType:
-    """Keep the known types, and take what they lack from the others."""
-    return _merge_fields(known, found, lambda first, _: first)
-
-
-def agreed(schemas: Sequence[StructType]) -> StructType:
-    """Return types that hold the values of all the schemas, and VOID where they conflict."""
-    merged = StructType()
-    for schema in schemas:
-        merged = _merge_fields(merged, schema, _wider)
-    return mapped(merged, lambda kind, _: NullType() if isinstance(kind, _Conflict) else kind)
-
-
-class _Conflict(DataType):
-    pass
-
-
-def _wider(first: DataType, second: DataType) -> DataType:
-    if first in _INTEGERS and second in _INTEGERS:
-        return max(first, second, key=_INTEGERS.index)
-    if isinstance(first, DecimalType) and isinstance(second, DecimalType):
-        scale = max(first.scale, second.scale)
-        digits = scale + max(first.precision - first.scale, second.precision - second.scale)
-        if digits <= _MAX_DIGITS:
-            return DecimalType(digits, scale)
-    return first if first == second else _Conflict()
-
-
-_Choose: TypeAlias = Callable[[DataType, DataType], DataType]
-
-
-def _merge_fields(first: StructType, second: StructType, choose: _Choose) -> StructType:
-    types = {field.name: field.dataType for field in first}
-    for field in second:
-        types[field.name] = _merge(types.get(field.name, NullType()), field.dataType, choose)
-    return StructType([StructField(name, kind) for name, kind in types.items()])
-
-
-def _merge(first: DataType, second: DataType, choose: _Choose) -> DataType:
-    match first, second:
-        case (NullType(), other) | (other, NullType()):
-            return other
-        case StructType(), StructType():
-            assert isinstance(first, StructType) and isinstance(second, StructType)
-            return _merge_fields(first, second, choose)
-        case ArrayType(elementType=one), ArrayType(elementType=another):
-            return ArrayType(_merge(one, another, choose))
-        case MapType(valueType=one), MapType(valueType=another):
-            return MapType(StringType(), _merge(one, another, choose))
-    return choose(first, second)

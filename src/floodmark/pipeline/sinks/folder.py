@@ -61,15 +61,29 @@ class OutputFolder:
             folder = self.folder / file.parent.address.removeprefix(staged.address)
             folder.make_folder()
             folders[folder.address] = folder
-            # Between two disks a move is a copy, which readers must not see under its last name.
-            moving = self.folder / f".{_STAGING}-{self._job_id}.moving"
-            moving.delete()
-            file.move_to(moving)
-            moving.sync()
             ending = file.name.partition(".")[2]
-            moving.move_to(folder / f"part-{batch:06}-{number:05}-{self._job_id}.{ending}")
+            self.move_in(file, folder / f"part-{batch:06}-{number:05}-{self._job_id}.{ending}")
         for folder in folders.values():
             folder.sync()
+
+    def move_in(self, file: Location, target: Location) -> None:
+        # Between two disks a move is a copy, which readers must not see under its last name.
+        moving = self.folder / f".{_STAGING}-{self._job_id}.moving"
+        moving.delete()
+        file.move_to(moving)
+        moving.sync()
+        moving.move_to(target)
+
+    def for_other_work(self, name: str) -> "OutputFolder":
+        """Return one that can stage files while this one does."""
+        return OutputFolder(self.folder, f"{self._job_id}-{name}")
+
+    def remove_empty_folders(self, within: Location | None = None) -> None:
+        for name in (within or self.folder).names():
+            if "=" in name and (place := (within or self.folder) / name).is_folder():
+                self.remove_empty_folders(place)
+                if not files_under(place):
+                    place.delete()
 
     def publish_whole(self, staged: Location) -> None:
         """Fill a new folder in one step, and an empty one file by file."""
@@ -88,10 +102,7 @@ class OutputFolder:
         """Undo a `publish_whole` that was cut short."""
         if self._unfinished.exists():
             self.retract(0)
-            for name in self.folder.names():
-                place = self.folder / name
-                if "=" in name and place.is_folder() and not files_under(place):
-                    place.delete()
+            self.remove_empty_folders()
             self._unfinished.delete()
 
     def _check_undisturbed(self, staged: Location) -> None:
@@ -118,6 +129,10 @@ def not_empty(folder: Location) -> FloodmarkError:
 def is_exported(file: Location) -> bool:
     """Return whether some job has published this file."""
     return re.match(r"part-\d+-\d+-[0-9a-f]+\.", file.name) is not None
+
+
+def folders_between(top: Location, file: Location) -> list[str]:
+    return file.address.removeprefix(top.address).split("/")[1:-1]
 
 
 def files_under(folder: Location) -> list[Location]:

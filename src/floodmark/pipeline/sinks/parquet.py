@@ -5,41 +5,49 @@ checkpoint says so, and a rerun takes back the files of one that does not.
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 
-from pyspark.sql import DataFrame, Observation, functions
+from pyspark.sql import DataFrame, Observation, SparkSession, functions
+from pyspark.sql.types import StructType
 
-from floodmark.errors import FloodmarkError, UsageError, warn
+from floodmark.errors import FloodmarkError, warn
 from floodmark.pipeline.batch import Batch
 from floodmark.pipeline.checkpoint.store import Checkpoint, Identity
 from floodmark.pipeline.identifiers import short_hash
-from floodmark.pipeline.location import HIDDEN_PREFIXES, Location
-from floodmark.pipeline.schema.types import listed, named
-from floodmark.pipeline.sinks.folder import OutputFolder, files_under, is_exported, not_empty
+from floodmark.pipeline.location import Location
+from floodmark.pipeline.schema.types import plain
+from floodmark.pipeline.sinks.folder import (
+    OutputFolder,
+    files_under,
+    folders_between,
+    is_exported,
+    not_empty,
+)
+from floodmark.pipeline.sinks.parquet_upgrade import upgrade
+from floodmark.pipeline.sinks.partition_folders import Partitioning
 from floodmark.pipeline.sinks.sink import Sink, Staged
+from floodmark.pipeline.spark.filesystems import as_pattern
 
 
 class ParquetSink(Sink):
     def __init__(
         self, folder: Location, partition_by: Sequence[str] = (), *, accept_loss: bool = False
     ) -> None:
-        for name in partition_by:
-            if name.startswith(HIDDEN_PREFIXES):
-                raise UsageError(
-                    f"--partition-by {name!r}: readers pass over a folder whose name begins with "
-                    ". or _; rename the column with sql first"
-                )
-        self._folder, self._partition_by, self._accept_loss = folder, partition_by, accept_loss
+        self._folder, self._accept_loss = folder, accept_loss
+        self._partitioning = Partitioning(partition_by)
         # Without a checkpoint, a run finds by this id what a killed one has left.
         self._output = OutputFolder(folder, short_hash(folder.address))
         self._files: int | None = None
         """How many the job has published, if it has a checkpoint."""
+        self._types: StructType | None = None
+        """Those of the files that it has published."""
 
     def __str__(self) -> str:
         return f"folder {self._folder}"
 
     def identity(self) -> Identity:
-        partitioning = ",".join(self._partition_by) or None
+        partitioning = ",".join(self._partitioning.columns) or None
         return Identity({"output": self._folder.address, "--partition-by": partitioning}, {})
 
     def has_job_at(self, folder: Location, identity: Identity) -> bool:
@@ -57,8 +65,14 @@ class ParquetSink(Sink):
         batches = [number for number, _ in self._output.own_files()]
         if (newest := max(batches, default=-1)) >= batch + checkpoint.is_planned(batch):
             return newest + 1
+        last = checkpoint.plan_of(batch - 1) if batch else {}
         self._files = sum(number < batch for number in batches)
-        self._check_none_lost(checkpoint.plan_of(batch - 1)["files"] if batch else 0, self._files)
+        self._check_none_lost(last.get("files", 0), self._files)
+        if batch:
+            # In version 1, the source's types were the files' too.
+            self._types = plain(StructType.fromJson(last.get("types", last["schema"])))
+            in_files = frozenset(last.get("in_files", ()))
+            self._partitioning = replace(self._partitioning, in_files=in_files)
         self._output.retract(batch)
         return batch
 
@@ -69,6 +83,11 @@ class ParquetSink(Sink):
         self._output.retract_unfinished()
         self._output.check_empty()
 
+    def published(self, spark: SparkSession) -> DataFrame | None:
+        """Return this job's rows, without the columns that are only in the folders' names."""
+        paths = [as_pattern(file.address) for _, file in self._output.own_files()]
+        return spark.read.parquet(*paths) if paths else None
+
     @contextmanager
     def open_once(self) -> Iterator[None]:
         self.check_empty()
@@ -76,22 +95,33 @@ class ParquetSink(Sink):
 
     @contextmanager
     def stage(self, batch: Batch) -> Iterator[Staged]:
-        observation = Observation()
-        table = self._fit_for_folder_names(batch.rows)
-        writer = table.observe(observation, functions.count("*").alias("rows")).write
-        with self._output.staged(writer.partitionBy(*self._partition_by).parquet) as staged:
+        observation, types = Observation(), plain(batch.rows.schema)
+        table = batch.rows.observe(observation, functions.count("*").alias("rows"))
+        with ExitStack() as held:
+            staged = held.enter_context(
+                self._output.staged(self._partitioning.writer(table).parquet)
+            )
+            paths = [folders_between(staged, file) for file in files_under(staged)]
+            partitioning = self._partitioning.fit_for(paths, types)
+            if partitioning != self._partitioning:
+                held.close()
+                staged = held.enter_context(self._output.staged(partitioning.writer(table).parquet))
             rows: int = observation.get["rows"]
             files = (self._files or 0) + (len(files_under(staged)) if rows else 0)
 
             def commit(number: int) -> int:
                 if self._files is None:
                     self._output.publish_whole(staged)
-                elif rows:
+                    return rows
+                if self._files and (types, partitioning) != (self._types, self._partitioning):
+                    upgrade(table.sparkSession, self._output, types, partitioning)
+                if rows:
                     self._output.publish(staged, number)
-                    self._files = files
+                self._files, self._types, self._partitioning = files, types, partitioning
                 return rows
 
-            yield Staged(commit, {"files": files})
+            in_files = sorted(partitioning.in_files)
+            yield Staged(commit, {"files": files, "types": types.jsonValue(), "in_files": in_files})
 
     def _check_none_lost(self, published: int, found: int) -> None:
         if found < published:
@@ -102,17 +132,3 @@ class ParquetSink(Sink):
             if not self._accept_loss:
                 raise FloodmarkError(f"{loss}. Put them back, or pass --accept-data-loss")
             warn(loss)
-
-    def _fit_for_folder_names(self, table: DataFrame) -> DataFrame:
-        for name in self._partition_by:
-            if name not in table.columns:
-                raise UsageError(
-                    f"--partition-by {name!r} is not among the columns {listed(table.columns)}"
-                )
-            message = f"--partition-by {name!r} holds empty text, which would come back as null"
-            is_empty = named(name).cast("string") == ""
-            table = table.withColumn(
-                name,
-                functions.when(is_empty, functions.raise_error(message)).otherwise(named(name)),
-            )
-        return table

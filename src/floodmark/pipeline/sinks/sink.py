@@ -8,6 +8,7 @@ from typing import Protocol
 from floodmark.pipeline.batch import Batch
 from floodmark.pipeline.checkpoint.store import Checkpoint, Identity
 from floodmark.pipeline.location import Location
+from floodmark.pipeline.topic import Topic
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +19,8 @@ class Staged:
     """Makes the rows visible and lasting, together with a batch number. Returns their count."""
     plan: Mapping[str, object] = field(default_factory=dict)
     """What the sink must know of this batch when the job runs again."""
+    include: Callable[[Topic, Batch], None] | None = None
+    """Adds records for another topic to the commit, if that is a transaction."""
 
 
 class Sink(Protocol):

@@ -19,6 +19,8 @@ from floodmark.pipeline.spark.shared.client import shared_spark
 from floodmark.pipeline.spark.shared.sockets import CannotShare
 from floodmark.pipeline.spark.shared.specification import Specification
 
+__all__ = ["CommandSpark", "SparkSession", "command_session"]
+
 
 @contextmanager
 def command_session(

@@ -74,6 +74,14 @@ def is_retriable(error: Exception) -> bool:
     return _NOT_RETRIABLE.match(str(cause)) is None
 
 
+def is_state_mismatch(error: Exception) -> bool:
+    """Return whether a stream's state has other types than its query now needs."""
+    return (
+        re.fullmatch(r"StateStore(Key|Value)SchemaNotCompatible", _innermost(error).kind)
+        is not None
+    )
+
+
 def root_cause(error: Exception) -> str:
     """Return the innermost message: the outer ones only say that a task and a job failed."""
     cause = _innermost(error)

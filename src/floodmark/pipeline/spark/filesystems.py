@@ -40,6 +40,11 @@ def _absolute(name: str) -> str:
     return os.path.join(os.path.realpath(folder), last)
 
 
+def as_pattern(address: str) -> str:
+    """Spark reads every path as a pattern, so the characters of patterns are escaped."""
+    return re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", address)
+
+
 def hadoop_path(spark: SparkSession, address: str) -> Any:
     return java_class(spark, "org.apache.hadoop.fs.Path")(address)
 

@@ -1,5 +1,6 @@
 """The way from a classic session to its JVM. Spark Connect has none."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from pyspark.sql import SparkSession
@@ -21,3 +22,10 @@ def session_state(spark: SparkSession) -> Any:
 def items(sequence: Any) -> list[Any]:
     """Py4J leaves Scala's collections as they are."""
     return [sequence.apply(index) for index in range(sequence.size())]
+
+
+def tree(node: Any) -> Iterator[Any]:
+    """Yield a plan or an expression, and all below it."""
+    yield node
+    for child in items(node.children()):
+        yield from tree(child)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 from py4j.protocol import Py4JError  # type: ignore[import-untyped]
 from pyspark import StorageLevel
@@ -10,7 +11,7 @@ from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 
 from floodmark.pipeline.spark.errors import SPARK_ERRORS, root_cause
-from floodmark.pipeline.spark.jvm import is_connect, items, java_class
+from floodmark.pipeline.spark.jvm import is_connect, items, java_class, tree
 
 _MAX_PRINTED_FIELDS = "spark.sql.debug.maxToStringFields"
 _KAFKA_STREAM = re.compile(r"StreamingRelationV2 \S+, kafka, \S+, \[(.*?)\], \[key#")
@@ -53,6 +54,40 @@ def why_not_streamable(table: DataFrame, output_mode: str) -> str | None:
     except AnalysisException as error:
         return root_cause(error)
     return None
+
+
+def keeps_rows_apart(table: DataFrame) -> bool:
+    """Return whether the query's own SELECT neither merges its rows nor multiplies them."""
+    node = table._jdf.queryExecution().analyzed()
+    while node.nodeName() in ("Project", "Filter", "Sort", "GlobalLimit", "LocalLimit", "Window"):
+        node = node.child()
+    return node.nodeName() not in ("Aggregate", "Generate")
+
+
+def has_opaque_state(table: DataFrame) -> bool:
+    """Return whether the query has an aggregate whose state does not show its input's type."""
+    imperative, replaceable = (
+        java_class(table.sparkSession, f"org.apache.spark.sql.catalyst.expressions.{name}")
+        for name in ("aggregate.ImperativeAggregate", "RuntimeReplaceableAggregate")
+    )
+
+    def is_opaque(part: Any) -> bool:
+        # `median` stands for `percentile` until the plan is optimized.
+        part = part.replacement() if replaceable._java_lang_class.isInstance(part) else part
+        return bool(imperative._java_lang_class.isInstance(part))
+
+    nodes = tree(table._jdf.queryExecution().analyzed())
+    aggregates = (node for node in nodes if node.nodeName() == "Aggregate")
+    expressions = (each for node in aggregates for each in items(node.aggregateExpressions()))
+    return any(is_opaque(part) for each in expressions for part in tree(each))
+
+
+def dropped_by_watermark(spark: SparkSession) -> int:
+    """Return how many rows the running batch has left out, after any partial aggregation."""
+    [query] = spark.streams.active
+    nodes = tree(query._jsq.streamingQuery().lastExecution().executedPlan())
+    metrics = (node.metrics().get("numRowsDroppedByWatermark") for node in nodes)
+    return sum(each.get().value() for each in metrics if each.isDefined())
 
 
 def parallelism(spark: SparkSession) -> int:

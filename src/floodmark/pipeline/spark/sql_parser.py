@@ -1,5 +1,6 @@
 """A query's text as Spark's own lexer and parser see it, in plain values."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ from pyspark.sql import SparkSession
 
 from floodmark.errors import UsageError
 from floodmark.pipeline.spark.errors import root_cause
-from floodmark.pipeline.spark.jvm import items, java_class, session_state
+from floodmark.pipeline.spark.jvm import items, java_class, session_state, tree
 
 # These choose their own columns, so nothing hidden comes through them.
 _SELECTING = {"Project", "Aggregate", "UnresolvedWith"}
@@ -40,11 +41,40 @@ class FileTable(NamedTuple):
     path: str
 
 
+class TableFunction(NamedTuple):
+    start: int
+    name: str
+    has_alias: bool
+
+
+class Watermark(NamedTuple):
+    expression: str
+    column: str | None
+    """Its name, if the expression is nothing but a column."""
+    topics: tuple[str, ...]
+    is_direct: bool
+    """No subquery stands between it and those topics' fields."""
+
+
+class Window(NamedTuple):
+    function: str
+    arguments: tuple[str, ...]
+
+
 class Syntax(NamedTuple):
     topics: tuple[str, ...]
     stars: tuple[Star, ...]
     files: tuple[FileTable, ...]
+    functions: tuple[TableFunction, ...]
+    watermarks: tuple[Watermark, ...]
+    windows: tuple[Window, ...]
+    """Only in a query with a watermark."""
+    joins: int
+    join_columns: frozenset[str]
+    """In lower case."""
     has_natural_join: bool
+    first_table: tuple[TableUse, int] | None
+    """If the query is a plain SELECT: the first table after FROM, and where its name starts."""
 
 
 def tokens(spark: SparkSession, text: str) -> list[Token]:
@@ -67,22 +97,84 @@ def parse_query(spark: SparkSession, text: str) -> Syntax:
     except ParseException as error:
         raise UsageError(f"this is not a query that Spark reads: {root_cause(error)}") from error
     nodes = list(_nodes(plan, frozenset()))
-    topics = (_topic_of(node, defined) for node, defined in nodes)
-    stars = {star for node, defined in nodes for star in _stars_of(node, defined)}
-    joins = (node.joinType().sql() for node, _ in nodes if node.nodeName() == "Join")
+    by_kind = defaultdict(list)
+    for node, defined in nodes:
+        by_kind[node.nodeName()].append((node, defined))
+    relations, joins = by_kind["UnresolvedRelation"], [node for node, _ in by_kind["Join"]]
+    watermarks = tuple(_watermark_of(*each) for each in by_kind["UnresolvedEventTimeWatermark"])
+    aliased = {_start(node.child()) for node, _ in by_kind["SubqueryAlias"]}
     return Syntax(
-        tuple(dict.fromkeys(filter(None, topics))),
-        tuple(sorted(stars)),
-        tuple(sorted({file for node, _ in nodes if (file := _file_of(node))})),
-        any(kind.startswith("NATURAL") for kind in joins),
+        topics=tuple(dict.fromkeys(filter(None, (_topic_of(*each) for each in relations)))),
+        stars=tuple(sorted({star for each in nodes for star in _stars_of(*each)})),
+        files=tuple(sorted({file for node, _ in relations if (file := _file_of(node))})),
+        functions=tuple(
+            sorted(
+                {
+                    TableFunction(
+                        _start(node), node.name().mkString(".").lower(), _start(node) in aliased
+                    )
+                    for node, _ in by_kind["UnresolvedTableValuedFunction"]
+                }
+            )
+        ),
+        watermarks=watermarks,
+        windows=tuple(each for node, _ in nodes if watermarks for each in _windows_of(node)),
+        joins=len(joins),
+        join_columns=frozenset(name.lower() for join in joins for name in _join_columns(join)),
+        has_natural_join=any(join.joinType().sql().startswith("NATURAL") for join in joins),
+        first_table=_first_table(plan),
     )
 
 
+def _start(node: Any) -> int:
+    start = node.origin().startIndex()
+    return int(start.get()) if start.isDefined() else -1
+
+
+def _watermark_of(node: Any, defined: frozenset[str]) -> Watermark:
+    expression = node.eventTimeColExpr()
+    if expression.nodeName() in ("Alias", "UnresolvedAlias"):
+        expression = expression.child()
+    is_column = expression.nodeName() == "UnresolvedAttribute"
+    topics = (_topic_of(*each) for each in _nodes(node, defined))
+    is_direct = bool(_tables_in(node, defined))
+    column = expression.nameParts().last() if is_column else None
+    return Watermark(expression.sql(), column, tuple(filter(None, topics)), is_direct)
+
+
+def _windows_of(node: Any) -> Iterator[Window]:
+    for each in (inner for outer in items(node.expressions()) for inner in tree(outer)):
+        if each.nodeName() == "UnresolvedFunction":
+            name = each.nameParts().mkString().lower()
+            if name in ("window", "session_window"):
+                yield Window(name, tuple(argument.sql() for argument in items(each.arguments())))
+
+
+def _join_columns(join: Any) -> list[str]:
+    if join.joinType().sql().startswith("USING"):
+        return items(join.joinType().usingColumns())
+    parts = tree(join.condition().get()) if join.condition().isDefined() else ()
+    return [each.nameParts().last() for each in parts if each.nodeName() == "UnresolvedAttribute"]
+
+
+def _first_table(node: Any) -> tuple[TableUse, int] | None:
+    while node.nodeName() in ("Sort", "GlobalLimit", "LocalLimit"):
+        node = node.child()
+    if node.nodeName() != "Project":
+        return None
+    node = node.child()
+    while node.nodeName() in ("Filter", "Join"):
+        node = node.children().head()
+    relation = node.child() if node.nodeName() == "SubqueryAlias" else node
+    if _topic_of(relation, frozenset()) is None:
+        return None
+    return _tables_in(node, frozenset())[0], _start(relation)
+
+
 def _file_of(node: Any) -> FileTable | None:
-    if node.nodeName() == "UnresolvedRelation":
-        match items(node.multipartIdentifier()):
-            case [kind, path] if kind.lower() in _FILE_FORMATS:
-                return FileTable(node.origin().startIndex().get(), path)
+    match items(node.multipartIdentifier()):
+        case [kind, path] if kind.lower() in _FILE_FORMATS:
+            return FileTable(_start(node), path)
     return None
 
 

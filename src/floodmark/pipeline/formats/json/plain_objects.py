@@ -22,6 +22,8 @@ from pyspark.sql.types import (
     TimestampType,
 )
 
+from floodmark.pipeline.schema.types import is_inferred
+
 # Java's regular expressions use the stack for each field.
 _MAX_FIELDS = 200
 # Days that exist in every year, from before which no calendar differs.
@@ -53,21 +55,38 @@ def has_plain_form(schema: StructType) -> bool:
     )
 
 
-def is_plain(text: Column, schema: StructType) -> Column:
+def plain_cells(text: Column, schema: StructType) -> Column:
+    """Split a plain object at its commas. Any other text gives null."""
+    if not has_plain_form(schema):
+        return functions.lit(None).cast("array<string>")
     fields = (rf"\Q{_label(field.name)}\E(?:{_pattern(field.dataType)}|null)" for field in schema)
-    return text.rlike(rf"\A\{{{','.join(fields)}\}}\z") & functions.is_valid_utf8(text)
+    is_plain = text.rlike(rf"\A\{{{','.join(fields)}\}}\z") & functions.is_valid_utf8(text)
+    cells = functions.split(text, ",")
+    for index, field in enumerate(schema):
+        if field.dataType == DoubleType() and is_inferred(field):
+            # A double is exact if it is short, or if Spark would write it just so.
+            spelled = _spelled(cells, schema, index)
+            is_exact = spelled.try_cast("double").cast("string") == spelled
+            is_plain &= ~text.rlike(rf"\Q{_label(field.name)}\E-?[\d.]{{17}}") | is_exact
+    return functions.when(is_plain, cells)
 
 
 def plain_value(cells: Column, schema: StructType, index: int) -> Column:
-    """Return one field of a plain object that was split at its commas."""
-    field = schema[index]
-    cell, is_quoted = cells[index], field.dataType in _QUOTED
-    before = "{" * (index == 0) + _label(field.name)
-    after = "}" * (index == len(schema) - 1)
+    before, after = _around(schema, index)
+    value = _spelled(cells, schema, index).cast(schema[index].dataType)
+    return functions.when(cells[index] != f"{before}null{after}", value)
+
+
+def _spelled(cells: Column, schema: StructType, index: int) -> Column:
+    cell, is_quoted = cells[index], schema[index].dataType in _QUOTED
+    before, after = _around(schema, index)
     start = len(before) + is_quoted + 1
     length = functions.length(cell) - (start - 1 + is_quoted + len(after))
-    value = cell.substr(functions.lit(start), length).cast(field.dataType)
-    return functions.when(cell != f"{before}null{after}", value)
+    return cell.substr(functions.lit(start), length)
+
+
+def _around(schema: StructType, index: int) -> tuple[str, str]:
+    return "{" * (index == 0) + _label(schema[index].name), "}" * (index == len(schema) - 1)
 
 
 def _label(name: str) -> str:

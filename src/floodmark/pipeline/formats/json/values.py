@@ -1,11 +1,21 @@
-"""Rows as JSON objects, and JSON objects as rows."""
+"""Rows as JSON objects, and JSON objects as rows. The objects are in a column called `text`."""
 
 from pyspark.sql import Column, DataFrame, functions
-from pyspark.sql.types import StringType, StructField, StructType
+from pyspark.sql.types import (
+    DoubleType,
+    FloatType,
+    StringType,
+    StructField,
+    StructType,
+    TimestampType,
+)
 
-from floodmark.pipeline.formats.json.fit import cut_field, exact_value, unlisted_field, unread_field
-from floodmark.pipeline.formats.json.plain_objects import has_plain_form, is_plain, plain_value
-from floodmark.pipeline.schema.types import named
+from floodmark.pipeline.formats.json import fit
+from floodmark.pipeline.formats.json.plain_objects import has_plain_form, plain_cells, plain_value
+from floodmark.pipeline.schema.conversion import converted
+from floodmark.pipeline.schema.names import literal, named, with_distinct_names
+from floodmark.pipeline.schema.types import is_inferred
+from floodmark.pipeline.schema.usage import used_fields, whole
 
 # By default Spark drops null fields, cuts timestamps to milliseconds, and uses the session's zone.
 _WRITING = {
@@ -16,6 +26,10 @@ _WRITING = {
 }
 _READING = {"timeZone": "UTC", "allowSingleQuotes": "false"}
 _NOT_AN_OBJECT = "not one whole JSON object with distinct field names"
+# Each pattern takes all up to the next bare word, so that one inside a string stays as it is.
+_STRING = r'"(?:[^"\\]++|\\.)*+"'
+_NAN = rf'\G((?:{_STRING}|[^"N]++)*+)NaN'
+_INFINITY = rf'\G((?:{_STRING}|-(?!I)|[^"I-]++)*+)(-?Infinity)'
 
 
 def as_json(column: Column) -> Column:
@@ -26,40 +40,102 @@ def encode_row(table: DataFrame) -> Column:
     return as_json(functions.struct(*map(named, table.columns)))
 
 
-def decoded(text: Column, schema: StructType) -> Column:
-    return functions.from_json(text, schema, _READING)
-
-
-def problem_with(text: Column, schema: StructType | None) -> Column:
-    """Return why the text is not one JSON object that fits the schema, or null."""
-    names = functions.json_object_keys(text)
-    if schema is None:
-        return _malformed(text, names)
-    return _problem(text, names, _attempt(text, schema), schema)
-
-
-def with_rows(records: DataFrame, schema: StructType) -> DataFrame:
-    """Add `problem`, and what `field_of` reads, from the column `text`."""
-    text = functions.col("text")
-    cells = functions.lit(None).cast("array<string>")
-    if has_plain_form(schema):
-        cells = functions.when(is_plain(text, schema), functions.split(text, ","))
-    cut = _once(records, cells, "cells")
-    needs_parsing = text.isNotNull() & functions.isnull("cells")
-    parses = functions.struct(
-        functions.json_object_keys(text).alias("names"), _attempt(text, schema).alias("row")
+def as_standard_json(text: Column) -> Column:
+    """Python's `json.dumps` writes a bare NaN for a missing number, and a bare Infinity."""
+    missing = functions.regexp_replace(text, _NAN, "$1null")
+    infinite = functions.regexp_replace(missing, _INFINITY, '$1"$2"')
+    return functions.when(text.contains("NaN") | text.contains("Infinity"), infinite).otherwise(
+        text
     )
-    parsed = _once(cut, functions.when(needs_parsing, parses), "parsed")
-    problem = _problem(text, functions.col("parsed.names"), functions.col("parsed.row"), schema)
-    return parsed.withColumn("problem", functions.when(needs_parsing, problem))
 
 
-def field_of(schema: StructType, index: int) -> Column:
-    parsed = exact_value(functions.col("text"), functions.col("parsed.row"), schema[index])
-    cells = functions.col("cells")
+def is_object() -> Column:
+    return functions.expr(f"{_malformed('json_object_keys(text)')} IS NULL")
+
+
+def with_problem(records: DataFrame, schema: StructType | None, name: str) -> DataFrame:
+    """Add a column that says why the text is not one object that fits the schema, or is null."""
+    if schema is None:
+        return records.withColumn(name, functions.expr(_malformed("json_object_keys(text)")))
+    return with_rows(records, schema, None, name)
+
+
+def with_rows(
+    records: DataFrame, schema: StructType, usage: StructType | None = None, name: str = "problem"
+) -> DataFrame:
+    """Add the problem, and what `field_of` reads. Only the fields in `usage` must fit."""
+    usage = usage or whole(schema)
+    used = used_fields(usage)
+    inferred = {field.name for field in schema if is_inferred(field)}
+    problem = f"""coalesce(
+        {_malformed("parsed.names")},
+        {fit.unlisted_field("text", "parsed.names", usage)},
+        CASE WHEN parsed.row.{_misfit(used)} IS NOT NULL
+            THEN {fit.misfit_value("text", "parsed.row", used)} END,
+        {fit.changed_value("text", used, inferred)}
+    )"""
+    checked = functions.expr(f"CASE WHEN parsed IS NOT NULL THEN {problem} END")
+    return parsed(records, schema, used, with_names=True).withColumn(name, checked)
+
+
+def parsed(
+    records: DataFrame, schema: StructType, used: StructType, *, with_names: bool = False
+) -> DataFrame:
+    """Add what `field_of` reads: `cells` for a plain object, and `parsed` for any other."""
+    text = functions.col("text")
+    names = [functions.json_object_keys(text).alias("names")] if with_names else []
+    parses = functions.struct(*names, _attempt(_unquoted(text, schema), used).alias("row"))
+    cut = _once(records, plain_cells(text, schema), "cells")
+    return _once(
+        cut, functions.when(text.isNotNull() & functions.isnull("cells"), parses), "parsed"
+    )
+
+
+def field_of(schema: StructType, index: int, usage: StructType | None = None) -> Column:
+    """Nested names that differ only in case come back distinct. What is not used is null."""
+    field, used = schema[index], used_fields(usage or schema)
+    kind = with_distinct_names(schema)[index].dataType
+    if field.name not in used.names:
+        return functions.lit(None).cast(kind)
+    row, distinct = functions.col("parsed.row"), with_distinct_names(used)
+    if distinct != used:
+        row = row.cast(StructType([*distinct, StructField(_misfit(used), StringType())]))
+    position = used.names.index(field.name)
+    value = converted(row[distinct.names[position]], distinct[position].dataType, kind)
+    value, cells = _corrected(value, field), functions.col("cells")
     if not has_plain_form(schema):
-        return parsed
-    return functions.when(cells.isNull(), parsed).otherwise(plain_value(cells, schema, index))
+        return value
+    return functions.when(cells.isNull(), value).otherwise(plain_value(cells, schema, index))
+
+
+def _unquoted(text: Column, schema: StructType) -> Column:
+    """Spark reads "2.50" only as a decimal. An inferred type widens to one, and no other."""
+    kinds = (DoubleType(), FloatType())
+    names = [
+        rf"\Q{f.name}\E"
+        for f in schema
+        if f.dataType in kinds and not is_inferred(f) and "\\" not in f.name
+    ]
+    if not names:
+        return text
+    pattern = rf'("(?:{"|".join(names)})"\s*+:\s*+)"(-?(?:0|[1-9]\d*+)(?:\.\d++)?+)"'
+    return functions.regexp_replace(text, pattern, "$1$2")
+
+
+def _corrected(value: Column, field: StructField) -> Column:
+    """Spark takes a fraction through a double into text, and any number for seconds."""
+    given = f"{fit.fields_of('try_parse_json(text)')}[{literal(field.name)}]"
+    if field.dataType == StringType():
+        may_be_rounded = value.rlike(r"\A-?\d++\.\d++(?:E-?\d++)?\z|\A[\[{].*[\d.]{16}")
+        return functions.when(may_be_rounded, functions.expr(f"string({given})")).otherwise(value)
+    if field.dataType == TimestampType():
+        number = functions.unix_seconds(value)
+        is_far = functions.abs(number) >= fit.FIRST_MILLISECOND
+        counts_milliseconds = is_far & functions.expr(f"schema_of_variant({given}) = 'BIGINT'")
+        return functions.when(counts_milliseconds, functions.timestamp_millis(number)).otherwise(
+            value
+        )
+    return value
 
 
 def _once(records: DataFrame, column: Column, name: str) -> DataFrame:
@@ -67,42 +143,19 @@ def _once(records: DataFrame, column: Column, name: str) -> DataFrame:
     return records.select("*", functions.explode(functions.array(column)).alias(name))
 
 
-def _problem(text: Column, names: Column, row: Column, schema: StructType) -> Column:
-    def about(field: Column, before: str, after: str = "") -> Column:
-        return functions.concat(functions.lit(before), field, functions.lit(after))
-
-    misfit = "does not fit the schema"
-    return functions.coalesce(
-        _malformed(text, names),
-        about(unlisted_field(text, schema, names), "the schema lacks the field "),
-        functions.when(
-            row[_misfit(schema)].isNotNull(),
-            functions.coalesce(
-                about(unread_field(text, row), "the value of ", f" {misfit}"),
-                functions.lit(f"a nested value {misfit}"),
-            ),
-        ),
-        about(cut_field(text, schema), "the value of ", " has more digits than the schema keeps"),
-    )
-
-
-def _malformed(text: Column, names: Column) -> Column:
+def _malformed(names: str) -> str:
     # Spark's parsers ignore whatever follows the first value, except inside an array. That costs
     # another parse, which an object whose only closing brace is its last byte can do without.
-    array = functions.concat(functions.lit("["), text, functions.lit("]"))
-    values = functions.size(functions.try_parse_json(array).try_cast("array<variant>"))
-    bare = functions.btrim(text, functions.lit(" \t\r\n"))
-    is_flat = functions.octet_length(
-        functions.substring_index(text, "}", 1)
-    ) + 1 == functions.octet_length(text)
-    is_object = (
-        names.isNotNull()
-        & (functions.size(functions.array_distinct(names)) == functions.size(names))
-        & (is_flat | (bare.endswith("}") & values.eqNullSafe(1)))
-    )
-    return functions.when(~functions.is_valid_utf8(text), "not UTF-8 text").when(
-        ~is_object, _NOT_AN_OBJECT
-    )
+    values = "size(try_cast(try_parse_json(concat('[', text, ']')) AS ARRAY<VARIANT>))"
+    ends_well = "endswith(btrim(text, {}), '}}')".format(literal(" \t\r\n"))
+    is_flat = "octet_length(substring_index(text, '}', 1)) + 1 = octet_length(text)"
+    return f"""CASE
+        WHEN NOT is_valid_utf8(text) THEN 'not UTF-8 text'
+        WHEN NOT (
+            {names} IS NOT NULL AND size(array_distinct({names})) = size({names})
+            AND ({is_flat} OR ({ends_well} AND {values} <=> 1))
+        ) THEN '{_NOT_AN_OBJECT}'
+    END"""
 
 
 def _misfit(schema: StructType) -> str:

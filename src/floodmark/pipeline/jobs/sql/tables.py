@@ -1,106 +1,147 @@
-"""The topics of one query, as its tables."""
+"""A query over tables alone, with a checkpoint. It is computed again whenever they change.
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import reduce
+The checkpoint keeps the last result. A batch is what differs from it, with a tombstone for each
+key that has vanished.
+"""
 
-from pyspark.errors import AnalysisException
-from pyspark.sql import DataFrame, SparkSession, functions
+import itertools
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+from pyspark.sql import DataFrame, functions
 from pyspark.sql.types import StructType
 
-from floodmark.errors import UsageError
+from floodmark.errors import FloodmarkError, UsageError
 from floodmark.pipeline.batch import Batch
-from floodmark.pipeline.counts import Counts
+from floodmark.pipeline.checkpoint.positions import Positions
+from floodmark.pipeline.checkpoint.snapshots import changes_between, newer_than, save_rows
+from floodmark.pipeline.checkpoint.store import Checkpoint
+from floodmark.pipeline.jobs.sql.copies import as_copy
+from floodmark.pipeline.jobs.sql.job import Ranges, Readers, SqlJob, size_of, tables_at, whole_batch
+from floodmark.pipeline.jobs.sql.plan import Plan
 from floodmark.pipeline.jobs.sql.query import Query
-from floodmark.pipeline.schema.types import differing_in_case, quoted
-from floodmark.pipeline.sources.topic.decoded import (
-    METADATA,
-    Decoded,
-    count_columns,
-    counts_of,
-    metadata_column,
-    metadata_name,
-)
-from floodmark.pipeline.sources.topic.reader import TopicReader
-from floodmark.pipeline.spark.errors import root_cause
+from floodmark.pipeline.progress import Step
+from floodmark.pipeline.sinks.topic.columns import RecordColumns
+from floodmark.pipeline.sinks.topic.target import Target
+from floodmark.pipeline.spark.filesystems import as_pattern
+from floodmark.pipeline.spark.grouping import grouping_of
+from floodmark.pipeline.topic import Topic
+
+_POLL_SECONDS = 1.0
 
 
 @dataclass(frozen=True, slots=True)
-class Table:
-    reader: TopicReader
-    schema: StructType
-    decoded: Decoded
+class TablesQuery:
+    sql: SqlJob
+    query: Query
+    readers: Readers
+    columns: RecordColumns
+    group: str
+
+    @classmethod
+    def checked(
+        cls,
+        sql: SqlJob,
+        query: Query,
+        readers: Readers,
+        target: Target,
+        columns: RecordColumns,
+        group: str,
+    ) -> Self:
+        source = cls(sql, query, readers, columns, group)
+        if target.topic is None:
+            # A wrong query must not leave a topic behind.
+            source._records(source._ranges())
+        target.make_table(required=True)
+        return source
 
     @property
-    def name(self) -> str:
-        return self.reader.topic.name
+    def topics(self) -> Sequence[Topic]:
+        return list({each.topic.name: each.topic for each in self.readers.values()}.values())
 
+    def read_all(self) -> Batch:
+        ranges = self._ranges()
+        plan, columns, records = self._records(ranges)
+        return replace(
+            whole_batch(plan, records, ranges), schema=columns.values(plan.result).schema
+        )
 
-def result_of(
-    spark: SparkSession, query: Query, tables: Sequence[Table], *, skip_bad: bool
-) -> DataFrame:
-    names = [[each.name for each in tables], *(each.schema.names for each in tables)]
-    spark.conf.set("spark.sql.caseSensitive", any(map(differing_in_case, names)))
-
-    def attempt(with_metadata: bool) -> DataFrame:
-        hidden = {}
-        for table in tables:
-            extras = {
-                name: metadata_column(source)
-                for source in (METADATA if with_metadata else ())
-                for stem in (source, f"_{source}")
-                if query.mentions(name := metadata_name(stem, table.schema))
-            }
-            good = table.decoded.skipping_bad() if skip_bad else table.decoded.failing_on_bad()
-            good.table(extras).createOrReplaceTempView(quoted(table.name))
-            hidden[table.name] = list(extras)
-        own = [name for each in hidden.values() for name in each]
-        if own and query.syntax.has_natural_join:
-            raise UsageError(
-                f"NATURAL JOIN would match the records' own {own[0]} too: write USING or ON"
+    def read_from(self, checkpoint: Checkpoint, first: int) -> Iterator[Batch]:
+        positions = Positions(checkpoint, self.topics, self.group)
+        plan = checkpoint.plan_of(first - 1) if first else {}
+        # Other types can let in a record that was rejected, so all is then read as if it were new.
+        last = plan["tables"] if plan.get("types") == self._given_types() else {}
+        seen = {name: [range(*span) for span in spans] for name, spans in last.items()}
+        for number in itertools.count(first):
+            while (ranges := self._ranges()) == seen:
+                if not self.sql.follow:
+                    return
+                self.sql.progress.step = Step("Waiting for changes")
+                time.sleep(_POLL_SECONDS)
+            yield self._batch(checkpoint, number, ranges, seen)
+            checkpoint.forget(number - 1)
+            checkpoint.discard(f"tables/result-{number - 1}")
+            positions.publish(
+                {
+                    self.readers[name].topic.name: [each.stop for each in ranges[name]]
+                    for name in ranges
+                }
             )
-        return spark.sql(query.hiding(hidden))
+            if not self.sql.follow:
+                return
+            seen = ranges
 
-    try:
-        # A query that stands without a record's own columns means something else by their names.
-        return attempt(with_metadata=False)
-    except AnalysisException:
-        try:
-            return attempt(with_metadata=True)
-        except AnalysisException as error:
-            raise UsageError(f"the query is not valid: {root_cause(error)}") from error
+    def _given_types(self) -> list[str]:
+        return [each.with_given_types(StructType()).json() for each in self.readers.values()]
+
+    def _ranges(self) -> dict[str, list[range]]:
+        return {name: reader.ranges() for name, reader in self.readers.items()}
+
+    def _records(self, ranges: Ranges) -> tuple[Plan, RecordColumns, DataFrame]:
+        plan, columns = self.sql.plan(self.query, tables_at(self.readers, ranges)), self.columns
+        if columns.key is None:
+            grouping = grouping_of(plan.result)
+            if grouping is not None and grouping.default_key() is not None:
+                columns = replace(columns, key=grouping.default_key())
+            elif copy := as_copy(self.sql, plan, columns):
+                plan, columns = copy
+            else:
+                raise UsageError(
+                    "the result is a table, so give --key: the columns that tell its rows apart"
+                )
+        return plan, columns, columns.encode(plan.result, compacted=True)
+
+    def _batch(self, checkpoint: Checkpoint, number: int, ranges: Ranges, seen: Ranges) -> Batch:
+        plan, columns, records = self._records(ranges)
+        self.sql.progress.step = Step("Running the query", size_of(ranges))
+        result = save_rows(
+            records.where("value IS NOT NULL"), checkpoint.folder / f"tables/result-{number}"
+        )
+        _check_unique(result)
+        if number:
+            earlier = as_pattern((checkpoint.folder / f"tables/result-{number - 1}").address)
+            result = changes_between(self.sql.spark.read.parquet(earlier), result, ["value"])
+        # A bad record is told of once, not each time that its table is read.
+        read = {
+            each.name: newer_than(each.records, seen.get(each.name, ())) for each in plan.tables
+        }
+        spans: Mapping[str, object] = {
+            name: [(s.start, s.stop) for s in ranges[name]] for name in ranges
+        }
+        schema = columns.values(plan.result).schema
+        return replace(
+            plan.batch(result, read),
+            schema=schema,
+            plan={"tables": spans, "types": self._given_types()},
+        )
 
 
-def batch_of(
-    rows: DataFrame,
-    schema: StructType | None,
-    tables: Sequence[Table],
-    ranges: Mapping[str, Sequence[range]],
-    *,
-    skip_bad: bool,
-) -> Batch:
-    """A query may read a record twice or not at all, so counting takes a pass of its own."""
-
-    def records_of(table: Table) -> DataFrame:
-        if skip_bad:
-            return table.reader.read(ranges[table.name], table.schema).records
-        return table.reader.records(ranges[table.name]).withColumn("problem", functions.lit(None))
-
-    read = [each for each in tables if any(ranges[each.name])]
-
-    def count() -> Counts:
-        if not read:
-            return Counts()
-        records = _union(records_of(each).select("value", "problem") for each in read)
-        return counts_of(records.agg(*count_columns()).collect()[0].asDict())
-
-    def rejects() -> DataFrame:
-        decoded = (each.reader.read(ranges[each.name], each.schema) for each in read)
-        return _union(each.rejects() for each in decoded)
-
-    size = sum(len(span) for spans in ranges.values() for span in spans)
-    return Batch(rows, schema, count, rejects, records_to_read=size)
-
-
-def _union(tables: Iterable[DataFrame]) -> DataFrame:
-    return reduce(lambda first, second: first.union(second), tables)
+def _check_unique(records: DataFrame) -> None:
+    repeated = records.groupBy("key").count().where("count > 1")
+    for key, count in repeated.select(functions.col("key").cast("string"), "count").take(1):
+        raise FloodmarkError(
+            f"{count:,} rows of the result have the key {key}, and a table would keep only one of "
+            "them: give --key the columns that tell its rows apart"
+        )

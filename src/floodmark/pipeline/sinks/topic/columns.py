@@ -1,5 +1,6 @@
 """Which columns of a table become a record's key, value, time and headers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -7,6 +8,8 @@ from pyspark.sql import Column, DataFrame, functions
 from pyspark.sql.types import (
     ArrayType,
     BinaryType,
+    BooleanType,
+    DataType,
     DateType,
     MapType,
     StringType,
@@ -19,9 +22,12 @@ from floodmark.errors import UsageError
 from floodmark.pipeline.formats.format import ValueFormat
 from floodmark.pipeline.formats.json.format import JSON
 from floodmark.pipeline.formats.json.values import as_json
-from floodmark.pipeline.schema.types import listed, named
+from floodmark.pipeline.schema.names import listed, named
+from floodmark.pipeline.sinks.topic.keys import key_names, object_key, plain_key, table_key
 
 Choice: TypeAlias = str | Column | None
+# A column of this name carries the key of the record that a row came from.
+SOURCE_KEY = "_floodmark_key"
 _HEADERS = "array<struct<key: string, value: binary>>"
 _PACKED_AS = {
     "key": "binary",
@@ -34,21 +40,60 @@ _PACKED_AS = {
 
 @dataclass(frozen=True, slots=True)
 class RecordColumns:
-    key: Choice = None
+    key: Choice | Sequence[str] = None
     timestamp: Choice = None
     headers: Choice = None
+    deleted: Choice = None
+    """Where this is true, the record is a tombstone."""
     value_format: ValueFormat = JSON
 
-    def encode(self, table: DataFrame) -> DataFrame:
+    def key_names(self, table: DataFrame) -> list[str] | None:
+        """Return None if there is no key, or if it is computed."""
+        if self.key is None or isinstance(self.key, Column):
+            return None
+        return key_names([self.key] if isinstance(self.key, str) else self.key, table.columns)
+
+    def values(self, table: DataFrame) -> DataFrame:
+        """Return the columns that go into a record's value."""
+        omitted = {SOURCE_KEY, self.deleted if isinstance(self.deleted, str) else None}
+        if omitted.isdisjoint(table.columns):
+            return table
+        return table.select(*(named(name) for name in table.columns if name not in omitted))
+
+    def encode(self, table: DataFrame, *, compacted: bool = False) -> DataFrame:
         """Return the columns that the sink takes. This runs nothing, so it checks a stream too."""
         if not table.columns or len(set(table.columns)) < len(table.columns):
             raise UsageError(f"the columns need distinct names, but are {listed(table.columns)}")
-        columns = {"value": self.value_format.encode(table)}
-        for role, convert in (("key", _key), ("timestamp", _timestamp), ("headers", _headers)):
+        columns = {"value": self.value_format.encode(self.values(table))}
+        if self.key is not None:
+            columns["key"] = self.key_of(table, compacted=compacted)
+        elif compacted or self.deleted is not None:
+            raise UsageError("each record of a compacted topic, and each deletion, needs a key")
+        for role, convert in (("timestamp", _timestamp), ("headers", _headers)):
             if (choice := getattr(self, role)) is not None:
-                column = _chosen(table, role, choice)
-                columns[role] = convert(column, table.select(column).schema[0].dataType)
+                columns[role] = convert(*_typed(table, role, choice))
+        if self.deleted is not None:
+            is_deleted, kind = _typed(table, "deletion mark", self.deleted)
+            if kind != BooleanType():
+                raise UsageError("the column that marks deletions must be BOOLEAN")
+            columns["value"] = functions.when(~is_deleted.eqNullSafe(True), columns["value"])
         return table.select(*(column.alias(name) for name, column in columns.items()))
+
+    def key_of(self, table: DataFrame, *, compacted: bool) -> Column:
+        if (names := self.key_names(table)) is not None and len(names) != 1:
+            parts = (_typed(table, "key", name)[0] for name in names)
+            return (
+                object_key(as_json(functions.struct(*parts)), names)
+                if names
+                else functions.lit("{}")
+            )
+        choice = self.key if isinstance(self.key, Column) else (names or [])[0]
+        column, kind = _typed(table, "key", choice)
+        return (
+            table_key(column, kind, names[0] if names else "key")
+            if compacted
+            else plain_key(column, kind)
+        )
 
 
 def for_packing(records: DataFrame) -> DataFrame:
@@ -62,23 +107,11 @@ def for_packing(records: DataFrame) -> DataFrame:
     )
 
 
-def _chosen(table: DataFrame, role: str, choice: str | Column) -> Column:
-    if not isinstance(choice, str):
-        return choice
-    if choice not in table.columns:
+def _typed(table: DataFrame, role: str, choice: str | Column) -> tuple[Column, DataType]:
+    if isinstance(choice, str) and choice not in table.columns:
         raise UsageError(f"the {role} {choice!r} is not among the columns {listed(table.columns)}")
-    return named(choice)
-
-
-def _key(column: Column, kind: object) -> Column:
-    if isinstance(kind, BinaryType):
-        return column
-    if isinstance(kind, StructType | ArrayType | MapType):
-        return as_json(column)
-    if isinstance(kind, TimestampType):
-        # A cast would depend on the session's time zone.
-        return functions.btrim(as_json(functions.array(column)), functions.lit('[]"'))
-    return column.cast("string")
+    column = named(choice) if isinstance(choice, str) else choice
+    return column, table.select(column).schema[0].dataType
 
 
 def _timestamp(column: Column, kind: object) -> Column:

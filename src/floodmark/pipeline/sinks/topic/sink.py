@@ -7,7 +7,7 @@ executors, and committing sends those. So the user's own work is done before a t
 import json
 import uuid
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 
 from floodmark.admin.coordinators import Refused
@@ -32,6 +32,7 @@ from floodmark.pipeline.sinks.topic.transaction import (
     taken_over,
 )
 from floodmark.pipeline.spark.errors import SPARK_ERRORS, is_retriable, root_cause
+from floodmark.pipeline.topic import Topic
 
 _PREFIX = "floodmark-sink-"
 
@@ -99,11 +100,17 @@ class TopicSink(Sink):
 
     @contextmanager
     def stage(self, batch: Batch) -> Iterator[Staged]:
-        with _write_errors(self), closing(PackedBatch(self._target.create(), batch)) as packed:
-            packed.pack()
-            yield Staged(partial(self._commit_or_abort, packed))
+        packed: list[PackedBatch] = []
+        with _write_errors(self), ExitStack() as held:
 
-    def _commit_or_abort(self, packed: PackedBatch, number: int) -> int:
+            def include(topic: Topic, records: Batch) -> None:
+                packed.append(held.enter_context(closing(PackedBatch(topic, records))))
+                packed[-1].pack()
+
+            include(self._target.create(), batch)
+            yield Staged(partial(self._commit_or_abort, packed), include=include)
+
+    def _commit_or_abort(self, packed: list[PackedBatch], number: int) -> int:
         self._may_have_arrived = False
         try:
             return self._commit(packed, number)
@@ -116,12 +123,12 @@ class TopicSink(Sink):
         self._transactions = Transactions(self._target.create(), _PREFIX + job_id)
         self._transactions.take_over()
 
-    def _commit(self, packed: PackedBatch, number: int) -> int:
+    def _commit(self, packed: list[PackedBatch], number: int) -> int:
         rows, attempts = 0, 0
         while True:
             attempts += 1
             try:
-                rows = packed.send(self._transactions)
+                rows, *_ = [each.send(self._transactions) for each in packed]
                 self._commit_marker(number + 1)
                 return rows
             except (Refused, *SPARK_ERRORS) as error:
@@ -131,7 +138,8 @@ class TopicSink(Sink):
                     return rows
                 if attempts == ATTEMPTS:
                     raise
-            packed.pack()
+            for each in packed:
+                each.pack()
 
     def _commit_marker(self, batches: int) -> None:
         self._marker.write(self._transactions, batches)

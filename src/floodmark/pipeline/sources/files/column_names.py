@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 
 from floodmark.errors import UsageError
-from floodmark.pipeline.schema.types import listed
+from floodmark.pipeline.schema.names import listed
 
 
 class ColumnNames:

@@ -7,7 +7,7 @@ from pyspark.sql import DataFrame, functions
 from pyspark.sql.types import StringType, StructField, StructType
 
 from floodmark.errors import UsageError
-from floodmark.pipeline.schema.types import listed
+from floodmark.pipeline.schema.names import listed
 from floodmark.pipeline.sources.files import csv_rows
 from floodmark.pipeline.sources.files.column_names import absence_notes, some_files
 from floodmark.pipeline.sources.files.csv_header import Header, read_header

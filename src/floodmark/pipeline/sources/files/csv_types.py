@@ -26,7 +26,7 @@ from pyspark.sql.types import (
 )
 
 from floodmark.errors import FloodmarkError
-from floodmark.pipeline.schema.types import listed
+from floodmark.pipeline.schema.names import listed
 from floodmark.pipeline.sources.files import text_types
 from floodmark.pipeline.sources.files.column_names import column_for, matching
 from floodmark.pipeline.sources.files.options import DateOrder, DecimalMark

@@ -10,8 +10,12 @@ from pyspark.sql import Column, DataFrame, Row, functions
 from pyspark.sql.types import ArrayType, MapType, StructType
 
 from floodmark.errors import UsageError
-from floodmark.pipeline.formats.json.fit import exact_value
-from floodmark.pipeline.formats.json.values import problem_with
+from floodmark.pipeline.formats.json.values import (
+    as_standard_json,
+    field_of,
+    with_problem,
+    with_rows,
+)
 from floodmark.pipeline.sources.files import json_documents
 from floodmark.pipeline.sources.files.options import Format, format_of
 from floodmark.pipeline.sources.files.reading import Reading, Records
@@ -124,9 +128,9 @@ def _rows(reading: Reading, layouts: Sequence[_Layout], numbered: bool = False) 
             )
         else:
             rows = json_documents.read_objects(reading, layout.encoding, ranks)
-        problem = functions.coalesce(
-            encoding_problem(layout.encoding), "problem", problem_with(text, reading.schema)
-        )
+        rows = rows.withColumn("text", as_standard_json(text))
+        rows = with_problem(rows, reading.schema, "misfit")
+        problem = functions.coalesce(encoding_problem(layout.encoding), "problem", "misfit")
         value = text if layout.is_lines else json_documents.compact(text)
         tables.append(
             rows.select(
@@ -164,8 +168,11 @@ def _encoded(reading: Reading, rows: DataFrame, key_varies: bool) -> DataFrame:
     text, key = functions.col("text"), reading.options.key
     if reading.schema is not None:
         names = reading.schema.names
-        rows = rows.withColumn("parsed", functions.from_json(text, reading.schema))
-        values = [exact_value(text, functions.col("parsed"), field) for field in reading.schema]
+        rows = with_rows(rows, reading.schema, name="misfit")
+        values = [
+            field_of(reading.schema, index).cast(field.dataType)
+            for index, field in enumerate(reading.schema)
+        ]
         return encoded(rows, names, values, key_column(reading, names))
     rows = rows.withColumn("value", text)
     if key is None:

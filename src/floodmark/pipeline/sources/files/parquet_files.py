@@ -23,7 +23,7 @@ from pyspark.sql.types import (
 )
 
 from floodmark.errors import FloodmarkError, UsageError
-from floodmark.pipeline.schema.types import named
+from floodmark.pipeline.schema.names import named
 from floodmark.pipeline.sources.files.column_names import ColumnNames, absence_notes
 from floodmark.pipeline.sources.files.listing import InputFile
 from floodmark.pipeline.sources.files.reading import Reading, Records

@@ -1,19 +1,18 @@
 """Tell each row that Spark reads which file it is from."""
 
 import json
-import re
 from collections.abc import Iterable, Mapping
 
 from pyspark.sql import DataFrame, functions
 
 from floodmark.pipeline.sources.files.reading import Reading
 from floodmark.pipeline.spark.file_details import file_uri
+from floodmark.pipeline.spark.filesystems import as_pattern
 from floodmark.pipeline.spark.literals import small_table
 
 
 def spark_paths(reading: Reading, ranks: Iterable[int]) -> list[str]:
-    """Spark takes every path as a pattern, so the characters of patterns are escaped."""
-    return [re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", reading.files[rank].address) for rank in ranks]
+    return [as_pattern(reading.files[rank].address) for rank in ranks]
 
 
 def with_file_facts(

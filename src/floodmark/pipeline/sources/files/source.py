@@ -4,18 +4,22 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession, functions
 
 from floodmark.errors import FloodmarkError, warn
 from floodmark.pipeline.batch import Batch
 from floodmark.pipeline.checkpoint.store import Checkpoint
 from floodmark.pipeline.counts import Counts
+from floodmark.pipeline.formats.json.fit import fields_of
 from floodmark.pipeline.progress import Progress, Step
+from floodmark.pipeline.schema.names import literal
 from floodmark.pipeline.schema.store import stored_schema
+from floodmark.pipeline.sinks.topic.keys import key_names, object_key
 from floodmark.pipeline.sinks.topic.target import Target
+from floodmark.pipeline.sources.files.column_names import column_for
 from floodmark.pipeline.sources.files.listing import InputFile, list_files
 from floodmark.pipeline.sources.files.options import FileOptions
-from floodmark.pipeline.sources.files.records import read_records
+from floodmark.pipeline.sources.files.records import Records, read_records
 from floodmark.pipeline.sources.files.sent import SentFiles
 from floodmark.pipeline.topic import Topic
 
@@ -26,6 +30,7 @@ MAX_FILES_IN_A_BATCH = 1000
 POLL_SECONDS = 2.0
 _DEFAULT_BATCH_BYTES = 1024 * 1024
 _FRAMING_BYTES = 128
+_MAX_FIELDS = 10_000
 
 
 @dataclass(slots=True)
@@ -37,7 +42,8 @@ class FileSource:
     names: Sequence[str]
     files: list[InputFile]
     options: FileOptions
-    target: Target
+    target: Target | None
+    key: Sequence[str] = ()
     skip_bad: bool = False
     follow: bool = False
     topics: Sequence[Topic] = ()
@@ -67,20 +73,22 @@ class FileSource:
 
     def _batch(self, files: list[InputFile]) -> Batch:
         self.progress.step = Step("Checking the files")
-        topic = self.target.topic
+        topic = self.target and self.target.topic
+        max_bytes = (topic.max_batch_bytes() if topic else _DEFAULT_BATCH_BYTES) - _FRAMING_BYTES
+        is_one_column = len(self.key) == 1 and "," not in self.key[0]
         records = read_records(
             self.spark,
             files,
-            self.options,
+            replace(self.options, key=self.key[0] if is_one_column else None),
             known=stored_schema(topic) if topic else None,
-            max_bytes=(topic.max_batch_bytes() if topic else _DEFAULT_BATCH_BYTES) - _FRAMING_BYTES,
+            max_bytes=max_bytes if self.target else None,
             keep_going=self.skip_bad,
         )
         for note in records.notes:
             warn(note)
         bad = records.rejects
         return Batch(
-            records.frame,
+            self._keyed(records, is_one_column),
             # Files without rows say nothing of the types.
             schema=records.schema if records.count else None,
             count=lambda: Counts(read=records.count + records.rejected, rejected=records.rejected),
@@ -88,6 +96,35 @@ class FileSource:
             records_to_read=records.count,
             expected_rows=records.count,
         )
+
+    def _keyed(self, records: Records, is_one_column: bool) -> DataFrame:
+        """The readers take a key from one column, and leave it null where that is."""
+        rows, is_table = records.frame, self.target is not None and self.target.is_compacted()
+        if not self.key or (is_one_column and not is_table):
+            return rows
+        if records.schema is not None:
+            columns = records.schema.names
+        else:
+            fields = (
+                rows.selectExpr("explode(json_object_keys(value))").distinct().limit(_MAX_FIELDS)
+            )
+            columns = [name for (name,) in fields.collect()]
+        names = (
+            [column_for("--key", name, columns) for name in key_names(self.key, columns)]
+            if records.count
+            else []
+        )
+        key = object_key(functions.col("value"), names)
+        if len(names) == 1:
+            own = (
+                functions.col("key")
+                if is_one_column
+                else functions.expr(
+                    f"string({fields_of('parse_json(value)')}[{literal(names[0])}])"
+                )
+            )
+            key = functions.coalesce(own, key) if is_table else own
+        return rows.withColumn("key", key)
 
 
 def _in_batches(files: list[InputFile]) -> Iterator[list[InputFile]]:

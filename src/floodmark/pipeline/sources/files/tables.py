@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pyspark.sql import Column, DataFrame, functions
 
 from floodmark.pipeline.formats.json.values import encode_row
-from floodmark.pipeline.schema.types import named
+from floodmark.pipeline.schema.names import named
 from floodmark.pipeline.sources.files.column_names import column_for
 from floodmark.pipeline.sources.files.reading import Reading
 from floodmark.pipeline.sources.files.row_checks import safe_length, size_problem

@@ -1,15 +1,22 @@
 """A topic's records as a typed table, and the records that do not fit it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
 from pyspark.sql import Column, DataFrame, Observation, functions
-from pyspark.sql.types import StructType
 
 from floodmark.pipeline.counts import Counts
 
 METADATA = ("key", "partition", "offset", "timestamp", "headers")
+# A key in a binary format would make a Parquet file's text unreadable.
+KEY_AS_TEXT = "if(is_valid_utf8(string(key)), string(key), concat('0x', hex(key)))"
+_CHANGE_COLUMNS = {
+    "_key": KEY_AS_TEXT,
+    "_partition": "partition",
+    "_offset": "offset",
+    "_deleted": "value IS NULL",
+}
 _EXCERPT_LENGTH = 120
 
 
@@ -18,6 +25,27 @@ class Decoded:
     records: DataFrame
     """What Spark's connector gives, and `problem`."""
     fields: Mapping[str, Column]
+    keeps_tombstones: bool = False
+
+    def as_changes(self) -> Self:
+        """Make a row of each record, with its key, its place and whether it is a deletion."""
+        fields = dict(self.fields)
+        for name, expression in _CHANGE_COLUMNS.items():
+            fields[free_name(name, fields)] = functions.expr(expression)
+        return replace(self, fields=fields, keeps_tombstones=True)
+
+    def with_problem(self, problem: Column) -> Self:
+        records = self.records.withColumn("problem", functions.coalesce("problem", problem))
+        return replace(self, records=records)
+
+    def with_column(self, name: str, expression: str) -> Self:
+        """Add to the good records a column that is computed from their fields."""
+        ours = free_name("_record", self.fields)
+        visible = {free_name("timestamp", self.fields): functions.col("timestamp"), **self.fields}
+        columns = (column.alias(field) for field, column in visible.items())
+        both = self.records.select(functions.struct("*").alias(ours), *columns)
+        value = functions.when(functions.isnull(f"{ours}.problem"), functions.expr(expression))
+        return replace(self, records=both.select(f"{ours}.*", value.alias(name)))
 
     def skipping_bad(self) -> Self:
         return replace(self, records=self.records.where(functions.isnull("problem")))
@@ -28,26 +56,29 @@ class Decoded:
         return replace(self, records=self.records.where(is_good.otherwise(_failure())))
 
     def observed(self, observation: Observation) -> Self:
-        return replace(self, records=self.records.observe(observation, *count_columns()))
+        return replace(self, records=self.records.observe(observation, *self._counts()))
+
+    def count(self) -> Counts:
+        return counts_of(self.records.agg(*self._counts()).collect()[0].asDict())
 
     def table(self, extras: Mapping[str, Column] | None = None) -> DataFrame:
-        """Return the fields, then the `extras`. Tombstones are no rows."""
+        """Return the fields, then the `extras`."""
         columns = {**self.fields, **(extras or {})}
-        rows = self.records.where(functions.isnotnull("value"))
+        rows = self.records if self.keeps_tombstones else self.records.where("value IS NOT NULL")
         return rows.select(*(column.alias(name) for name, column in columns.items()))
 
     def rejects(self) -> DataFrame:
         return self.records.where(functions.isnotnull("problem")).selectExpr(
-            "topic", "partition", "offset", "key", "value AS bytes", "problem AS reason"
+            "topic", "partition", "offset", "key", "headers", "value AS bytes", "problem AS reason"
         )
 
-
-def count_columns() -> list[Column]:
-    return [
-        functions.count("value").alias("read"),
-        functions.count("problem").alias("rejected"),
-        functions.count_if(functions.isnull("value")).alias("tombstones"),
-    ]
+    def _counts(self) -> list[Column]:
+        is_row = "true" if self.keeps_tombstones else "value IS NOT NULL"
+        return [
+            functions.expr(f"count_if({is_row}) AS read"),
+            functions.expr("count(problem) AS rejected"),
+            functions.expr(f"count_if(NOT {is_row}) AS tombstones"),
+        ]
 
 
 def counts_of(row: Mapping[str, int | None]) -> Counts:
@@ -58,12 +89,12 @@ def metadata_column(name: str) -> Column:
     return functions.col(name).cast("string") if name == "key" else functions.col(name)
 
 
-def metadata_name(source: str, schema: StructType) -> str:
+def free_name(name: str, taken: Iterable[str]) -> str:
     """A field of the values keeps its name, and the record's own column gains an underscore."""
-    taken = {name.lower() for name in schema.names}
-    while source in taken:
-        source = f"_{source}"
-    return source
+    lower = {each.lower() for each in taken}
+    while name in lower:
+        name = f"_{name}"
+    return name
 
 
 def rejection() -> Column:
@@ -73,12 +104,8 @@ def rejection() -> Column:
 
 def _failure() -> Column:
     excerpt = f"left(make_valid_utf8(string(value)), {_EXCERPT_LENGTH})"
-    message = functions.format_string(
-        "topic %s, partition %d, offset %d: %s: %s",
-        "topic",
-        "partition",
-        "offset",
-        "problem",
-        functions.regexp_replace(functions.expr(excerpt), r"[\p{Cc}\u2028\u2029]", "?"),
+    message = functions.expr(
+        "format_string('topic %s, partition %d, offset %d: %s: %s', "
+        f"topic, partition, offset, problem, {excerpt})"
     )
-    return functions.raise_error(message)
+    return functions.raise_error(functions.regexp_replace(message, r"[\p{Cc}\u2028\u2029]", "?"))

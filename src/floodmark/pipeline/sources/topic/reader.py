@@ -1,53 +1,160 @@
-"""Reads one topic in its value format."""
+"""Reads one topic: which of its records, and in which types."""
 
+import enum
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql.types import StructType
+from pyspark.sql import DataFrame, SparkSession, functions
+from pyspark.sql.types import DecimalType, DoubleType, NullType, StructType
 
-from floodmark.errors import FloodmarkError
+from floodmark.admin.client import Admin
+from floodmark.admin.resetting import Target, target_offsets
+from floodmark.errors import FloodmarkError, UsageError
 from floodmark.pipeline.formats.format import ValueFormat
 from floodmark.pipeline.formats.json.format import JSON
+from floodmark.pipeline.schema.merging import widened
+from floodmark.pipeline.schema.names import literal, with_distinct_names
 from floodmark.pipeline.schema.store import stored_schema
-from floodmark.pipeline.schema.types import filled, readable
+from floodmark.pipeline.schema.types import (
+    as_inferred,
+    chosen_names,
+    contains,
+    leaves,
+    overlaid,
+    readable,
+)
 from floodmark.pipeline.sources.topic import connector
 from floodmark.pipeline.sources.topic.decoded import Decoded
+from floodmark.pipeline.sources.topic.latest import latest_records
 from floodmark.pipeline.topic import Topic
+
+# On a rejected record that was replayed: the id of the job that had rejected it.
+REPLAY_HEADER = "floodmark-replay-for"
+
+
+class View(enum.StrEnum):
+    RECORDS = "records"
+    """A row for each record that has a value."""
+    LATEST = "latest"
+    """A row for each key that is not deleted."""
+    HISTORY = "history"
+    """A row for each record, deletions too."""
+
+
+class Found(NamedTuple):
+    schema: StructType
+    all_fit: bool = False
+    """The records have been checked against it, and need not be again."""
 
 
 @dataclass(frozen=True, slots=True)
 class TopicReader:
     spark: SparkSession
     topic: Topic
+    view: View = View.RECORDS
+    schema: StructType | None = None
+    """All of the columns, if the user has named them."""
+    types: StructType | None = None
+    """Some of them."""
+    start: Target | None = None
     options: Mapping[str, str] | None = None
     """For Spark's Kafka connector."""
+    job_id: str = ""
     value_format: ValueFormat = JSON
 
-    def find_schema(self, ranges: Sequence[range], earlier: StructType | None = None) -> StructType:
-        """Return the stored types, with those of any other field that these records have."""
+    def __post_init__(self) -> None:
+        if self.schema is not None and self.types is not None:
+            raise UsageError("give --schema for all columns or --types for some, not both")
+
+    def ranges(self) -> list[range]:
+        """Return the offsets that are committed now, from the start that the user has named."""
+        held = self.topic.offsets()
+        if self.start is None:
+            return held
+        with Admin(self.topic.servers) as admin:
+            starts = admin.run(
+                target_offsets(admin.connections, self.topic.name, None, self.start, {})
+            )
+        return [range(min(starts[index], span.stop), span.stop) for index, span in enumerate(held)]
+
+    def records(self, ranges: Sequence[range]) -> DataFrame:
+        records = self._ours(connector.read_ranges(self.spark, self.topic, ranges, self.options))
+        return latest_records(records) if self.view is View.LATEST else records
+
+    def stream(self) -> DataFrame:
+        options = dict(self.options or {})
+        if self.start is not None:
+            starts = {index: span.start for index, span in enumerate(self.ranges())}
+            options["startingOffsets"] = json.dumps({self.topic.name: starts})
+        return self._ours(connector.read_stream(self.spark, self.topic, options))
+
+    def with_given_types(self, schema: StructType) -> StructType:
+        return self.schema or overlaid(schema, self.types or StructType())
+
+    def known_schema(self, earlier: StructType | None = None) -> StructType | None:
+        """Return the types that need no look at the records."""
+        if self.schema is not None:
+            return self.schema
         known = stored_schema(self.topic)
         if earlier is not None:
-            known = earlier if known is None else filled(earlier, known)
-        if any(ranges):
-            records = connector.read_ranges(self.spark, self.topic, ranges)
-            known = self.value_format.infer(records, known)
-        if known is None:
+            chosen = StructType([each for each in earlier if each.name in chosen_names(earlier)])
+            known = overlaid(as_inferred(widened(earlier, known or StructType())), chosen)
+        elif known is not None:
+            known = as_inferred(known)
+        return self.types if known is None else self.with_given_types(known)
+
+    def find_schema(self, records: DataFrame | None, earlier: StructType | None = None) -> Found:
+        """Return the known types, widened and extended for these records."""
+        known = found = self.known_schema(earlier)
+        if self.schema is None and records is not None:
+            is_complete = known is not None and not contains(known, NullType)
+            if known and is_complete and self.value_format.all_fit(records, readable(known)):
+                return Found(known, all_fit=True)
+            found = self.value_format.infer(records, known)
+            if earlier and found and _has_new_decimals(earlier, found):
+                # The doubles that came before may have more places than these records.
+                found = self.value_format.infer(self.records(self.topic.offsets()), found)
+        if found is None:
             raise FloodmarkError(
                 f"topic {self.topic.name} holds no JSON object to take the columns from: "
                 "name its schema"
             )
-        return known
+        return Found(self.with_given_types(found))
 
-    def records(self, ranges: Sequence[range]) -> DataFrame:
-        return connector.read_ranges(self.spark, self.topic, ranges, self.options)
+    def decode(self, records: DataFrame, found: Found, usage: StructType | None = None) -> Decoded:
+        types = readable(found.schema)
+        if found.all_fit:
+            records, columns = self.value_format.decode_fitting(records, types)
+        else:
+            records, columns = self.value_format.decode(records, types, usage)
+        distinct = with_distinct_names(types)
+        if distinct != types and self.spark.conf.get("spark.sql.caseSensitive") == "true":
+            columns = [
+                each.cast(field.dataType) for each, field in zip(columns, types, strict=True)
+            ]
+            distinct = types
+        decoded = Decoded(records, dict(zip(distinct.names, columns, strict=True)))
+        if self.view is View.LATEST:
+            keyless = "it has no key, and so no place in a table"
+            return decoded.with_problem(functions.when(functions.isnull("key"), keyless))
+        return decoded.as_changes() if self.view is View.HISTORY else decoded
 
-    def read(self, ranges: Sequence[range], schema: StructType) -> Decoded:
-        return self._decode(self.records(ranges), schema)
+    def _ours(self, records: DataFrame) -> DataFrame:
+        """Every other reader meets the original of a replayed record, and must not count both."""
+        if "headers" not in records.columns:
+            return records
+        ours = f"named_struct('key', '{REPLAY_HEADER}', 'value', binary({literal(self.job_id)}))"
+        return records.where(
+            f"headers IS NULL OR NOT array_contains(headers.key, '{REPLAY_HEADER}') "
+            f"OR array_contains(headers, {ours})"
+        )
 
-    def read_stream(self, schema: StructType) -> Decoded:
-        return self._decode(connector.read_stream(self.spark, self.topic, self.options), schema)
 
-    def _decode(self, records: DataFrame, schema: StructType) -> Decoded:
-        records, fields = self.value_format.decode(records, readable(schema))
-        return Decoded(records, dict(zip(schema.names, fields, strict=True)))
+def _has_new_decimals(earlier: StructType, found: StructType) -> bool:
+    before = dict(leaves(earlier))
+    return any(
+        isinstance(kind, DecimalType) and before.get(path) == DoubleType()
+        for path, kind in leaves(found)
+    )

@@ -14,12 +14,12 @@ from importlib.metadata import version
 from pathlib import Path
 
 from floodmark.errors import FloodmarkError
+from floodmark.pipeline.jobs.warm_up import warm_up
 from floodmark.pipeline.progress import Progress
 from floodmark.pipeline.spark.errors import spark_errors
 from floodmark.pipeline.spark.jvm import java_class
 from floodmark.pipeline.spark.launch import Launch, launched
 from floodmark.pipeline.spark.shared import sockets
-from floodmark.pipeline.spark.shared.warm_up import warm_up
 
 SETTINGS = {
     # With it, each session has its own Python workers and its own cache of generated code.
@@ -57,7 +57,7 @@ class Server:
 
     def serve(self) -> None:
         self._listener.settimeout(_POLL_SECONDS)
-        threading.Thread(target=warm_up, args=[self._launch], daemon=True).start()
+        warm_up(self._launch)
         while not self._should_end():
             with suppress(TimeoutError):
                 connection = sockets.Connection(self._listener.accept()[0])

@@ -1,0 +1,44 @@
+"""Gives values a later type: more fields, or wider ones."""
+
+from pyspark.sql import Column, functions
+from pyspark.sql.types import ArrayType, DataType, DecimalType, MapType, StringType, StructType
+
+
+def converted(value: Column, old: DataType, new: DataType, name: str = "") -> Column:
+    """Fields are matched by name, and missing ones are null. A value that would change fails."""
+    if old.simpleString() == new.simpleString():
+        return value
+    if isinstance(old, ArrayType) and isinstance(new, ArrayType):
+        inner = old.elementType, new.elementType
+        return functions.transform(value, lambda item: converted(item, *inner, name))
+    if isinstance(old, MapType) and isinstance(new, MapType):
+        inner = old.valueType, new.valueType
+        return functions.transform_values(value, lambda _, item: converted(item, *inner, name))
+    if isinstance(old, StructType) and isinstance(new, StructType):
+        fields = [
+            converted(value[each.name], old[each.name].dataType, each.dataType, name).alias(
+                each.name
+            )
+            if each.name in old.names
+            else functions.lit(None).cast(each.dataType).alias(each.name)
+            for each in new
+        ]
+        return functions.when(value.isNotNull(), functions.struct(*fields))
+
+    message = f"an earlier value of {name} does not fit {new.simpleString().upper()}: "
+    advice = "; --types sets another type"
+    failure = functions.raise_error(
+        functions.concat(functions.lit(message), value.cast("string"), functions.lit(advice))
+    )
+    if isinstance(old, StructType | ArrayType | MapType) or isinstance(
+        new, StructType | ArrayType | MapType
+    ):
+        return functions.when(value.isNotNull(), failure).cast(new)
+    result = value.try_cast(new)
+    is_kept = result.isNotNull()
+    if old != StringType():
+        is_kept &= result.try_cast(old).eqNullSafe(value)
+    elif isinstance(new, DecimalType):
+        # Text may spell the same number in another way.
+        is_kept &= result.cast("double") == value.try_cast("double")
+    return functions.when(value.isNull() | is_kept, result).otherwise(failure)
