@@ -10,11 +10,14 @@ import pytest
 
 from floodmark import Cluster, FloodmarkError, pipeline
 from floodmark.errors import UsageError
+from floodmark.pipeline.jobs.ingest import IngestJob
 from floodmark.pipeline.sinks.topic.sink import TopicSink
+from floodmark.pipeline.sinks.topic.target import Target
+from floodmark.pipeline.sources.files.options import FileOptions
 from tests.support.commands import run
 from tests.support.feeds import QUICKLY_COMPACTED, TABLE
 from tests.support.manual import blocks
-from tests.support.pipeline import fail_once
+from tests.support.pipeline import fail_once, run_job
 
 REVENUE = (
     "SELECT segment, sum(amount) AS revenue FROM $orders o LEFT JOIN {} c ON o.customer = c.id "
@@ -68,6 +71,16 @@ def test_ingest_makes_a_table_whose_key_has_several_columns_and_nulls(feeds, tmp
     }
     assert feeds.topic("$stock").is_table()
     assert "needs a key" in run("ingest", file, "--topic", topic)[2]
+
+
+def test_a_key_stays_the_same_when_its_column_gains_a_fraction(feeds, spark, tmp_path):
+    for ids in ("1\n20000000", "1.0\n20000000.0\n2.50"):
+        (tmp_path / "a.csv").write_text(f"id\n{ids}\n")
+        target = Target.find(feeds.servers, feeds.named("$in"))
+        target.make_table(required=True)
+        run_job(IngestJob([str(tmp_path / "a.csv")], target, FileOptions(), ["id"]), spark)
+    pipeline.write(spark.sql("SELECT 2e7 AS id"), target.name, key="id")
+    assert sorted(feeds.table("$in")) == ["1", "2.5", "20000000"]
 
 
 def test_an_aggregate_is_a_table_only_if_its_key_covers_its_groups(feeds):

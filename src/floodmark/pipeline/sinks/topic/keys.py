@@ -41,7 +41,7 @@ def table_key(column: Column, kind: DataType, name: str) -> Column:
     """In a table, null is a key like any other, and 10 stays the same key once it is 10.0."""
     key = plain_key(column, kind)
     if isinstance(kind, FractionalType):
-        key = functions.coalesce(functions.try_parse_json(key).cast("string"), key)
+        key = _shortest(key)
     return functions.coalesce(
         key.cast("binary"), object_key(functions.lit("{}"), [name]).cast("binary")
     )
@@ -53,10 +53,28 @@ def object_key(row: Column, names: Sequence[str]) -> Column:
     pairs = (
         functions.concat(
             functions.lit(json.dumps(name, ensure_ascii=False) + ":"),
-            functions.coalesce(functions.to_json(fields[name]), functions.lit("null")),
+            functions.coalesce(_shortest(functions.to_json(fields[name])), functions.lit("null")),
         )
         for name in names
     )
     return functions.concat(
         functions.lit("{"), functions.concat_ws(",", *pairs), functions.lit("}")
     )
+
+
+def field_key(row: Column, name: str, key: Column) -> Column:
+    """Return the table key of a JSON object whose field of this name gives the plain `key`."""
+    field = functions.try_parse_json(row).cast("map<string, variant>")[name]
+    is_text = functions.schema_of_variant(field) == "STRING"
+    return functions.coalesce(
+        functions.when(is_text, key).otherwise(_shortest(key)), object_key(row, [name])
+    )
+
+
+def _shortest(text: Column) -> Column:
+    """Spell 10.0 as 10, and 1.0E7 as 10000000. Whatever is no number stays as it is."""
+    digits = functions.when(
+        text.rlike(r"\A-?\d\.\d+E\d+\z"), text.try_cast("decimal(38, 18)").cast("string")
+    )
+    plain = functions.coalesce(digits, text)
+    return functions.regexp_replace(plain, r"\A(-?\d+)(?:\.0+|(\.\d*[1-9])0*)\z", "$1$2")

@@ -14,7 +14,7 @@ from floodmark.pipeline.formats.json.fit import fields_of
 from floodmark.pipeline.progress import Progress, Step
 from floodmark.pipeline.schema.names import literal
 from floodmark.pipeline.schema.store import stored_schema
-from floodmark.pipeline.sinks.topic.keys import key_names, object_key
+from floodmark.pipeline.sinks.topic.keys import field_key, key_names, object_key
 from floodmark.pipeline.sinks.topic.target import Target
 from floodmark.pipeline.sources.files.column_names import column_for
 from floodmark.pipeline.sources.files.listing import InputFile, list_files
@@ -123,7 +123,7 @@ class FileSource:
                     f"string({fields_of('parse_json(value)')}[{literal(names[0])}])"
                 )
             )
-            key = functions.coalesce(own, key) if is_table else own
+            key = field_key(functions.col("value"), names[0], own) if is_table else own
         return rows.withColumn("key", key)
 
 
