@@ -67,6 +67,7 @@ def test_state_is_not_built_from_a_topic_that_has_lost_records(feeds):
     assert feeds.values("$out") == [{"total": 10}, {"total": 11}]
 
 
+@pytest.mark.full
 def test_closed_windows_stay_closed_when_the_state_is_built_anew(feeds):
     query = (
         "SELECT minute(window.start) AS m, sum(amount) AS total FROM $in "
@@ -166,6 +167,7 @@ def test_a_long_number_in_a_compact_record_widens_a_stored_double(feeds, spark):
     assert pipeline.read(spark, topic).collect()[1].n == Decimal("99999999999999.99")
 
 
+@pytest.mark.full
 def test_an_aggregate_whose_state_is_bytes_widens_too(feeds):
     for amount in (10, 10.5):
         feeds.send("$in", {"amount": amount, "extra": {"tip": 1, str(amount): 1}}, b"bad")

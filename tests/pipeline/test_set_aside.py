@@ -59,6 +59,7 @@ def test_late_rows_are_kept_and_a_time_far_ahead_is_a_bad_record(feeds):
     assert sorted(row["at"][14:16] for row in feeds.values("$late")) == ["02", "03"]
 
 
+@pytest.mark.full
 def test_rejects_join_the_transaction_and_are_replayed_for_that_job_alone(
     feeds, monkeypatch, tmp_path
 ):

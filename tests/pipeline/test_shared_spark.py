@@ -74,6 +74,7 @@ def test_kill_9_stops_a_commands_work_and_nobody_elses(held):
     await_tasks(0)
 
 
+@pytest.mark.full
 def test_commands_that_start_together_share_one_until_it_is_stopped(
     no_spark_yet, held, monkeypatch
 ):

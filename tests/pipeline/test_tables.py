@@ -73,6 +73,7 @@ def test_ingest_makes_a_table_whose_key_has_several_columns_and_nulls(feeds, tmp
     assert "needs a key" in run("ingest", file, "--topic", topic)[2]
 
 
+@pytest.mark.full
 def test_a_key_stays_the_same_when_its_column_gains_a_fraction(feeds, spark, tmp_path):
     for ids in ("1\n20000000", "1.0\n20000000.0\n2.50"):
         (tmp_path / "a.csv").write_text(f"id\n{ids}\n")
