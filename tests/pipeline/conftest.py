@@ -1,12 +1,17 @@
 """One Spark session and one cluster serve all the pipeline's tests."""
 
+import itertools
 import re
 from collections.abc import Iterator
 
 import pytest
 from pyspark.sql import SparkSession
+from pyspark.sql.types import StructType
 
 from floodmark import Cluster
+from floodmark.pipeline.sources.files.listing import list_files
+from floodmark.pipeline.sources.files.options import FileOptions
+from floodmark.pipeline.sources.files.records import read_records
 from floodmark.pipeline.spark.launch import own_spark
 from tests.support.feeds import Feeds
 
@@ -54,3 +59,37 @@ def impatient(monkeypatch):
 @pytest.fixture
 def feeds(spark, servers, name, tmp_path):
     return Feeds(spark, servers, name, tmp_path)
+
+
+@pytest.fixture
+def read(spark, tmp_path):
+    """Save the files in a new folder, and read that."""
+    folders = (tmp_path / f"in{number}" for number in itertools.count())
+
+    def read(files, known=None, max_bytes=None, keep_going=False, key=None, after=None, **options):
+        """`after` is what an earlier read gave."""
+        folder = next(folders)
+        for name, content in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_records(
+            spark,
+            list_files(spark, [str(folder)]),
+            FileOptions(**options),
+            key=[key] if key else (),
+            known=StructType.fromDDL(known) if known else after and after.schema,
+            conventions=after and after.conventions,
+            max_bytes=max_bytes,
+            keep_going=keep_going,
+        )
+
+    return read
+
+
+@pytest.fixture
+def small_splits(spark, monkeypatch):
+    """Have several tasks share a file of some ten thousand bytes."""
+    monkeypatch.setattr("floodmark.pipeline.sources.files.tasks.MIN_BYTES_TO_SPLIT", 0)
+    spark.conf.set("spark.sql.files.maxPartitionBytes", "20000")
+    yield
+    spark.conf.unset("spark.sql.files.maxPartitionBytes")

@@ -7,9 +7,11 @@ import shutil
 from dataclasses import replace
 from decimal import Decimal
 
+import deltalake
 import pyarrow.parquet
 import pytest
 
+from floodmark.cli.pipeline.preview import print_preview
 from floodmark.errors import FloodmarkError, UsageError
 from floodmark.pipeline.checkpoint.store import Checkpoint
 from floodmark.pipeline.counts import Counts
@@ -17,6 +19,7 @@ from floodmark.pipeline.identifiers import short_hash
 from floodmark.pipeline.jobs.export import ExportJob
 from floodmark.pipeline.jobs.ingest import IngestJob
 from floodmark.pipeline.location import LocalLocation
+from floodmark.pipeline.progress import Progress
 from floodmark.pipeline.sinks.topic.sink import TopicSink
 from floodmark.pipeline.sinks.topic.target import Target
 from floodmark.pipeline.sources.files.listing import list_files
@@ -46,15 +49,13 @@ def ingest(spark, servers, name, folder):
     return ingest
 
 
-def test_a_key_keeps_its_order_within_files_and_across_them(ingest, servers, name, folder, spark):
+def test_a_key_keeps_its_order_within_files_and_across_them(
+    ingest, servers, name, folder, small_splits
+):
     """The later file is the larger, which Spark reads first, and in several tasks."""
     for file, numbers in (("1.csv", range(100)), ("2.csv", range(100, 5000))):
         (folder / file).write_text("user,n\n" + "".join(f"u{n % 10},{n}\n" for n in numbers))
-    spark.conf.set("spark.sql.files.maxPartitionBytes", "16k")
-    try:
-        assert ingest(key="user", partitions=3) == Counts(read=5000, written=5000)
-    finally:
-        spark.conf.unset("spark.sql.files.maxPartitionBytes")
+    assert ingest(key="user", partitions=3) == Counts(read=5000, written=5000)
     rows = objects(servers, name)
     for user in range(10):
         assert [row["n"] for row in rows if row["user"] == f"u{user}"] == [*range(user, 5000, 10)]
@@ -186,3 +187,39 @@ def test_a_long_file_that_version_1_sampled_is_trusted_once_it_is_hashed_whole(
     for time in (5, 6):
         os.utime(file, (time, time))
         assert sent() == []
+
+
+def test_a_checkpoint_keeps_what_files_settled_and_a_preview_writes_nothing(
+    ingest, servers, name, folder, tmp_path, spark, capsys
+):
+    checkpoint = tmp_path / "checkpoint"
+    (folder / "1.csv").write_text("item;sum\na;1.234,50\n")
+    ingest(checkpoint=checkpoint)
+    (folder / "2.csv").write_text("item;sum\nb;1.500\nshort\n")
+    os.utime(folder / "1.csv", (5, 5))
+    before = {file: file.read_bytes() for file in checkpoint.rglob("*") if file.is_file()}
+    job = IngestJob(
+        [str(folder)], Target.find(servers, name), FileOptions(), checkpoint=str(checkpoint)
+    )
+    print_preview(job.preview(spark, Progress()), as_json=False)
+    assert capsys.readouterr().out.replace(f"{folder}/", "").splitlines() == [
+        *("COLUMN  TYPE", "item    STRING", "sum     DOUBLE", ""),
+        *("item     sum", "b     1500.0", ""),
+        "2.csv: UTF-8, separated by ';', quoted by \", with the header in row 1.",
+        "Column 'sum' has a decimal comma.",
+        "2.csv, row 3: 1 field where the header (row 1) has 2: 'short'",
+        "Files: 1. Rows to send: 1. Bad rows: 1; they stop a run without --rejects.",
+        "Nothing was written.",
+    ]
+    assert {file: file.read_bytes() for file in checkpoint.rglob("*") if file.is_file()} == before
+
+    ingest(checkpoint=checkpoint, rejects=tmp_path / "bad")
+    assert column(servers, name, "sum") == [1234.5, 1500]
+
+
+def test_a_delta_table_is_sent_once(ingest, folder, tmp_path):
+    deltalake.write_deltalake(folder, pyarrow.table({"n": [1]}))
+    assert [ingest(checkpoint=tmp_path / "checkpoint").written for _ in range(2)] == [1, 0]
+    deltalake.write_deltalake(folder, pyarrow.table({"n": [2]}), mode="append")
+    with pytest.raises(FloodmarkError, match=r"the Delta table .* has changed since it was sent"):
+        ingest(checkpoint=tmp_path / "checkpoint")

@@ -7,6 +7,7 @@ from pyspark.sql import SparkSession
 
 from floodmark.errors import UsageError
 from floodmark.pipeline.jobs.common import JobOptions
+from floodmark.pipeline.jobs.preview import Preview, preview
 from floodmark.pipeline.progress import Progress
 from floodmark.pipeline.sinks.rejects import TOPIC_PREFIX
 from floodmark.pipeline.sinks.topic.sink import TopicSink
@@ -29,8 +30,19 @@ class IngestJob(JobOptions):
         self.check_rejects_apart([self.target.name])
         if not self.key and self.target.is_compacted():
             raise UsageError("each record of a compacted topic needs a key: give --key")
+        source = self._source(spark, progress, skip_bad=self.rejects is not None)
+        run_name = " ".join([self.target.name, *(file.address for file in source.files)])
+        sink = TopicSink(self.target, run_name)
+        options = {"job": "ingest", "key": ",".join(self.key) or None}
+        self.job(spark, progress, self.target.servers, sink, options).run(source)
+
+    def preview(self, spark: SparkSession, progress: Progress) -> Preview:
+        source = self._source(spark, progress, skip_bad=True)
+        return preview(source, self.folder_of_checkpoint(spark))
+
+    def _source(self, spark: SparkSession, progress: Progress, *, skip_bad: bool) -> FileSource:
         files = list_files(spark, self.names)
-        source = FileSource(
+        return FileSource(
             spark,
             progress,
             self.names,
@@ -38,13 +50,9 @@ class IngestJob(JobOptions):
             self.options,
             self.target,
             self.key,
-            skip_bad=self.rejects is not None,
-            follow=self.follow,
+            skip_bad,
+            self.follow,
         )
-        run_name = " ".join([self.target.name, *(file.address for file in files)])
-        sink = TopicSink(self.target, run_name)
-        options = {"job": "ingest", "key": ",".join(self.key) or None}
-        self.job(spark, progress, self.target.servers, sink, options).run(source)
 
     def _check_apart(self, spark: SparkSession) -> None:
         inputs = [locate(spark, name) for name in self.names]

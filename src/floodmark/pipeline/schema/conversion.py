@@ -1,30 +1,50 @@
 """Gives values a later type: more fields, or wider ones."""
 
+import functools
+from collections.abc import Callable
+
 from pyspark.sql import Column, functions
 from pyspark.sql.types import ArrayType, DataType, DecimalType, MapType, StringType, StructType
 
 
 def converted(value: Column, old: DataType, new: DataType, name: str = "") -> Column:
-    """Fields are matched by name, and missing ones are null. A value that would change fails."""
+    """A value that would change fails."""
+    return with_leaves_converted(value, old, new, functools.partial(_unchanged, name))
+
+
+def with_leaves_converted(
+    value: Column,
+    old: DataType,
+    new: DataType,
+    convert: Callable[[Column, DataType, DataType], Column],
+) -> Column:
+    """Fields are matched by name, and missing ones are null."""
+
+    def within(value: Column, old: DataType, new: DataType) -> Column:
+        return with_leaves_converted(value, old, new, convert)
+
     if old.simpleString() == new.simpleString():
         return value
     if isinstance(old, ArrayType) and isinstance(new, ArrayType):
-        inner = old.elementType, new.elementType
-        return functions.transform(value, lambda item: converted(item, *inner, name))
+        return functions.transform(
+            value, lambda item: within(item, old.elementType, new.elementType)
+        )
     if isinstance(old, MapType) and isinstance(new, MapType):
-        inner = old.valueType, new.valueType
-        return functions.transform_values(value, lambda _, item: converted(item, *inner, name))
+        return functions.transform_values(
+            value, lambda _, item: within(item, old.valueType, new.valueType)
+        )
     if isinstance(old, StructType) and isinstance(new, StructType):
         fields = [
-            converted(value[each.name], old[each.name].dataType, each.dataType, name).alias(
-                each.name
-            )
+            within(value[each.name], old[each.name].dataType, each.dataType).alias(each.name)
             if each.name in old.names
             else functions.lit(None).cast(each.dataType).alias(each.name)
             for each in new
         ]
         return functions.when(value.isNotNull(), functions.struct(*fields))
+    return convert(value, old, new)
 
+
+def _unchanged(name: str, value: Column, old: DataType, new: DataType) -> Column:
     message = f"an earlier value of {name} does not fit {new.simpleString().upper()}: "
     advice = "; --types sets another type"
     failure = functions.raise_error(

@@ -7,8 +7,10 @@ from pyspark.sql.types import (
     ArrayType,
     ByteType,
     DataType,
+    DateType,
     DecimalType,
     DoubleType,
+    FloatType,
     IntegerType,
     LongType,
     MapType,
@@ -17,12 +19,14 @@ from pyspark.sql.types import (
     StringType,
     StructField,
     StructType,
+    TimestampNTZType,
 )
 
-from floodmark.pipeline.schema.types import mapped
+from floodmark.pipeline.schema.types import contains, mapped
 from floodmark.pipeline.schema.widening import MAX_DIGITS
 
 _INTEGERS: list[DataType] = [ByteType(), ShortType(), IntegerType(), LongType()]
+_WIDER = ((FloatType(), DoubleType()), (DateType(), TimestampNTZType()))
 
 
 def filled(known: StructType, found: StructType) -> StructType:
@@ -47,6 +51,12 @@ def agreed(schemas: Sequence[StructType]) -> StructType:
     return mapped(merged, lambda kind, _: NullType() if isinstance(kind, _Conflict) else kind)
 
 
+def common_type(first: DataType, second: DataType) -> DataType | None:
+    """Return the type that holds the values of both, if there is one."""
+    merged = _merge(first, second, _wider)
+    return None if contains(merged, _Conflict) else merged
+
+
 class _Conflict(DataType):
     pass
 
@@ -54,8 +64,11 @@ class _Conflict(DataType):
 def _wider(first: DataType, second: DataType) -> DataType:
     if first in _INTEGERS and second in _INTEGERS:
         return max(first, second, key=_INTEGERS.index)
+    for narrow, wide in _WIDER:
+        if (first, second) in ((narrow, wide), (wide, narrow)):
+            return wide
     if (first in _INTEGERS) != (second in _INTEGERS):
-        if DoubleType() in (first, second):
+        if DoubleType() in (first, second) or FloatType() in (first, second):
             return DoubleType()
         first, second = (DecimalType(19, 0) if one in _INTEGERS else one for one in (first, second))
     if isinstance(first, DecimalType) and isinstance(second, DecimalType):

@@ -18,7 +18,7 @@ from pyspark.sql.types import (
 
 MAX_DIGITS = 38
 # Each holds every number of up to so many digits.
-_INTEGER_DIGITS: dict[DataType, int] = {ByteType(): 2, ShortType(): 4, IntegerType(): 9}
+INTEGER_DIGITS: dict[DataType, int] = {ByteType(): 2, ShortType(): 4, IntegerType(): 9}
 # A decimal that has to grow gets room for this many whole digits, so that it seldom must again.
 _WHOLE_DIGITS = 19
 # One value with very many places must not leave a sum without room.
@@ -46,14 +46,14 @@ def type_for(values: Values, known: DataType) -> DataType:
             return TimestampNTZType()
         return TimestampType() if values.are_times else StringType()
     can_widen = isinstance(known, NullType | LongType | DoubleType | DecimalType)
-    if not (can_widen or known in _INTEGER_DIGITS):
+    if not (can_widen or known in INTEGER_DIGITS):
         return known
     if isinstance(known, DecimalType) or values.has_quoted_numbers:
         return _decimal(values, known)
     if not values.has_numbers:
         return known
     if values.are_longs and not isinstance(known, DoubleType):
-        return known if values.whole_digits <= _INTEGER_DIGITS.get(known, -1) else LongType()
+        return known if values.whole_digits <= INTEGER_DIGITS.get(known, -1) else LongType()
     are_long_integers = not values.scale and _WHOLE_DIGITS <= values.whole_digits <= MAX_DIGITS
     fit_doubles = values.fit_doubles and (known == DoubleType() or not are_long_integers)
     return DoubleType() if fit_doubles else _decimal(values, known)

@@ -17,9 +17,9 @@ from floodmark.pipeline.schema.conversion import converted
 from floodmark.pipeline.schema.names import named
 from floodmark.pipeline.sinks.folder import OutputFolder, files_under, folders_between
 from floodmark.pipeline.sinks.partition_folders import Partitioning
-from floodmark.pipeline.spark.file_details import parquet_schema
 from floodmark.pipeline.spark.filesystems import as_pattern
 from floodmark.pipeline.spark.literals import small_table
+from floodmark.pipeline.spark.parquet_footer import declared_columns
 
 _FILE, _ROW, _FOLDERS = "floodmark_file", "floodmark_row", "floodmark_folders"
 
@@ -31,7 +31,7 @@ def upgrade(
     stored = StructType([field for field in schema if field.name not in in_folders])
     by_declaration = defaultdict(list)
     for _, file in output.own_files():
-        by_declaration[parquet_schema(spark, file.address).declaration].append(file)
+        by_declaration[declared_columns(spark, file.address)].append(file)
     rewriting = output.for_other_work("upgrade")
     for files in by_declaration.values():
         table = _converted(spark, output.folder, files, stored, partitioning)

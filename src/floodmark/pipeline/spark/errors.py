@@ -36,8 +36,6 @@ _MORE_MEMORY = "--conf spark.driver.memory=4g"
 # Each pattern is matched against the start of "CLASS: MESSAGE".
 _PLAINER_MESSAGES = {
     r"(Spark)?OutOfMemoryError: ": f"out of memory; give it more, as in {_MORE_MEMORY}",
-    r"TextParsingException: .*Unescaped quote character": "a quoted value holds a stray quote; "
-    'write it as ""',
     r"AnalysisException: \[PARQUET_TYPE_ILLEGAL.*TIMESTAMP\(NANOS": "Spark has no nanosecond "
     "timestamps; save them as microseconds, or read them as integers with "
     "--conf spark.sql.legacy.parquet.nanosAsLong=true",
@@ -59,11 +57,13 @@ _JVM_ENDED = _Cause("", f"its JVM was stopped or has died; if memory ran out, tr
 
 
 @contextmanager
-def spark_errors(subject: str = "Spark failed") -> Iterator[None]:
-    """Turn Spark's errors into FloodmarkError."""
+def spark_errors(subject: str = "Spark failed", *, unless_ours: bool = False) -> Iterator[None]:
+    """Turn Spark's errors into FloodmarkError. With `unless_ours`, a task's own keeps its text."""
     try:
         yield
     except SPARK_ERRORS as error:
+        if unless_ours and _innermost(error).kind.startswith("floodmark."):
+            raise FloodmarkError(root_cause(error)) from error
         raise FloodmarkError(f"{subject}: {root_cause(error)}") from error
 
 

@@ -49,6 +49,11 @@ def hadoop_path(spark: SparkSession, address: str) -> Any:
     return java_class(spark, "org.apache.hadoop.fs.Path")(address)
 
 
+def file_uri(spark: SparkSession, address: str) -> str:
+    """Return the address as the column `_metadata.file_path` spells it."""
+    return str(hadoop_path(spark, address).toUri().toString())
+
+
 class Entry(NamedTuple):
     address: str
     is_folder: bool

@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 
 from pyspark import SparkFiles
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.types import StructType
 
 from floodmark.admin.properties_files import command_config
 from floodmark.config.client import COMMAND_CONFIG_VARIABLE
@@ -24,8 +25,11 @@ from floodmark.pipeline.spark.launch import ignoring_pandas_warning
 from floodmark.pipeline.spark.python_workers import prepare_for_next_task
 from floodmark.pipeline.spark.settings import is_local
 
-# What tasks import, apart from pyarrow, which Spark itself needs on every executor.
-_LIBRARIES = ("cramjam", "fastcrc", "msgspec")
+# What tasks import, apart from pyarrow and pandas, which Spark itself needs on every executor.
+_LIBRARIES = (
+    *("cramjam", "fastcrc", "msgspec"),
+    *("bs4", "soupsieve", "typing_extensions", "fastavro", "fastexcel", "python_calamine"),
+)
 _ARCHIVE = "floodmark-code.zip"
 _supplied: set[str] = set()
 """The applications and Connect sessions whose executors have the archive."""
@@ -34,7 +38,7 @@ Result = TypeVar("Result")
 
 
 def map_in_arrow(
-    table: DataFrame, function: Callable[[Iterable[Any]], Iterator[Any]], columns: str
+    table: DataFrame, function: Callable[[Iterable[Any]], Iterator[Any]], columns: str | StructType
 ) -> DataFrame:
     with ignoring_pandas_warning():
         return table.mapInArrow(for_executors(table.sparkSession, function), columns)
@@ -123,8 +127,12 @@ def _archive() -> Path:
         for name in ("floodmark", *_LIBRARIES):
             found = importlib.util.find_spec(name)
             assert found is not None and found.origin is not None
-            package = Path(found.origin).parent
-            for file in package.rglob("*"):
+            package = (
+                Path(found.origin).parent
+                if found.submodule_search_locations
+                else Path(found.origin)
+            )
+            for file in package.rglob("*") if package.is_dir() else [package]:
                 if file.suffix in (".py", ".so"):
                     top = "ours" if name == "floodmark" else "libraries"
                     archive.write(file, top / file.relative_to(package.parent))

@@ -11,7 +11,6 @@ from pyspark.sql.types import (
 )
 
 from floodmark.pipeline.formats.json import fit
-from floodmark.pipeline.formats.json.plain_objects import has_plain_form, plain_cells, plain_value
 from floodmark.pipeline.schema.conversion import converted
 from floodmark.pipeline.schema.names import literal, named, with_distinct_names
 from floodmark.pipeline.schema.types import is_inferred
@@ -25,11 +24,8 @@ _WRITING = {
     "timestampNTZFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSS",
 }
 _READING = {"timeZone": "UTC", "allowSingleQuotes": "false"}
-_NOT_AN_OBJECT = "not one whole JSON object with distinct field names"
-# Each pattern takes all up to the next bare word, so that one inside a string stays as it is.
-_STRING = r'"(?:[^"\\]++|\\.)*+"'
-_NAN = rf'\G((?:{_STRING}|[^"N]++)*+)NaN'
-_INFINITY = rf'\G((?:{_STRING}|-(?!I)|[^"I-]++)*+)(-?Infinity)'
+NOT_AN_OBJECT = "not one whole JSON object with distinct field names"
+_BARE_WORD = r"(?<=[:,\[\s])({})(?=\s*+[,\]}}])"
 
 
 def as_json(column: Column) -> Column:
@@ -42,11 +38,18 @@ def encode_row(table: DataFrame) -> Column:
 
 def as_standard_json(text: Column) -> Column:
     """Python's `json.dumps` writes a bare NaN for a missing number, and a bare Infinity."""
-    missing = functions.regexp_replace(text, _NAN, "$1null")
-    infinite = functions.regexp_replace(missing, _INFINITY, '$1"$2"')
-    return functions.when(text.contains("NaN") | text.contains("Infinity"), infinite).otherwise(
-        text
+    # A tab is allowed only outside strings. Should one of these words be replaced inside a string,
+    # the parser refuses the object, and so no text is ever changed.
+    missing = functions.regexp_replace(text, _BARE_WORD.format("NaN"), "null\t")
+    infinite = functions.regexp_replace(missing, _BARE_WORD.format("-?Infinity"), '"$1"\t')
+    has_word = text.contains("NaN") | text.contains("Infinity")
+    is_mended = (
+        has_word
+        & functions.try_parse_json(text).isNull()
+        & functions.try_parse_json(infinite).isNotNull()
     )
+    spaceless = functions.regexp_replace(infinite, r'(null|Infinity")\t', "$1")
+    return functions.when(is_mended, spaceless).otherwise(text)
 
 
 def is_object() -> Column:
@@ -81,14 +84,11 @@ def with_rows(
 def parsed(
     records: DataFrame, schema: StructType, used: StructType, *, with_names: bool = False
 ) -> DataFrame:
-    """Add what `field_of` reads: `cells` for a plain object, and `parsed` for any other."""
+    """Add `parsed`, which `field_of` reads."""
     text = functions.col("text")
     names = [functions.json_object_keys(text).alias("names")] if with_names else []
     parses = functions.struct(*names, _attempt(_unquoted(text, schema), used).alias("row"))
-    cut = _once(records, plain_cells(text, schema), "cells")
-    return _once(
-        cut, functions.when(text.isNotNull() & functions.isnull("cells"), parses), "parsed"
-    )
+    return _once(records, functions.when(text.isNotNull(), parses), "parsed")
 
 
 def field_of(schema: StructType, index: int, usage: StructType | None = None) -> Column:
@@ -102,10 +102,7 @@ def field_of(schema: StructType, index: int, usage: StructType | None = None) ->
         row = row.cast(StructType([*distinct, StructField(_misfit(used), StringType())]))
     position = used.names.index(field.name)
     value = converted(row[distinct.names[position]], distinct[position].dataType, kind)
-    value, cells = _corrected(value, field), functions.col("cells")
-    if not has_plain_form(schema):
-        return value
-    return functions.when(cells.isNull(), value).otherwise(plain_value(cells, schema, index))
+    return _corrected(value, field)
 
 
 def _unquoted(text: Column, schema: StructType) -> Column:
@@ -154,7 +151,7 @@ def _malformed(names: str) -> str:
         WHEN NOT (
             {names} IS NOT NULL AND size(array_distinct({names})) = size({names})
             AND ({is_flat} OR ({ends_well} AND {values} <=> 1))
-        ) THEN '{_NOT_AN_OBJECT}'
+        ) THEN '{NOT_AN_OBJECT}'
     END"""
 
 

@@ -1,7 +1,7 @@
 """Match column names across files and options, whatever their spaces and capitals."""
 
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 from floodmark.errors import UsageError
 from floodmark.pipeline.schema.names import listed
@@ -43,17 +43,6 @@ def column_for(flag: str, name: str, names: Sequence[str]) -> str:
     return column
 
 
-def absence_notes(names: Sequence[str], files: Iterable[tuple[str, Sequence[str]]]) -> list[str]:
-    """Given each file's name and columns, tell of the columns that some files lack."""
-    lacking: dict[tuple[str, ...], list[str]] = {}
-    for file, columns in files:
-        if absent := tuple(name for name in names if name not in columns):
-            lacking.setdefault(absent, []).append(file)
-    return [
-        f"{some_files(names_of_files)}: no column {listed(absent)}, so it is null in those rows."
-        for absent, names_of_files in lacking.items()
-    ]
-
-
-def some_files(names: Sequence[str]) -> str:
-    return names[0] + (f" and {len(names) - 1:,} more" if len(names) > 1 else "")
+def absence_notes(names: Sequence[str], present: Container[str]) -> list[str]:
+    absent = [name for name in names if name not in present]
+    return [f"no column {listed(absent)}, so it is null in those rows."] if absent else []

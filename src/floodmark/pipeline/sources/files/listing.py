@@ -5,34 +5,32 @@ import os
 import re
 import stat
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from pyspark.sql import SparkSession
 
 from floodmark.errors import FloodmarkError, UsageError
-from floodmark.pipeline.location import HIDDEN_PREFIXES, Location, is_address
-from floodmark.pipeline.sources.files.options import Format, format_of
+from floodmark.pipeline.location import LocalLocation, Location, is_address
+from floodmark.pipeline.sources.files.input_file import (
+    InputFile,
+    is_hidden,
+    is_hidden_folder,
+    is_lock_file,
+)
+from floodmark.pipeline.sources.files.options import Format, format_of, is_archive
+from floodmark.pipeline.sources.files.table_folders import TableFinder, with_tables_resolved
 from floodmark.pipeline.spark.errors import spark_errors
 from floodmark.pipeline.spark.filesystems import HadoopLocation, locate
-
-_UNFINISHED_ENDING = "._COPYING_"
-
-
-@dataclass(frozen=True, order=True, slots=True)
-class InputFile:
-    address: str
-    size: int
-    modified: int  # in milliseconds since the epoch
-    # The folder that the user named: `name=value` folders below it are columns of Parquet files.
-    base: str | None = field(default=None, compare=False)
-
-    def __str__(self) -> str:
-        return self.address.removeprefix("file:")
 
 
 def check_local(names: Sequence[str], format: Format | None = None) -> None:
     """Refuse what can be refused without Spark. With a `format`, any ending will do."""
+    tables = TableFinder()
+
+    def check_ending(path: str) -> None:
+        if not is_archive(path) and not tables.around(LocalLocation(os.path.abspath(path)).parent):
+            format_of(path, format)
+
     for name in names:
         if not name:
             raise UsageError("a path is empty")
@@ -40,30 +38,35 @@ def check_local(names: Sequence[str], format: Format | None = None) -> None:
             continue
         if not os.path.isdir(name):
             _check_local_file(name)
-            _refuse_hidden(name)
-            format_of(name, format)
+            if not is_lock_file(name):
+                _refuse_hidden(name)
+                check_ending(name)
             continue
         for path in _local_files(name):
             _check_local_file(path)
-            format_of(path, format)
+            check_ending(path)
 
 
 def list_files(spark: SparkSession, names: Sequence[str]) -> list[InputFile]:
     """Return the files among and under these files, folders and patterns, sorted by name."""
     found: dict[str, InputFile] = {}
+    tables = TableFinder()
     for name in names:
         place = locate(spark, name)
         with spark_errors(f"cannot list {place}"):
             if place.exists():
-                if not place.is_folder():
+                # A shell's `*.xlsx` names the lock file of an open workbook too.
+                base, matches = place, [] if is_lock_file(name) else [place]
+                if matches and not place.is_folder():
                     _refuse_hidden(str(place))
-                files = list(_files_at(place, place.address))
             elif _is_pattern(name):
-                files = list(_files_matching(place))
+                base, matches = _matching(place)
             else:
                 raise FloodmarkError(f"cannot read {name}: No such file or directory")
-        for file in files:
-            found.setdefault(file.address, file)
+            for match in matches:
+                files = _files_at(match, base.address)
+                for file in with_tables_resolved(spark, tables, match, files):
+                    found.setdefault(file.address, file)
     return sorted(found.values())
 
 
@@ -71,29 +74,22 @@ def _is_pattern(name: str) -> bool:
     return glob.has_magic(name) or "{" in name
 
 
-def _is_hidden(name: str) -> bool:
-    return name.startswith(HIDDEN_PREFIXES) or name.endswith(_UNFINISHED_ENDING)
-
-
-def _is_hidden_folder(name: str) -> bool:
-    """A table may be partitioned by a column whose name begins with an underscore."""
-    return _is_hidden(name) and not (name.startswith("_") and "=" in name)
-
-
 def _refuse_hidden(path: str) -> None:
-    if _is_hidden(path.rpartition("/")[2]):
+    if is_hidden(path.rpartition("/")[2]):
         raise FloodmarkError(
             f"{path}: Spark reads no file whose name begins with . or _; rename it"
         )
 
 
-def _files_matching(pattern: Location) -> Iterator[InputFile]:
-    """Hadoop's own matching fails on a name with a colon, and has no `**`."""
+def _matching(pattern: Location) -> tuple[Location, list[Location]]:
+    """Return the folder in which the pattern begins, and its matches.
+
+    Hadoop's own matching fails on a name with a colon, and has no `**`.
+    """
     base, parts = pattern, list[str]()
     while base.parent.address != base.address and not base.exists():
         base, parts = base.parent, [base.name, *parts]
-    for place in _matches(base, parts):
-        yield from _files_at(place, base.address)
+    return base, list(_matches(base, parts))
 
 
 def _matches(place: Location, parts: Sequence[str]) -> Iterator[Location]:
@@ -108,7 +104,7 @@ def _matches(place: Location, parts: Sequence[str]) -> Iterator[Location]:
                 if not rest and not (place / name).is_folder():
                     _refuse_hidden(str(place / name))
                 yield from _matches(place / name, rest)
-            elif not _is_hidden_folder(name) and any(
+            elif not is_hidden_folder(name) and any(
                 fnmatchcase(name, choice) for choice in _choices(part)
             ):
                 yield from _matches(place / name, parts if part == "**" and rest else rest)
@@ -131,9 +127,9 @@ def _files_at(place: Location, base: str) -> Iterator[InputFile]:
         return
     for entry in place.entries():
         if entry.is_folder:
-            if not _is_hidden_folder(entry.name):
+            if not is_hidden_folder(entry.name):
                 yield from _files_at(place / entry.name, base)
-        elif not _is_hidden(entry.name):
+        elif not is_hidden(entry.name):
             yield InputFile(entry.address, entry.size, entry.modified_ms, base)
 
 
@@ -146,9 +142,9 @@ def _local_files(folder: str, above: tuple[str, ...] = ()) -> Iterator[str]:
             in_order = sorted(entries, key=lambda entry: entry.name)
         for entry in in_order:
             if entry.is_dir():
-                if not _is_hidden_folder(entry.name):
+                if not is_hidden_folder(entry.name):
                     yield from _local_files(entry.path, (*above, real))
-            elif not _is_hidden(entry.name):
+            elif not is_hidden(entry.name):
                 yield entry.path
     except OSError as error:
         raise FloodmarkError(f"cannot read {error.filename}: {error.strerror}") from error

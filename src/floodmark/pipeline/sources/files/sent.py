@@ -9,7 +9,8 @@ from pyspark.sql import SparkSession
 from floodmark.errors import FloodmarkError, warn
 from floodmark.pipeline.checkpoint.store import Checkpoint
 from floodmark.pipeline.identifiers import short_hash
-from floodmark.pipeline.sources.files.listing import InputFile
+from floodmark.pipeline.sources.files.conventions import Conventions
+from floodmark.pipeline.sources.files.input_file import InputFile
 from floodmark.pipeline.spark.filesystems import locate
 
 _WHOLE = "sha256:"
@@ -38,6 +39,7 @@ class SentFiles:
         self._by_address: dict[str, _Sent] = {}
         self._by_size: dict[int, list[_Sent]] = defaultdict(list)
         self._digests: dict[tuple[InputFile, bool], str] = {}
+        self.conventions = Conventions()
         for batch in range(batches):
             self.add(checkpoint.plan_of(batch))
         # Files that were moved, touched or hashed whole after they were sent, so that each is
@@ -45,11 +47,11 @@ class SentFiles:
         self._seen: dict[str, Any] = checkpoint.load(_SEEN)
         self._by_address |= {address: _Sent(*entry) for address, entry in self._seen.items()}
 
-    def unsent(self, files: Sequence[InputFile]) -> list[InputFile]:
+    def unsent(self, files: Sequence[InputFile], *, remember: bool = True) -> list[InputFile]:
         """Return those of `files` that were not sent, under this name or an earlier one."""
         before = dict(self._seen)
         unsent = [file for file in files if not self._was_sent(file)]
-        if self._seen != before:
+        if remember and self._seen != before:
             self._checkpoint.save(_SEEN, self._seen)
         return unsent
 
@@ -67,6 +69,7 @@ class SentFiles:
         return {"files": entries}
 
     def add(self, plan: Mapping[str, Any]) -> None:
+        self.conventions = Conventions(**plan.get("conventions", {}))
         for entry in map(_Sent._make, plan["files"]):
             self._by_address[entry.address] = entry
             self._by_size[entry.size].append(entry)
@@ -79,6 +82,11 @@ class SentFiles:
         elif (sent.size, sent.modified) == (file.size, file.modified):
             if sent.covers_all:
                 return True
+        elif file.delta and not self._has_bytes_of(file, sent):
+            raise FloodmarkError(
+                f"the Delta table {file} has changed since it was sent, and sending it again would "
+                "repeat rows. To send all its current rows, leave out --checkpoint"
+            )
         elif not (sent.covers_all and self._has_bytes_of(file, sent)):
             raise FloodmarkError(
                 f"{file} has changed since it was sent, and sending it again would repeat "
@@ -114,7 +122,9 @@ class SentFiles:
     def _digest(self, file: InputFile, *, whole: bool = True) -> str:
         if (file, whole) not in self._digests:
             place = locate(self._spark, file.address)
-            if whole:
+            if file.delta:
+                digest = _WHOLE + short_hash(repr(tuple(file.delta)))
+            elif whole:
                 digest = _WHOLE + place.sha256()
             else:
                 starts = sorted({0, max(0, file.size - _SAMPLE_BYTES)})

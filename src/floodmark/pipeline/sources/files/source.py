@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 
 from pyspark.sql import DataFrame, SparkSession, functions
 
@@ -17,7 +17,9 @@ from floodmark.pipeline.schema.store import stored_schema
 from floodmark.pipeline.sinks.topic.keys import field_key, key_names, object_key
 from floodmark.pipeline.sinks.topic.target import Target
 from floodmark.pipeline.sources.files.column_names import column_for
-from floodmark.pipeline.sources.files.listing import InputFile, list_files
+from floodmark.pipeline.sources.files.conventions import Conventions
+from floodmark.pipeline.sources.files.input_file import InputFile
+from floodmark.pipeline.sources.files.listing import list_files
 from floodmark.pipeline.sources.files.options import FileOptions
 from floodmark.pipeline.sources.files.records import Records, read_records
 from floodmark.pipeline.sources.files.sent import SentFiles
@@ -49,16 +51,21 @@ class FileSource:
     topics: Sequence[Topic] = ()
 
     def read_all(self) -> Batch:
+        return self._batch(self.records(self.required_files(), Conventions()))
+
+    def required_files(self) -> list[InputFile]:
         if not self.files:
             raise FloodmarkError(f"there are no files at {', '.join(self.names)}")
-        return self._batch(self.files)
+        return self.files
 
     def read_from(self, checkpoint: Checkpoint, first: int) -> Iterator[Batch]:
         sent = SentFiles(self.spark, checkpoint, first)
         while True:
             for files in _in_batches(sent.unsent(self._complete_files())):
                 plan = sent.plan(files)
-                yield replace(self._batch(files), plan=plan)
+                records = self.records(files, sent.conventions)
+                plan = {**plan, "conventions": asdict(records.conventions)}
+                yield replace(self._batch(records), plan=plan)
                 sent.add(plan)
             if not self.follow:
                 return
@@ -71,24 +78,27 @@ class FileSource:
         earlier, self.files = set(self.files), list_files(self.spark, self.names)
         return [file for file in self.files if file in earlier]
 
-    def _batch(self, files: list[InputFile]) -> Batch:
+    def records(self, files: Sequence[InputFile], conventions: Conventions) -> Records:
         self.progress.step = Step("Checking the files")
         topic = self.target and self.target.topic
         max_bytes = (topic.max_batch_bytes() if topic else _DEFAULT_BATCH_BYTES) - _FRAMING_BYTES
-        is_one_column = len(self.key) == 1 and "," not in self.key[0]
-        records = read_records(
+        return read_records(
             self.spark,
             files,
-            replace(self.options, key=self.key[0] if is_one_column else None),
+            self.options,
+            key=self.key,
             known=stored_schema(topic) if topic else None,
+            conventions=conventions,
             max_bytes=max_bytes if self.target else None,
             keep_going=self.skip_bad,
         )
+
+    def _batch(self, records: Records) -> Batch:
         for note in records.notes:
             warn(note)
         bad = records.rejects
         return Batch(
-            self._keyed(records, is_one_column),
+            self._keyed(records),
             # Files without rows say nothing of the types.
             schema=records.schema if records.count else None,
             count=lambda: Counts(read=records.count + records.rejected, rejected=records.rejected),
@@ -97,9 +107,10 @@ class FileSource:
             expected_rows=records.count,
         )
 
-    def _keyed(self, records: Records, is_one_column: bool) -> DataFrame:
+    def _keyed(self, records: Records) -> DataFrame:
         """The readers take a key from one column, and leave it null where that is."""
         rows, is_table = records.frame, self.target is not None and self.target.is_compacted()
+        is_one_column = len(self.key) == 1 and "," not in self.key[0]
         if not self.key or (is_one_column and not is_table):
             return rows
         if records.schema is not None:

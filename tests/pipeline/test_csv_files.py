@@ -1,88 +1,24 @@
-"""Files become records with every value unchanged, or the failure names the cause."""
+"""CSV files become records with every value unchanged, or the failure names the cause."""
 
-import datetime
+import bz2
 import gzip
 import json
-from collections.abc import Callable
 from decimal import Decimal
-from pathlib import Path
-from typing import Any
 
-import pyarrow
-import pyarrow.parquet
 import pytest
-from pyspark.sql import SparkSession
-from pyspark.sql.types import StructType
+import zstandard
 
 from floodmark.errors import FloodmarkError, UsageError
-from floodmark.pipeline.sources.files.listing import list_files
-from floodmark.pipeline.sources.files.options import DateOrder, DecimalMark, FileOptions, Format
-from floodmark.pipeline.sources.files.records import Records, read_records
-
-Read = Callable[..., Records]
-
-
-@pytest.fixture
-def read(spark: SparkSession, tmp_path: Path) -> Read:
-    """Save the files, and read their folder."""
-
-    def read(
-        files: dict[str, bytes],
-        known: str | None = None,
-        max_bytes: int | None = None,
-        keep_going: bool = False,
-        **options: Any,
-    ) -> Records:
-        for name, content in files.items():
-            (tmp_path / name).parent.mkdir(exist_ok=True)
-            (tmp_path / name).write_bytes(content)
-        return read_records(
-            spark,
-            list_files(spark, [str(tmp_path)]),
-            FileOptions(**options),
-            known=StructType.fromDDL(known) if known else None,
-            max_bytes=max_bytes,
-            keep_going=keep_going,
-        )
-
-    return read
+from floodmark.pipeline.sources.files.options import (
+    DateOrder,
+    DecimalMark,
+    Format,
+    LastRow,
+)
+from tests.support.files import objects, pairs, rejects, table, types, zipped
 
 
-def pairs(records: Records) -> list[tuple[str | None, str]]:
-    """The sort is stable, so each file's rows stay in the order that Spark has them in."""
-    rows = sorted(records.frame.collect(), key=lambda row: row.rank)
-    assert len(rows) == records.count
-    return [(row.key, row.value) for row in rows]
-
-
-def objects(records: Records) -> list[dict[str, Any]]:
-    return [json.loads(value) for _, value in pairs(records)]
-
-
-def types(records: Records) -> dict[str, str]:
-    assert records.schema is not None
-    return {field.name: field.dataType.simpleString() for field in records.schema}
-
-
-def rejects(records: Records) -> list[tuple[str, int, bytes, str]]:
-    assert records.rejects is not None
-    rows = records.rejects.collect()
-    assert len(rows) == records.rejected
-    return sorted((Path(row.file).name, row.row, bytes(row.bytes), row.reason) for row in rows)
-
-
-def table(columns: dict[str, list[str]], separator: str = ",") -> bytes:
-    lines = [list(columns), *zip(*columns.values(), strict=True)]
-    return "\n".join(map(separator.join, lines)).encode()
-
-
-def parquet(**columns: Any) -> bytes:
-    sink = pyarrow.BufferOutputStream()
-    pyarrow.parquet.write_table(pyarrow.table(columns), sink)
-    return bytes(sink.getvalue())
-
-
-def test_inference_changes_no_value(read: Read) -> None:
+def test_inference_changes_no_value(read):
     columns: dict[str, tuple[list[str], str, list[object] | None]] = {
         "delay": (["-3", "NA"], "bigint", [-3, None]),
         "country": (["NA", "DE"], "string", None),
@@ -133,7 +69,7 @@ def test_inference_changes_no_value(read: Read) -> None:
     assert "country" not in note
 
 
-def test_a_table_gives_the_same_records_however_it_was_saved(read: Read) -> None:
+def test_a_table_gives_the_same_records_however_it_was_saved(read):
     clean = "id,name,price\n1,Zoë,1.5\n2,Al,1234.25\n"
     texts = {
         "a clean.csv": clean,
@@ -144,6 +80,11 @@ def test_a_table_gives_the_same_records_however_it_was_saved(read: Read) -> None
         "tabs.tsv": clean.replace(",", "\t"),
         "reordered.csv": 'price, "Name ", ID\n1.5, "Zoë", 1\n1234.25, Al, 2\n',
         "trailing.csv": clean.replace("\n", ",\n"),
+        "some trailing.csv": clean.replace("1.5", "1.5,,"),
+        "empty columns.csv": ",id,,name,price\n,1,,Zoë,1.5\n,2,,Al,1234.25\n",
+        "commas.tsv": clean,
+        "old mac.csv": clean.replace("\n", "\r"),
+        "lined up.csv": 'id,name,price\n1,"Zoë"  ,1.5\n2,"Al"   ,1234.25\n',
         "blank.csv": "\n" + clean.replace("\n2", "\n\n,,\n2") + "\n",
         "title.csv": "Prices\n" + clean,
         "padded title.csv": "Prices,,\nMade:,today,\n,,\n" + clean,
@@ -155,8 +96,11 @@ def test_a_table_gives_the_same_records_however_it_was_saved(read: Read) -> None
         "packed.csv.gz": gzip.compress(clean.encode()),
         "utf-16.csv": clean.replace("\n", "\r\n").encode("utf-16"),
         "western.csv": clean.encode("cp1252"),
+        "packed.csv.bz2": bz2.compress(clean.encode()),
+        "packed.csv.zst": zstandard.compress(clean.encode("utf-16")),
+        "packed.zip": zipped({"in/a.csv": clean.encode(), "__MACOSX/._a.csv": b"\0"}),
     }
-    records = read(files, key="ID")
+    records = read(files | {"~$lock.xlsx": b"\0", ".~lock.a.csv#": b"x"}, key="ID")
     assert pairs(records) == len(files) * [
         ("1", '{"id":1,"name":"Zoë","price":1.5}'),
         ("2", '{"id":2,"name":"Al","price":1234.25}'),
@@ -167,7 +111,7 @@ def test_a_table_gives_the_same_records_however_it_was_saved(read: Read) -> None
     assert "title.csv: row 2 is taken as the header" in titles[1]
 
 
-def test_text_arrives_whole(read: Read) -> None:
+def test_text_arrives_whole(read):
     padding = b"x,0\n" * 200
     files = {
         "1.csv": b'note,n\n"a\nb",1\n"say ""hi"", ok",2\n"C:\\",3\n5" pipe,4\n"\n\n""\n,",5\n',
@@ -188,19 +132,25 @@ def test_text_arrives_whole(read: Read) -> None:
     assert "5.csv: no column 'n', so it is null" in note
 
 
-def test_a_file_that_many_tasks_share_keeps_its_order(read: Read, spark: SparkSession) -> None:
-    """Its last byte beyond ASCII, far from the start, also decides its encoding."""
-    content = b"n,name\n" + b"".join(b"%d,x\n" % n for n in range(12_000)) + b"12000,\x80\n"
-    spark.conf.set("spark.sql.files.maxPartitionBytes", "20000")
-    try:
-        rows = objects(read({"a.csv": content}))
-    finally:
-        spark.conf.unset("spark.sql.files.maxPartitionBytes")
+def test_a_file_that_many_tasks_share_keeps_its_order_and_row_numbers(read, small_splits):
+    """Its only byte beyond ASCII is far from the start."""
+    lines = [b"n,name", *(b"%d,x" % n for n in range(12_000)), b"12000,\x80", b"Total,72006000"]
+    lines[9000:9000] = [b"", b"bad"]
+    records = read({"a.csv": b"\n".join(lines)}, keep_going=True, last_row=LastRow.TOTALS)
+    assert records.frame.rdd.getNumPartitions() > 3
+    rows = objects(records)
     assert [row["n"] for row in rows] == list(range(12_001))
     assert rows[-1]["name"] == "€"
+    assert [row for _, row, _, _ in rejects(records)] == [9002]
 
 
-def test_options_settle_what_the_file_does_not(read: Read) -> None:
+def test_a_split_within_a_quoted_value_is_noticed(read, small_splits):
+    note = "1,looks like a row\n" * 2000
+    records = read({"a.csv": f'n,note\n1,"{note}"\n2,last\n', "b.csv": "n,note\n3,other"})
+    assert [row["note"] for row in objects(records)] == [note, "last", "other"]
+
+
+def test_options_settle_what_the_file_does_not(read):
     content = "a!b\nsum!day!code!town\n1.234!03/04/2024!7!Łódź\n".encode("cp1250")
     records = read(
         {"a.txt": content},
@@ -213,10 +163,10 @@ def test_options_settle_what_the_file_does_not(read: Read) -> None:
         text_columns=("Code",),
     )
     assert objects(records) == [{"sum": 1234, "day": "2024-03-04", "code": "7", "town": "Łódź"}]
-    assert records.notes == ()
+    assert records.notes == []
 
 
-def test_columns_keep_their_known_types_where_the_values_fit(read: Read) -> None:
+def test_columns_keep_their_known_types_where_the_values_fit(read):
     columns = {
         "ZIP": "10001",
         "rate": "2",
@@ -235,11 +185,11 @@ def test_columns_keep_their_known_types_where_the_values_fit(read: Read) -> None
     assert " ".join(types(records).values()) == "string double decimal(5,2) bigint date bigint"
 
 
-def test_a_header_alone_gives_no_records(read: Read) -> None:
+def test_a_header_alone_gives_no_records(read):
     assert pairs(read({"a.csv": b"a,b\n"})) == []
 
 
-def test_column_names_are_only_text(read: Read) -> None:
+def test_column_names_are_only_text(read):
     names = ["a.b", "`x` --", "id", "ID", "value", "problem", "cells", "*", "rank", "it's", "key"]
     content = ",".join(names) + "\n" + ",".join(map(str, range(len(names))))
     ((key, value),) = pairs(read({"a.csv": content.encode()}, key="`x` --"))
@@ -247,12 +197,15 @@ def test_column_names_are_only_text(read: Read) -> None:
     assert list(json.loads(value).items()) == list(zip(names, range(len(names)), strict=True))
 
 
-def test_bad_rows_are_set_aside_and_do_not_sway_the_types(read: Read) -> None:
+def test_bad_rows_are_set_aside_and_do_not_sway_the_types(read):
     lines = [
         *("Title", "a,b", "1,é", "", "short", "x,y,z", "a,b", '"x"y,2'),
         *('2,"two\nlines"', "x," + "y" * 300, "3," + "\x01" * 50, 'x,"open', "4,last"),
     ]
-    files = {"1.csv": "\n".join(lines).encode(), "2.csv": b"a,b,\n5,\xc3\xa9,\nx,\xeb,\nx,y,z\n"}
+    files = {
+        "1.csv": "\n".join(lines).encode(),
+        "2.csv": b"\xef\xbb\xbfa,b,\n5,\xc3\xa9,\nx,\xeb,\nx,y,z\n",
+    }
     records = read(files, keep_going=True, max_bytes=200)
     assert [row["a"] for row in objects(records)] == [1, 2, 4, 5]
     too_long = "the record is longer than the 200 bytes that the topic takes"
@@ -277,26 +230,31 @@ def test_bad_rows_are_set_aside_and_do_not_sway_the_types(read: Read) -> None:
         ("a.csv", b"a;b\nx;7\ny;1.234\n", r"a\.csv: '1\.234' in column 'b' .* --decimal-mark"),
         ("a.csv", b"a,,c\n1,2,3\n", r"column 2 has no name"),
         ("a.csv", b"a,a\n1,2\n", r"two columns 'a'"),
-        ("a.csv", b"1,2\n3,4\n", r"row 1 holds numbers, not column names"),
+        ("a.csv", b"1,2\n3,4\n", r"row 1 may be data, .* --header-row 0"),
         ("a.csv", "a,b\n1,2\n".encode("utf-16-le"), r"--encoding utf-16-le"),
         ("a.csv", b"", r"is empty"),
         ("a.csv", gzip.compress(b"a,b\n"), r"must end in \.gz"),
         ("a.csv.gz", b"a,b\n", r"cannot read .*a\.csv\.gz"),
         ("a.jsonl", b'{"a": 1}\n\n{"a": \n', r"""a\.jsonl, row 3: not one whole .*'\{"a": '"""),
         ("a.parquet", b"not really", r"cannot read .*a\.parquet"),
-        ("a.xlsx", b"", r"must end in \.csv"),
+        ("a.pdf", b"", r"must end in \.csv"),
+        ("a.csv.bz2", bz2.compress(b"a,b\n" * 999)[:-9], r"cannot read .*a\.csv\.bz2"),
+        ("a.csv.zst", zstandard.compress(b"a,b\n" * 999)[:-3], r"cannot read .*a\.csv\.zst"),
+        ("a.zip", zipped({"a.csv": b"a\n1", "b.pdf": b""}), r"a\.zip/b\.pdf: the name must end"),
+        ("a.csv", b"a,b\nx,\x81\n", r"row 2: not UTF-8 or Windows-1252 text"),
+        ("a.csv", b"n,name,note\n1,Al,\n2,Bo,x\n3,Smith, Cy,\n", r"row 4: 4 fields"),
+        ("a.csv", b"u-1,a@example.org,open\nu-2,b@example.org,shut\n", r"'u-1' looks like a value"),
+        ("a.csv", b"a,b\nx,1\ny,2\nTotal,7\n", r"row, 4, is called 'Total', .* --last-row"),
     ],
     ids=lambda value: "" if isinstance(value, bytes) else None,
 )
-def test_a_bad_file_is_refused_in_one_line(
-    read: Read, name: str, content: bytes, cause: str
-) -> None:
+def test_a_bad_file_is_refused_in_one_line(read, name: str, content: bytes, cause: str):
     with pytest.raises(FloodmarkError, match=cause) as failure:
         read({name: content})
     assert "\n" not in str(failure.value)
 
 
-def test_a_schema_sets_types_by_name(read: Read) -> None:
+def test_a_schema_sets_types_by_name(read):
     files = {
         "1.csv": b"At,zip,price\n2024-04-03T10:00:00.123456+02:00,501,99999999999999.99\nNA,NA,\n",
         "2.csv": b"zip;price\n7;1.234,5\n8;free\n",
@@ -325,97 +283,69 @@ def test_a_schema_sets_types_by_name(read: Read) -> None:
     ],
 )
 def test_options_that_do_not_fit_the_file_are_refused(
-    read: Read, files: dict[str, bytes], options: dict[str, str], error: type[Exception], cause: str
-) -> None:
+    read, files: dict[str, bytes], options: dict[str, str], error: type[Exception], cause: str
+):
     with pytest.raises(error, match=cause):
         read(files, **options)
 
 
-def test_json_goes_as_it_is(read: Read) -> None:
-    first = '{"z":1.10,"a.b":12345678901234567890123,"n":{"x":[null,{}]},"s":"} \\"{ \\\\"}'
-    second = '{"late":"é第一","A.B ":"k"}'
-    spread = first.replace(',"', ',\n  "')
-    files = {
-        "1.jsonl": f"\ufeff{first}\r\n\r\n{second}".encode(),
-        "2.json": f"{first}\n{second}\n".encode(),
-        "3.json": f"\ufeff[\n {spread},\n {second}\n]\n".encode(),
-        "4.json.gz": gzip.compress(f"{spread}\n{second}".encode()),
-        "5.json": f"[{spread}, {second}]".encode("utf-16"),
-        "6.json": b" [ ]\n",
-    }
-    records = read(files, key="a.b")
-    assert pairs(records) == [("12345678901234567890123", first), ("k", second)] * 5
-    assert records.schema is None
+def test_tabs_need_no_quotes(read):
+    titles = ["Plain", '"Open Ended', "Middle", 'The 12"', '"Quoted"']
+    years = ["1990", "1991", "1992", "1993", r"\N"]
+    first = read({"a.tsv": table({"title": titles, "year": years}, "\t")})
+    assert objects(first) == [
+        {"title": title, "year": year}
+        for title, year in zip(titles, [1990, 1991, 1992, 1993, None], strict=True)
+    ]
+    assert "quotes are read as text" in first.notes[0]
+
+    def titles_of(*rows, **options):
+        content = "\n".join(["title\tyear", *rows])
+        return [row["title"] for row in objects(read({"a.tsv": content}, **options))]
+
+    assert titles_of('"Hop" teacher\t1') == ['"Hop" teacher']
+    assert titles_of('"Quoted"\t1', after=first) == ['"Quoted"']
+    assert titles_of('"two\nlines"\t1', '"12"""\t2') == ["two\nlines", '12"']
+    assert titles_of("'a\tb'\t1", quote="'") == ["a\tb"]
 
 
-def test_bad_json_is_set_aside(read: Read) -> None:
-    lines = [b'{"a":1}{"a":2}', b'{"a":1},{"a":2}', b'{"a":1}x', b"[{}]", b"7", b'{"a":"\xeb"}']
-    files = {
-        "1.jsonl": b"\n".join([*lines, b'{"a":"%s"}' % (b"x" * 30), '{"a":"é"}'.encode()]),
-        "2.json": b'[\n{"a":"b"},\n{"a": 1 2},\n{"a":12',
-        "3.json": b"[1, 2]",
+def test_a_file_without_a_header_has_names_by_place_or_from_the_schema(read):
+    files = {"day=1/a.csv": "1,a@example.org,9.5\n2,b@example.org,7\n"}
+    assert objects(read(files, header_row=0))[0] == {
+        "_c0": 1,
+        "_c1": "a@example.org",
+        "_c2": 9.5,
+        "day": "1",
     }
-    records = read(files, key="a", keep_going=True, max_bytes=60)
-    assert objects(records) == [{"a": "é"}, {"a": "b"}]
-    bad = rejects(records)
-    assert [content for _, _, content, _ in bad[:6]] == lines
-    assert [(name, row, reason[:18]) for name, row, _, reason in bad[5:]] == [
-        ("1.jsonl", 6, "not UTF-8 text (se"),
-        ("1.jsonl", 7, "the record is long"),
-        ("2.json", 3, "not one whole JSON"),
-        ("2.json", 4, "the file ends befo"),
-        ("3.json", 1, "not a JSON object,"),
+    records = read(files, header_row=0, schema="id INT, mail STRING, score DECIMAL(3,1), day INT")
+    assert pairs(records)[1] == (None, '{"id":2,"mail":"b@example.org","score":7.0,"day":1}')
+
+
+def test_years_may_be_a_header(read):
+    assert objects(read({"a.csv": "land,2023,2024\nDE,1.5,2\n"})) == [
+        {"land": "DE", "2023": 1.5, "2024": 2}
     ]
 
 
-def test_a_schema_types_json(read: Read) -> None:
-    content = b'{"a":1}\n{"a":"x"}\n{"a":1,"c":2}\n'
-    records = read({"a.jsonl": content}, schema="a DOUBLE, b DATE", key="A", keep_going=True)
-    assert pairs(records) == [("1.0", '{"a":1.0,"b":null}')]
-    misfit, unlisted = (reason for *_, reason in rejects(records))
-    assert "does not fit" in misfit
-    assert "lacks the field c" in unlisted
-
-
-def test_parquet_keeps_digits_nulls_and_every_column(read: Read) -> None:
-    moment = datetime.datetime(2024, 4, 3, 10, 0, 0, 123456)
-    files = {
-        "zip=00501/a.parquet": parquet(
-            price=[Decimal("99999999999999.99")],
-            local=[moment],
-            utc=[moment.replace(tzinfo=datetime.UTC)],
-            n=pyarrow.array([1], pyarrow.int32()),
-        ),
-        "zip=10001/b.parquet": parquet(tags=[["x"]], N=[2**40]),
-        "zip=a%2Fb/b.parquet": parquet(tags=[["y"]], N=[3]),
-    }
-    records = read(files, key="zip", max_bytes=10_000)
-    rows = {key: json.loads(value, parse_float=Decimal) for key, value in pairs(records)}
-    assert rows["00501"] == {
-        "price": Decimal("99999999999999.99"),
-        "local": "2024-04-03T10:00:00.123456",
-        "utc": "2024-04-03T10:00:00.123456Z",
-        "n": 1,
-        "tags": None,
-        "zip": "00501",
-    }
-    assert (rows["10001"]["tags"], rows["10001"]["n"], rows["a/b"]["n"]) == (["x"], 2**40, 3)
-    assert types(records)["n"] == "bigint"
-
-
-def test_parquet_files_that_disagree_on_a_type_are_refused(read: Read) -> None:
-    with pytest.raises(FloodmarkError, match=r"2\.parquet: column 'a' is string, but bigint"):
-        read({"1.parquet": parquet(a=[1]), "2.parquet": parquet(a=["007"])})
-
-
-def test_nanosecond_timestamps_are_read_if_no_digit_is_lost(read: Read) -> None:
-    nanoseconds = [1234567890123456000, 1234567890123456789]
-    content = parquet(
-        local=pyarrow.array(nanoseconds, pyarrow.timestamp("ns")),
-        utc=pyarrow.array(nanoseconds, pyarrow.timestamp("ns", "UTC")),
+def test_rows_of_units_and_totals_are_set_aside_and_said(read):
+    body = "pen;2;1.200,50\nink;3;10,25\ncap;4;1,00\n"
+    records = read(
+        {
+            "1.csv": f"item;n;sum\n;pcs;[EUR]\n{body}Total;9;1.211,75\n",
+            "2.csv": f"item;n;sum\n{body}\n;;1.211,75\n",
+            "3.csv": f"item;n;sum\n{body}Summe:;1211,75\n",
+            "4.csv": f"item;n;sum\n{body};5;7,00\n",
+            "5.csv": "item;n;sum\nTotal;1;1,00\nm;1;1,00\nTotal;1;5,00\n",
+        }
     )
-    records = read({"a.parquet": content}, keep_going=True)
-    moment = "2009-02-13T23:31:30.123456"
-    assert objects(records) == [{"local": moment, "utc": moment + "Z"}]
-    ((_, row, _, reason),) = rejects(records)
-    assert (row, reason[:30]) == (2, "column 'local' has nanoseconds")
+    sums = [row["sum"] for row in objects(records)]
+    assert sums == [*[1200.5, 10.25, 1] * 4, 7, 1, 1, 5]
+    units, *totals = records.notes
+    assert "1.csv: row 2 holds units, and is set aside: 'pcs, [EUR]'" in units
+    assert [note.rpartition("/")[2][:22] for note in totals] == [
+        "1.csv: the last row, 6",
+        "2.csv: the last row, 6",
+        "3.csv: the last row, 5",
+    ]
+    kept = read({"a.csv": "firm,n\nShell,1\nTotal,1\n"}, last_row=LastRow.DATA)
+    assert kept.count == 2

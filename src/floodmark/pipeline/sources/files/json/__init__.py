@@ -1,0 +1,1 @@
+"""JSON and JSON Lines, whose objects go as they are written."""
