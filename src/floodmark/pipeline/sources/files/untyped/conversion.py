@@ -12,7 +12,7 @@ from floodmark.pipeline.sources.files.options import DateOrder, DecimalMark
 from floodmark.pipeline.sources.files.text import Decoder
 from floodmark.pipeline.sources.files.untyped.forms import MISSING_WORDS, NO_VALUE, Word, form_of
 from floodmark.pipeline.sources.files.untyped.numbers import plain_number
-from floodmark.pipeline.sources.files.untyped.passes import PartRows
+from floodmark.pipeline.sources.files.untyped.passes import PartBlocks
 from floodmark.pipeline.sources.files.untyped.times import iso_time, on_24_hour_clock
 
 _MISFIT = "?"
@@ -72,28 +72,40 @@ def columns_of(count: int) -> str:
     return ", ".join(["rank INT, row LONG, problem STRING, text STRING, bytes BINARY", *cells])
 
 
-def convert_part(columns: Sequence[TypedColumn], with_text: bool, task: PartRows) -> Iterator[Any]:
+def convert_part(
+    columns: Sequence[TypedColumn], with_text: bool, task: PartBlocks
+) -> Iterator[Any]:
     """Yield batches with the columns of `columns_of`. Only rejects need `text` and `bytes`."""
     table, decoder = task.table, Decoder.for_lines(task.table.encoding)
-    for rows in table.blocks(task.rows):
-        cells, nulls = table.columns(rows), pyarrow.nulls(len(rows), "string")
-        arrays = {
-            "rank": pyarrow.repeat(pyarrow.scalar(task.part.rank, "int32"), len(rows)),
-            "row": pyarrow.array([row.number for row in rows], "int64"),
-            "problem": pyarrow.array([row.problem for row in rows], "string"),
-            "text": pyarrow.array([decoder.text(row.content) for row in rows])
-            if with_text
-            else nulls,
-            "bytes": pyarrow.array([row.content for row in rows])
-            if with_text
-            else nulls.cast("binary"),
-        }
-        for place, column in enumerate(columns):
-            own = cells.get(column.name)
-            arrays[f"cell{place}"] = (
-                nulls if own is None else column.rewritten(own, table.separator)
+    names = [each.split()[0] for each in columns_of(len(columns)).split(",")]
+
+    def batch(
+        numbers: Sequence[int], contents: Sequence[bytes], problems: Any, cells: Mapping[str, Any]
+    ) -> Any:
+        nulls = pyarrow.nulls(len(numbers), "string")
+        arrays = [
+            pyarrow.repeat(pyarrow.scalar(task.part.rank, "int32"), len(numbers)),
+            pyarrow.array(numbers, "int64"),
+            nulls if problems is None else pyarrow.array(problems, "string"),
+            pyarrow.array(map(decoder.text, contents), "string") if with_text else nulls,
+            pyarrow.array(contents, "binary") if with_text else nulls.cast("binary"),
+            *(
+                each.rewritten(cells[each.name], table.separator) if each.name in cells else nulls
+                for each in columns
+            ),
+        ]
+        return pyarrow.record_batch(arrays, names=names)
+
+    for block in task.blocks:
+        if block.numbers:
+            yield batch(block.numbers, block.contents, None, block.columns)
+        if bad := block.bad:
+            yield batch(
+                [row.number for row in bad],
+                [row.content for row in bad],
+                [row.problem for row in bad],
+                {},
             )
-        yield pyarrow.record_batch(arrays)
 
 
 def _without(cells: Any, words: list[str]) -> Any:

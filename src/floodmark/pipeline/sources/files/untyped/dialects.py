@@ -33,7 +33,9 @@ def find_dialect(
     hint = _EXCEL_HINT.fullmatch(Decoder.for_lines(encoding).text(head[0])) if head else None
 
     def sample(dialect: Dialect) -> list[Row]:
-        rows = CsvParser(dialect, Decoder.for_lines(encoding)).rows(iter(head))
+        parser = CsvParser(iter(head), dialect, Decoder.for_lines(encoding))
+        parser.next_lines(len(head), size + 1)
+        rows = parser.rows()
         return [
             row
             for row in itertools.islice(rows, bool(hint), (given or 0) + SAMPLE_ROWS)

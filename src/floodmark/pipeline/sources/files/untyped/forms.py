@@ -94,6 +94,12 @@ class Forms:
             self.counts[form] += count
             self.examples.setdefault(form, text[:_MAX_TYPED_LENGTH])
 
+    def remove(self, text: str) -> None:
+        form = form_of(text)
+        self.counts -= Counter([form])
+        if form not in self.counts:
+            del self.examples[form]
+
     def without(self, forms: Container[Form]) -> "Forms":
         kept = {form: text for form, text in self.examples.items() if form not in forms}
         return Forms(Counter({form: self.counts[form] for form in kept}), kept)

@@ -12,23 +12,23 @@ from floodmark.pipeline.sources.files.scan import FileScan
 from floodmark.pipeline.sources.files.streams import Stream, opened
 from floodmark.pipeline.sources.files.tasks import Batches, Part, map_files, map_lines
 from floodmark.pipeline.sources.files.text import Decoder
+from floodmark.pipeline.sources.files.untyped.blocks import Block, BlockReader
 from floodmark.pipeline.sources.files.untyped.csv_format import CsvParser
-from floodmark.pipeline.sources.files.untyped.rows import Row, data_rows
 from floodmark.pipeline.sources.files.untyped.table_file import TableFile
 from floodmark.pipeline.sources.files.untyped.workbook import Sheet
 
 
 @dataclass(frozen=True, slots=True)
-class PartRows:
+class PartBlocks:
     part: Part
     table: TableFile
-    rows: Iterable[Row]
+    blocks: Iterable[Block]
     first: int = 1
     """The number that the part's first row was given."""
     parser: CsvParser | None = None
 
 
-Task: TypeAlias = Callable[[PartRows], Batches]
+Task: TypeAlias = Callable[[PartBlocks], Batches]
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,18 +63,14 @@ class RowReader:
         assert table.dialect is not None
         # Until the parts before it are counted, a later part knows only that it is past the header.
         first = self.first_rows.get(part, table.header.first_data_row if part.start else 1)
-        parser = CsvParser(table.dialect, Decoder.for_lines(table.encoding))
-        return task(
-            PartRows(part, table, self._data(part, parser.rows(lines, first)), first, parser)
-        )
+        parser = CsvParser(lines, table.dialect, Decoder.for_lines(table.encoding), first)
+        return task(PartBlocks(part, table, self._blocks(part.rank).of_csv(parser), first, parser))
 
     def _read_sheet(self, task: Task, rank: int, remote: Stream | None) -> Iterator[Any]:
         table, part = self.tables[rank], Part(rank)
         with opened(table.file, remote) as stream:
             rows = Sheet(table.file, stream, self.options).rows()
-            yield from task(PartRows(part, table, self._data(part, rows)))
+            yield from task(PartBlocks(part, table, self._blocks(rank).of_rows(rows)))
 
-    def _data(self, part: Part, rows: Iterable[Row]) -> Iterable[Row]:
-        rows = data_rows(rows, self.tables[part.rank].header, self.max_bytes)
-        totals = self.totals_rows.get(part.rank)
-        return rows if totals is None else (row for row in rows if row.number != totals)
+    def _blocks(self, rank: int) -> BlockReader:
+        return BlockReader(self.tables[rank], self.max_bytes, self.totals_rows.get(rank))

@@ -106,8 +106,8 @@ def _without_totals(
                 f"{table.file}: the last row, {row.number}, holds totals, "
                 f"and is set aside: {text!r}; see --last-row."
             )
-        elif rank not in totals.questions:
-            survey.count_last(table)
+        if rank in totals.rows or rank in totals.questions:
+            survey.forget_last()
     return replace(reader, totals_rows={rank: row.number for rank, row in totals.rows.items()})
 
 
@@ -146,7 +146,7 @@ def _tell_of_files(
 def _stop_at_bad_row(reader: RowReader, surveys: Sequence[Survey]) -> None:
     count = sum(survey.bad for survey in surveys)
     for table, survey in zip(reader.tables, surveys, strict=True):
-        if row := survey.first_bad:
+        for row in survey.first_bad:
             raise bad_row_error(
                 table.file, row.number, str(row.problem), _text_of(table, row), count
             )

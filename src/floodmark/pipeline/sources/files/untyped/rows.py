@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from floodmark.pipeline.sources.files.row_checks import too_long
 
+# DOS ends a file with Ctrl-Z.
+BLANK = " \t\x1a"
 _TOTALS_LABEL = re.compile(
     r"(?:(?:grand |overall )?totals?|sum|summe|gesamt(?:summe|ergebnis|betrag)?|insgesamt"
     r"|total g[eé]n[eé]ral|totale|totaal|totalt|suma|somme|razem)(?: ?\(.*\))? ?:?",
@@ -57,8 +59,8 @@ def data_rows(rows: Iterable[Row], header: Header, max_bytes: int | None) -> Ite
             continue
         if row.problem is None:
             # With one column, "" is how pandas saves a null.
-            if not "".join(cells).strip(" \t\x1a") and (
-                width > 1 or not row.content.strip(b" \t\x1a,;")
+            if not "".join(cells).strip(BLANK) and (
+                width > 1 or not row.content.strip(BLANK.encode() + b",;")
             ):
                 continue
             if max_bytes is not None and len(row.content) > max_bytes:

@@ -1,7 +1,7 @@
 """The first pass: count the rows, the bad ones, and the forms of each column's values."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from floodmark.pipeline.sources.files.scan import FileScan
@@ -13,9 +13,10 @@ from floodmark.pipeline.sources.files.tasks import (
     first_rows,
     results_of,
 )
+from floodmark.pipeline.sources.files.untyped.blocks import Block
 from floodmark.pipeline.sources.files.untyped.forms import Forms
 from floodmark.pipeline.sources.files.untyped.layouts import without_quoting
-from floodmark.pipeline.sources.files.untyped.passes import PartRows, RowReader
+from floodmark.pipeline.sources.files.untyped.passes import PartBlocks, RowReader
 from floodmark.pipeline.sources.files.untyped.rows import Row, totals_label
 from floodmark.pipeline.sources.files.untyped.table_file import TableFile
 
@@ -27,48 +28,52 @@ class Survey:
     columns: dict[str, Forms] = field(default_factory=dict)
     good: int = 0
     bad: int = 0
-    first_bad: Row | None = None
-    longest: int = 0
+    first_bad: list[Row] = field(default_factory=list)
+    """Two, since one may turn out to hold totals."""
     last: Row | None = None
-    """It is not counted yet, since it may be a row of totals."""
+    """The last row that may hold totals. Those often have too few fields."""
+    longest: int = 0
     rows_read: int = 0
     rows_spanning_lines: int = 0
     windows_lines: int = 0
     ended_in_quotes: bool = False
 
-    def add(self, table: TableFile, rows: Iterable[Row]) -> None:
-        for block in table.blocks(rows):
-            good = [row for row in block if row.problem is None]
-            self.good += len(good)
-            self.bad += len(block) - len(good)
-            if len(good) < len(block):
-                self._note_bad(next(row for row in block if row.problem is not None))
-            if good:
-                self.longest = max(self.longest, max(len(row.content) for row in good))
-                for name, cells in table.columns(good).items():
-                    self.columns.setdefault(name, Forms()).add(cells)
+    def add(self, block: Block) -> None:
+        self.good += len(block.numbers)
+        self.bad += len(block.bad)
+        self.first_bad = [*self.first_bad, *block.bad][:2]
+        candidates = [self.last, *filter(totals_label, block.bad)]
+        if block.numbers:
+            candidates.append(block.last_good_row())
+            self.longest = max(self.longest, *map(len, block.contents))
+            for name, cells in block.columns.items():
+                self.columns.setdefault(name, Forms()).add(cells)
+        self.last = max(filter(None, candidates), key=lambda row: row.number, default=None)
 
-    def count_last(self, table: TableFile) -> None:
-        self.add(table, [self.last] if self.last else [])
-        self.last = None
-
-    def extend(self, table: TableFile, later: "Survey") -> None:
-        if later.last is not None:
-            self.count_last(table)
-            self.last = later.last
+    def extend(self, later: "Survey") -> None:
         for name, forms in later.columns.items():
             self.columns.setdefault(name, Forms()).update(forms)
-        if later.first_bad is not None:
-            self._note_bad(later.first_bad)
         self.good += later.good
         self.bad += later.bad
+        self.first_bad = [*self.first_bad, *later.first_bad][:2]
+        self.last = later.last or self.last
         self.longest = max(self.longest, later.longest)
         self.rows_spanning_lines += later.rows_spanning_lines
         self.windows_lines += later.windows_lines
 
-    def _note_bad(self, row: Row) -> None:
-        if self.first_bad is None or row.number < self.first_bad.number:
-            self.first_bad = row
+    def renumber(self, shift: int) -> None:
+        self.first_bad = [replace(row, number=row.number + shift) for row in self.first_bad]
+        self.last = self.last and replace(self.last, number=self.last.number + shift)
+
+    def forget_last(self) -> None:
+        assert self.last is not None
+        if self.last.problem is None:
+            self.good -= 1
+            for forms, cell in zip(self.columns.values(), self.last.cells, strict=True):
+                forms.remove(cell)
+        else:
+            self.bad -= 1
+            self.first_bad = [row for row in self.first_bad if row != self.last]
 
 
 def survey_files(scan: FileScan, reader: RowReader) -> tuple[RowReader, list[Survey]]:
@@ -103,9 +108,8 @@ def _survey(scan: FileScan, reader: RowReader) -> tuple[RowReader, list[Survey]]
     firsts = first_rows({part: survey.rows_read for part, survey in parts.items()})
     surveys = [Survey() for _ in reader.tables]
     for part in sorted(parts):
-        for row in filter(None, (parts[part].first_bad, parts[part].last)):
-            row.number += firsts[part]
-        surveys[part.rank].extend(reader.tables[part.rank], parts[part])
+        parts[part].renumber(firsts[part])
+        surveys[part.rank].extend(parts[part])
     return replace(reader, first_rows=firsts), surveys
 
 
@@ -121,25 +125,17 @@ def _split_wrongly(tables: Sequence[TableFile], parts: dict[Part, Survey]) -> fr
     )
 
 
-def _survey_part(task: PartRows) -> Batches:
+def _survey_part(task: PartBlocks) -> Batches:
     """The rows in the result are numbered from 0 within the part."""
     survey = Survey()
-
-    def all_but_last() -> Iterable[Row]:
-        for row in task.rows:
-            # A row of totals often has too few fields. Other bad rows may follow it.
-            if row.problem is not None and totals_label(row) is None:
-                yield row
-                continue
-            if survey.last is not None:
-                yield survey.last
-            survey.last = row
-
-    survey.add(task.table, all_but_last())
-    for row in filter(None, (survey.first_bad, survey.last)):
-        row.number -= task.first
+    for block in task.blocks:
+        survey.add(block)
+    survey.renumber(-task.first)
     if parser := task.parser:
-        survey.rows_read, survey.rows_spanning_lines = parser.rows_read, parser.rows_spanning_lines
+        survey.rows_read, survey.rows_spanning_lines = (
+            parser.next_number - task.first,
+            parser.rows_spanning_lines,
+        )
         survey.windows_lines, survey.ended_in_quotes = (
             parser.decoder.windows_lines,
             parser.ended_in_quotes,

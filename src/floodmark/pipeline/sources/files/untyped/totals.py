@@ -1,9 +1,8 @@
 """Tell a last row of totals from a row of data, by its label and by whether it adds up."""
 
 import functools
-from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 
 import pyarrow.compute
@@ -13,7 +12,7 @@ from floodmark.pipeline.sources.files.scan import FileScan
 from floodmark.pipeline.sources.files.tasks import RESULTS, Batches, as_result, results_of
 from floodmark.pipeline.sources.files.untyped.forms import NO_VALUE, Word, form_of
 from floodmark.pipeline.sources.files.untyped.numbers import NumberForm, plain_number
-from floodmark.pipeline.sources.files.untyped.passes import PartRows, RowReader
+from floodmark.pipeline.sources.files.untyped.passes import PartBlocks, RowReader
 from floodmark.pipeline.sources.files.untyped.rows import Row, totals_label
 from floodmark.pipeline.sources.files.untyped.survey import Survey
 from floodmark.pipeline.sources.files.untyped.table_file import TableFile
@@ -35,7 +34,7 @@ class _Sums:
     """Over the rows above the last."""
 
     by_column: dict[tuple[str, DecimalMark], Decimal] = field(default_factory=dict)
-    labels: Counter[str] = field(default_factory=Counter)
+    has_label: bool = False
 
     def add(self, name: str, mark: DecimalMark, amount: Decimal) -> None:
         self.by_column[name, mark] = self.by_column.get((name, mark), 0) + amount
@@ -43,6 +42,9 @@ class _Sums:
 
 def find_totals(scan: FileScan, reader: RowReader, surveys: Sequence[Survey]) -> Totals:
     lasts = {rank: survey.last for rank, survey in enumerate(surveys) if survey.last is not None}
+    for rank, row in lasts.items():
+        if row.problem is None:
+            lasts[rank] = replace(row, cells=row.cells[: len(reader.tables[rank].header.names)])
     if scan.options.last_row is not None:
         return Totals(lasts if scan.options.last_row is LastRow.TOTALS else {})
     suspects = {
@@ -57,7 +59,7 @@ def find_totals(scan: FileScan, reader: RowReader, surveys: Sequence[Survey]) ->
         if (label := totals_label(row)) is None:
             if _adds_up_exactly(numbers, sums):
                 totals.rows[rank] = row
-        elif sums.labels[label] and not _adds_up(numbers, sums, survey.good):
+        elif sums.has_label and not _adds_up(numbers, sums, survey.good):
             # Such a table has Total as one of its categories.
             continue
         elif _adds_up(numbers, sums, survey.good) or (not numbers and row.filled == 1):
@@ -74,14 +76,14 @@ def find_totals(scan: FileScan, reader: RowReader, surveys: Sequence[Survey]) ->
 def _may_be_totals(row: Row, table: TableFile, survey: Survey) -> bool:
     """It has a label, or nothing but numbers and a gap where no other row has one."""
     if totals_label(row) is not None:
-        return survey.good > 0 and len(table.header.names) > 1
-    if survey.good < _MIN_UNLABELLED_ROWS:
+        return survey.good > (row.problem is None) and len(table.header.names) > 1
+    if survey.good <= _MIN_UNLABELLED_ROWS:
         return False
     forms = dict(zip(table.names, map(form_of, row.cells), strict=False))
     return all(
         isinstance(form, NumberForm) or form is Word.EMPTY for form in forms.values()
     ) and any(
-        form is Word.EMPTY and NO_VALUE.isdisjoint(survey.columns[name].counts)
+        form is Word.EMPTY and sum(survey.columns[name].counts[each] for each in NO_VALUE) == 1
         for name, form in forms.items()
     )
 
@@ -130,21 +132,21 @@ def _sums_above(scan: FileScan, reader: RowReader, lasts: Mapping[int, Row]) -> 
     sums = {rank: _Sums() for rank in lasts}
     if lasts:
         task = functools.partial(_sum_part, lasts)
-        for rank, part in results_of(reader.map(scan, task, RESULTS, lasts)):
-            sums[rank].labels.update(part.labels)
+        above = replace(reader, totals_rows={rank: row.number for rank, row in lasts.items()})
+        for rank, part in results_of(above.map(scan, task, RESULTS, lasts)):
+            sums[rank].has_label |= part.has_label
             for (name, mark), amount in part.by_column.items():
                 sums[rank].add(name, mark, amount)
     return sums
 
 
-def _sum_part(lasts: Mapping[int, Row], task: PartRows) -> Batches:
+def _sum_part(lasts: Mapping[int, Row], task: PartBlocks) -> Batches:
     last, sums = lasts[task.part.rank], _Sums()
     label = totals_label(last)
     wanted = {name for names, _ in _numbers(last, task.table) for name in names}
-    above = (row for row in task.rows if row.number < last.number and row.problem is None)
-    for block in task.table.blocks(above):
-        sums.labels.update(label for row in block if label and label in map(str.strip, row.cells))
-        for name, cells in task.table.columns(block).items():
+    for block in task.blocks:
+        for name, cells in block.columns.items():
+            sums.has_label |= label in last.cells and cells.index(label).as_py() >= 0
             for each in pyarrow.compute.value_counts(cells).to_pylist() if name in wanted else ():
                 for mark in DecimalMark:
                     if (text := each["values"].strip()) and (plain := plain_number(text, mark)):
