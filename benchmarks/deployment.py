@@ -17,7 +17,7 @@ from benchmarks.tls import tls_settings
 from floodmark.admin.client import Admin
 from floodmark.cluster.layout import node_settings
 from floodmark.cluster.ports import LOOPBACK, reserve_ports
-from floodmark.config.node import parse_node_config
+from floodmark.config.parsing import parse_node_config
 from floodmark.config.properties import format_properties
 from floodmark.errors import FloodmarkError
 from floodmark.network.client import Unreachable

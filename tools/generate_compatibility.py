@@ -7,14 +7,12 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import Field
 from pathlib import Path
-from typing import Any, cast
-from unittest.mock import Mock
+from typing import Any
 
 from floodmark.config.node import DYNAMIC_SETTINGS, NodeConfig
 from floodmark.config.settings import INT_MAX, LONG_MAX, declared, render
 from floodmark.config.topic import BROKER_FORMS, TopicConfig
-from floodmark.node.context import Context
-from floodmark.node.routes import broker_routes
+from floodmark.node.routes import BROKER_APIS
 from floodmark.protocol.messages import API_VERSIONS
 from floodmark.protocol.private import FIRST_PRIVATE_KEY
 
@@ -35,9 +33,7 @@ def _default(field: Field[Any]) -> str:
 
 
 def requests() -> str:
-    # The routes are only listed, so they need no node behind them.
-    context = cast(Context, Mock(config=NodeConfig()))
-    apis = [API_VERSIONS, *(each.api for each in broker_routes(context))]
+    apis = [API_VERSIONS, *(each.api for each in BROKER_APIS)]
     rows = [
         (
             api.name,

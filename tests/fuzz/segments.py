@@ -5,9 +5,9 @@ from contextlib import closing
 from floodmark.config.topic import TopicConfig
 from floodmark.protocol.batch import read_header, split_batches, stamp
 from floodmark.protocol.compression import Decompressor
+from floodmark.storage.errors import CorruptLog
 from floodmark.storage.files import read_file, write_file
 from floodmark.storage.recovery import open_log
-from floodmark.storage.segment import CorruptLog
 from floodmark.storage.timestamps import first_at_or_after
 from floodmark.storage.verification import read_verified
 from tests.fuzz.batches import NOW, sound

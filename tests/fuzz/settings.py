@@ -1,6 +1,7 @@
 """Any settings file gives a node's settings, or an error with no password in it."""
 
-from floodmark.config.node import NodeConfig, parse_node_config
+from floodmark.config.node import NodeConfig
+from floodmark.config.parsing import parse_node_config
 from floodmark.config.properties import format_properties, parse_properties
 from floodmark.config.settings import declared
 from floodmark.config.tls import TlsConfig

@@ -1,13 +1,13 @@
 """Each request is refused without each right that it needs, and then changes nothing."""
 
-from unittest.mock import Mock
+import pkgutil
 
 import pytest
 
 from floodmark.config.endpoints import parse_voters
-from floodmark.config.node import NodeConfig
-from floodmark.node.access.needs import BROKER_NEEDS, guarded
-from floodmark.node.routes import broker_routes
+from floodmark.node import apis
+from floodmark.node.apis.chain import ApiHandler
+from floodmark.node.routes import BROKER_APIS
 from floodmark.protocol import messages, private
 from floodmark.protocol.acls import Permission
 from floodmark.protocol.errors import ErrorCode
@@ -47,11 +47,13 @@ def log_in(rig, held):
 
 
 def test_every_handler_declares_what_it_needs_and_has_a_case():
-    routes = broker_routes(Mock(config=NodeConfig()))
-    assert {each.api for each in routes} | {private.PROBE} == BROKER_NEEDS.keys()
-    assert {each.api for each in cases(bytes(16))} | UNREFUSED == BROKER_NEEDS.keys()
-    with pytest.raises(KeyError):
-        guarded(Mock(), [routes[0]._replace(api=messages.VOTE)], of_a_voter=False)
+    served = {each.api for each in BROKER_APIS} | {private.PROBE}
+    assert {each.api for each in cases(bytes(16))} | UNREFUSED == served
+    files = {each.name for each in pkgutil.iter_modules(apis.__path__)}
+    listed = {each.handle.__module__.rpartition(".")[2] for each in BROKER_APIS}
+    assert files - listed == {"api_versions", "probe", "chain", "common"}
+    with pytest.raises(TypeError, match="authorize"):
+        ApiHandler(api=messages.VOTE, handle=BROKER_APIS[0].handle)
 
 
 def test_each_missing_right_gets_kafkas_error_and_changes_nothing(rig, log_in):

@@ -8,12 +8,11 @@ from msgspec.structs import replace
 from floodmark.controller import brokers, isr, partitions, recovery
 from floodmark.node.broker import BrokerRole
 from floodmark.protocol.errors import ErrorCode
-from floodmark.raft import quorum
+from floodmark.raft import state_store
 from floodmark.raft.following import Following
 from floodmark.raft.state import NOBODY, Durable
 from floodmark.replication import proposals
 from floodmark.replication.leadership import Leadership
-from floodmark.replication.manager import ReplicaManager
 from floodmark.replication.reading import Reading
 from floodmark.replication.replica import Replica
 from floodmark.storage.files import write_file
@@ -34,7 +33,7 @@ def removes(guard, owner, name):
     return register
 
 
-@removes("G1", quorum, "replace_file")
+@removes("G1", state_store, "replace_file")
 async def votes_are_not_synced(original, disk, path, content, **options):
     state = json.decode(content, type=Durable)
     if state.voted_for == NOBODY or state.leader != NOBODY:
@@ -48,27 +47,26 @@ async def votes_are_not_synced(original, disk, path, content, **options):
 @removes("G2", Following, "_sync_log")
 async def voters_fetch_on_before_they_have_synced(original, following):
     # Only the wait is gone: the log still reaches the disk, a little later.
-    node = following._quorum
 
     async def later():
-        await node.changed.until(lambda: False, 0.5)
+        await following._state.changed.until(lambda: False, 0.5)
         await original(following)
 
-    if node.log.flushed_offset < node.log.end_offset:
-        node.tasks.start(later())
+    if following._log.flushed_offset < following._log.end_offset:
+        following._tasks.start(later())
 
 
 @removes("G3", BrokerRole, "_run")
 async def brokers_serve_before_their_registration(_, broker):
-    node, image = broker._quorum, broker._quorum.view.image
-    await node.changed.until(lambda: image.cluster_id and node.directory.cluster_id)
+    node, image = broker._node, broker._node.view.image
+    await node.quorum.state.changed.until(lambda: image.cluster_id and node.directory.cluster_id)
     broker._epoch = await broker.store.recover(node.config.topic_defaults)
-    replicas = broker.replicas = ReplicaManager(node, broker._tasks, broker.store, -1)
+    replicas = broker.replicas = broker._make_replicas(-1)
     if node.config.node_id in image.brokers:
         broker.open(replicas)
     broker._epoch = await broker._membership.register(broker.incarnation, broker._epoch)
     object.__setattr__(replicas.host, "broker_epoch", broker._epoch)
-    replicas.host.submit_proposal.__self__._broker_epoch = broker._epoch
+    replicas.host.submit_proposal.__self__.broker_epoch = broker._epoch
     broker._tasks.start(broker._open_when_unfenced(replicas))
     await broker._membership.keep(replicas)
     broker.abort()

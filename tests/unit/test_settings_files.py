@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as some
 
-from floodmark.config.node import parse_node_config
+from floodmark.config.parsing import parse_node_config
 from floodmark.config.properties import format_properties, parse_properties
 from floodmark.config.topic import HOUR, TopicConfig
 from floodmark.errors import UsageError

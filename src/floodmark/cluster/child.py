@@ -40,7 +40,7 @@ class Supervision:
         return replace(world, disk=NotingDisk(Path(self._ledger))) if self._ledger else world
 
     def begin(self, node: Node) -> None:
-        node.wrappers.append(self._acknowledgements.wrap)
+        node.middleware.append(self._acknowledgements.wrap)
         loop = asyncio.get_running_loop()
         loop.add_reader(PARENT, self._obey, node)
         self._tasks += map(loop.create_task, (self._report(node), self._watch_parent(node)))

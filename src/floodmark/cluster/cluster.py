@@ -18,7 +18,7 @@ from floodmark.cluster.layout import check_size
 from floodmark.cluster.local import LocalNodes
 from floodmark.cluster.ports import reserve_ports
 from floodmark.config.endpoints import parse_address
-from floodmark.config.node import parse_node_config
+from floodmark.config.parsing import parse_node_config
 from floodmark.config.settings import render
 from floodmark.errors import UsageError
 

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from floodmark.cluster.ports import LOOPBACK
 from floodmark.config.client import check_protocol
-from floodmark.config.node import OLDER_NAMES, parse_node_config
+from floodmark.config.node import OLDER_NAMES
+from floodmark.config.parsing import parse_node_config
 from floodmark.errors import UsageError
 
 MOST_BROKERS = 100

@@ -12,7 +12,7 @@ from floodmark.cluster.layout import node_settings
 from floodmark.cluster.links import Links
 from floodmark.cluster.ports import LOOPBACK
 from floodmark.cluster.process import NodeProcess, wait_until
-from floodmark.config.node import parse_node_config
+from floodmark.config.parsing import parse_node_config
 from floodmark.config.properties import format_properties
 from floodmark.errors import FloodmarkError, UsageError
 from floodmark.storage.directory import LOCK_FILE, STAMP_FILE

@@ -11,7 +11,6 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-import floodmark
 from floodmark.cluster import control
 
 
@@ -126,7 +125,7 @@ def wait_until(
 
 def _environment() -> dict[str, str]:
     """The child must import this very package, even if the parent found it by its own path."""
-    home = str(Path(floodmark.__file__).parent.parent)
+    home = str(Path(__file__).parents[2])
     if Path(home).name in ("site-packages", "dist-packages"):
         return dict(os.environ)
     paths = [home, *filter(None, [os.environ.get("PYTHONPATH")])]

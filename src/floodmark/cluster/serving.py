@@ -11,7 +11,8 @@ from contextlib import suppress
 from dataclasses import replace
 
 from floodmark.admin.properties_files import read_properties
-from floodmark.config.node import NodeConfig, parse_node_config
+from floodmark.config.node import NodeConfig
+from floodmark.config.parsing import parse_node_config
 from floodmark.errors import UsageError
 from floodmark.node.node import Node
 from floodmark.protocol import record_walk

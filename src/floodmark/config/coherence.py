@@ -1,16 +1,13 @@
 """Checks that a node's settings, each of which is valid, also make sense together."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
+from floodmark.config.node import NodeConfig
 from floodmark.config.security import ANONYMOUS, STANDARD_AUTHORIZER
 from floodmark.errors import UsageError
 
-if TYPE_CHECKING:
-    from floodmark.config.node import NodeConfig
 
-
-def check_coherent(config: "NodeConfig", declared: Mapping[str, object]) -> None:
+def check_coherent(config: NodeConfig, declared: Mapping[str, object]) -> None:
     _check_security(config, declared)
     _check_listeners(config)
     if 0 <= config.queued_max_request_bytes < config.socket_request_max_bytes:
@@ -27,7 +24,7 @@ def check_coherent(config: "NodeConfig", declared: Mapping[str, object]) -> None
         raise UsageError("group.consumer.assignors cannot be empty")
 
 
-def _check_security(config: "NodeConfig", declared: Mapping[str, object]) -> None:
+def _check_security(config: NodeConfig, declared: Mapping[str, object]) -> None:
     security = config.security
     security.check_known(declared)
     serving = {each.name: security.serving(each.name) for each in config.listeners}
@@ -72,7 +69,7 @@ def _check_security(config: "NodeConfig", declared: Mapping[str, object]) -> Non
             )
 
 
-def _check_listeners(config: "NodeConfig") -> None:
+def _check_listeners(config: NodeConfig) -> None:
     for role, needed, present in (
         ("controller", config.is_controller, config.controller_listeners),
         ("broker", config.is_broker, config.broker_listeners),

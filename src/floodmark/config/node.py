@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from floodmark.config.client import ClientSecurity, check_protocol
-from floodmark.config.coherence import check_coherent
+from floodmark.config.client import ClientSecurity
 from floodmark.config.endpoints import (
     Endpoint,
     Voter,
@@ -33,7 +32,6 @@ from floodmark.config.settings import (
     text_list,
 )
 from floodmark.config.topic import BROKER_FORMS, TopicConfig
-from floodmark.errors import UsageError
 from floodmark.runtime.world import Address
 
 MEBIBYTE = 1024 * 1024
@@ -242,47 +240,3 @@ DYNAMIC_SETTINGS = frozenset(
     + [name for name, (_, unit) in BROKER_FORMS.items() if unit == 1]
 )
 """The broker settings that can be changed while the cluster runs."""
-
-
-def parse_node_config(given: Mapping[str, str]) -> NodeConfig:
-    """Raise UsageError, naming the setting, if the node cannot run as described."""
-    values = {new: given[old] for old, new in OLDER_NAMES.items() if old in given} | dict(given)
-    for name in ("process.roles", "node.id", "controller.listener.names"):
-        if not values.get(name, "").strip():
-            raise UsageError(f"{name} is not set")
-    config = NodeConfig(
-        **parse_declared(NodeConfig, values),
-        topic_defaults=TopicConfig().with_broker_settings(values),
-        given=dict(given),
-    )
-    config = replace(config, controller_quorum_voters=_voters(config))
-    config.topic_defaults.check_together()
-    if "inter.broker.listener.name" not in given:
-        protocol = check_protocol(
-            "security.inter.broker.protocol", config.security_inter_broker_protocol
-        )
-        config = replace(config, inter_broker_listener_name=protocol)
-    elif "security.inter.broker.protocol" in given:
-        raise UsageError(
-            "set inter.broker.listener.name or security.inter.broker.protocol, not both"
-        )
-    check_coherent(config, declared(NodeConfig))
-    return config
-
-
-def _voters(config: NodeConfig) -> tuple[Voter, ...]:
-    voters, seeds = config.controller_quorum_voters, config.controller_quorum_bootstrap_servers
-    own_ports = [each.address.port for each in config.controller_listeners]
-    if not voters and config.is_controller and len(seeds) == 1 and seeds[0].port in own_ports:
-        # Kafka's stock file for a single node names no voters, only itself to bootstrap from.
-        voters = (Voter(config.node_id, seeds[0]),)
-    if not voters:
-        raise UsageError("controller.quorum.voters is not set: list every ID@HOST:PORT that votes")
-    if config.is_controller != any(voter.node_id == config.node_id for voter in voters):
-        must = "must" if config.is_controller else "must not"
-        roles = ",".join(config.process_roles)
-        raise UsageError(
-            f"with process.roles={roles}, node.id {config.node_id} {must} be in "
-            "controller.quorum.voters"
-        )
-    return voters

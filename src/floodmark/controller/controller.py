@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+from floodmark.config.node import NodeConfig
 from floodmark.config.topic import MIN_INSYNC_REPLICAS
 from floodmark.controller import brokers, elections, recovery
 from floodmark.controller.outcome import Outcome, Reply
@@ -21,6 +22,8 @@ from floodmark.protocol.ids import PartitionKey, id_text, new_id
 from floodmark.raft.quorum import Quorum
 from floodmark.raft.state import Term
 from floodmark.runtime.marks import Mark
+from floodmark.runtime.tasks import Tasks
+from floodmark.runtime.world import Dialler, World
 
 logger = logging.getLogger(__name__)
 
@@ -40,29 +43,33 @@ class Reign:
 
 
 class Controller:
-    def __init__(self, quorum: Quorum) -> None:
-        self.quorum = quorum
-        self.clock = quorum.world.clock
-        self.probes = Probes(quorum, self._fence_lost_brokers)
-        self._session_timeout = quorum.config.broker_session_timeout_ms / 1000
+    def __init__(
+        self, config: NodeConfig, world: World, tasks: Tasks, quorum: Quorum, to_brokers: Dialler
+    ) -> None:
+        self.config, self.quorum = config, quorum
+        self.clock, self.random = world.clock, world.random
+        self._tasks, self._state, self._log = tasks, quorum.state, quorum.metadata_log
+        self.probes = Probes(
+            config, quorum.view, quorum.identity, to_brokers, tasks, self._fence_lost_brokers
+        )
+        self._session_timeout = config.broker_session_timeout_ms / 1000
         self._reign: Reign | None = None
-        quorum.tasks.start(self._run())
+        self._tasks.start(self._run())
 
     @property
     def reign(self) -> Reign | None:
         reign = self._reign
-        return reign if reign is not None and reign.term is self.quorum.state.term else None
+        return reign if reign is not None and reign.term is self._state.term else None
 
     async def decide(self, decision: Callable[[Reign], Outcome[Reply]]) -> Reply | None:
         """Return the reply, or None if this node is not the active controller to the end."""
-        quorum = self.quorum
-        await quorum.changed.until(lambda: self.reign or not quorum.state.term)
+        await self._state.changed.until(lambda: self.reign or not self._state.term)
         if (reign := self.reign) is None:
             return None
         outcome = decision(reign)
         self._write(reign, outcome.records)
         # Even a refusal waits: the state that it rests on might never commit.
-        committed = await quorum.committed(reign.term, reign.image.end_offset)
+        committed = await self._log.committed(reign.term, reign.image.end_offset)
         if not committed:
             Mark.Q8_DEPOSED_BEFORE_COMMIT.reach()
             return None
@@ -70,52 +77,50 @@ class Controller:
 
     def _write(self, reign: Reign, records: Sequence[MetadataRecord]) -> None:
         if records:
-            self.quorum.append(records)
+            self._log.append(records)
             changes = Changes()
             for record in records:
                 reign.image.replay(record, changes)
 
     async def _run(self) -> None:
-        quorum = self.quorum
         while True:
-            await quorum.changed.until(lambda: quorum.state.term)
-            term = quorum.state.term
+            await self._state.changed.until(lambda: self._state.term)
+            term = self._state.term
             assert term is not None
-            if await quorum.committed(term, term.start_offset + 1):
+            if await self._log.committed(term, term.start_offset + 1):
                 await self._rule(term)
 
     async def _rule(self, term: Term) -> None:
-        quorum, now = self.quorum, self.clock.now()
-        image = quorum.view.image.copy()
+        now = self.clock.now()
+        image = self.quorum.view.image.copy()
         reign = Reign(term, image, {each: brokers.Session(now) for each in image.brokers}, now)
         self._reign = reign
         if image.cluster_id is None:
             self._write(reign, self._founding_records())
-        quorum.changed.notify()
-        if quorum.config.auto_leader_rebalance_enable:
-            quorum.tasks.start(self._rebalance(reign))
+        self._state.changed.notify()
+        if self.config.auto_leader_rebalance_enable:
+            self._tasks.start(self._rebalance(reign))
         interval = self._session_timeout / CHECKS_PER_SESSION_TIMEOUT
         while self.reign is reign:
             self._fence_lost_brokers()
             self._write(reign, recovery.recover(image, reign.inquiries, self.clock.now()))
-            await quorum.changed.until(lambda: self.reign is not reign, interval)
+            await self._state.changed.until(lambda: self.reign is not reign, interval)
         self._reign = None
 
     async def _rebalance(self, reign: Reign) -> None:
         """E9."""
-        quorum = self.quorum
-        interval = quorum.config.leader_imbalance_check_interval_seconds
-        while not await quorum.changed.until(lambda: self.reign is not reign, interval):
+        interval = self.config.leader_imbalance_check_interval_seconds
+        while not await self._state.changed.until(lambda: self.reign is not reign, interval):
             while self.reign is reign and (records := elections.rebalance(reign.image)):
                 Mark.E9_REBALANCED.reach()
                 self._write(reign, records)
-                await quorum.committed(reign.term, reign.image.end_offset)
+                await self._log.committed(reign.term, reign.image.end_offset)
 
     def _founding_records(self) -> list[MetadataRecord]:
         """Q12, E11."""
-        minimum = self.quorum.config.topic_defaults.min_insync_replicas
+        minimum = self.config.topic_defaults.min_insync_replicas
         return [
-            ClusterCreated(id_text(new_id(self.quorum.world.random)), METADATA_VERSIONS[-1]),
+            ClusterCreated(id_text(new_id(self.random)), METADATA_VERSIONS[-1]),
             ClusterSettingsChanged({MIN_INSYNC_REPLICAS: str(minimum)}),
         ]
 

@@ -20,11 +20,13 @@ SILENT = 0
 async def ask_voters(quorum: Quorum) -> dict[int, int]:
     """Return the newest version of each voter. Those that are not brokers never register."""
     newest = {quorum.state.node_id: records.METADATA_VERSIONS[-1]}
-    request = private.VoterEpochRequest(cluster_id=quorum.cluster_id)
+    request = private.VoterEpochRequest(cluster_id=quorum.identity.cluster_id)
     for voter in quorum.state.others:
-        client = quorum.client_for(voter)
+        client = quorum.voters.client_for(voter)
         try:
-            answer = await client.request(private.VOTER_EPOCH, request, quorum.request_timeout)
+            answer = await client.request(
+                private.VOTER_EPOCH, request, quorum.voters.request_timeout
+            )
             newest[voter] = answer.newest_metadata_version
         except Unreachable:
             newest[voter] = SILENT

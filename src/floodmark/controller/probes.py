@@ -3,37 +3,53 @@
 import asyncio
 from collections.abc import Callable
 
+from floodmark.config.node import NodeConfig
 from floodmark.metadata.image import Changes
 from floodmark.metadata.records import Broker
+from floodmark.metadata.view import MetadataView
 from floodmark.network.client import Client, Unreachable
 from floodmark.protocol import private
-from floodmark.raft.quorum import Quorum
-from floodmark.runtime.tasks import Backoff
+from floodmark.raft.identity import ClusterIdentity
+from floodmark.runtime.tasks import Backoff, Tasks
+from floodmark.runtime.world import Dialler
 
 
 class Probes:
     """Every voter probes, so that a new controller knows at once who died with the old one."""
 
-    def __init__(self, quorum: Quorum, on_death: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        config: NodeConfig,
+        view: MetadataView,
+        identity: ClusterIdentity,
+        network: Dialler,
+        tasks: Tasks,
+        on_death: Callable[[], None],
+    ) -> None:
         self.dead: dict[int, int] = {}
         """The broker epochs that are known to be over, by broker."""
-        self._quorum = quorum
+        self._image, self._identity, self._network, self._tasks = (
+            view.image,
+            identity,
+            network,
+            tasks,
+        )
         self._on_death = on_death
-        self._interval = quorum.config.broker_heartbeat_interval_ms / 1000
+        self._interval = config.broker_heartbeat_interval_ms / 1000
         self._reached: dict[int, int] = {}
         self._watches: dict[int, asyncio.Task[None]] = {}
-        quorum.view.listeners.append(self._follow_image)
+        view.listeners.append(self._follow_image)
 
     def probe_again(self, broker_id: int) -> None:
         if watch := self._watches.pop(broker_id, None):
             watch.cancel()
-        broker = self._quorum.view.image.brokers.get(broker_id)
+        broker = self._image.brokers.get(broker_id)
         if broker is not None and not (broker.fenced and broker.shutting_down):
-            self._watches[broker_id] = self._quorum.tasks.start(self._watch(broker))
+            self._watches[broker_id] = self._tasks.start(self._watch(broker))
 
     def _follow_image(self, changes: Changes) -> None:
         for broker_id in changes.brokers:
-            broker = self._quorum.view.image.brokers.get(broker_id)
+            broker = self._image.brokers.get(broker_id)
             if broker is None or broker.fenced:
                 # A firewall that starts to refuse us can then fence a live broker only once.
                 self._reached.pop(broker_id, None)
@@ -41,7 +57,7 @@ class Probes:
             self.probe_again(broker_id)
 
     async def _watch(self, broker: Broker) -> None:
-        client = Client(self._quorum.to_brokers, broker.peer_address)
+        client = Client(self._network, broker.peer_address)
         backoff = Backoff(0.005, self._interval)
         try:
             while True:
@@ -62,7 +78,7 @@ class Probes:
             if error.refused and self._reached.get(broker.broker_id) == broker.epoch:
                 self._declare_dead(broker)
             return False
-        if (answer.cluster_id, answer.broker_id) != (self._quorum.cluster_id, broker.broker_id):
+        if (answer.cluster_id, answer.broker_id) != (self._identity.cluster_id, broker.broker_id):
             return False
         if answer.incarnation_id != broker.incarnation:
             self._declare_dead(broker)

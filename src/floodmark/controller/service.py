@@ -39,7 +39,7 @@ PRODUCER_ID_BLOCK = 1000
 
 
 def controller_routes(controller: Controller) -> list[Route]:
-    config, random = controller.quorum.config, controller.quorum.world.random
+    config, random = controller.config, controller.random
 
     def decided(
         api: Api[Request, Response], decision: Callable[[Reign, Request], Outcome[Response]]

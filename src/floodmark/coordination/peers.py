@@ -3,12 +3,12 @@
 import asyncio
 
 from floodmark.metadata.image import Image
+from floodmark.metadata.view import MetadataView
 from floodmark.network.client import Client, Unreachable
 from floodmark.protocol.ids import PartitionKey
 from floodmark.protocol.schema import Api, Request, Response
-from floodmark.raft.quorum import Quorum
 from floodmark.runtime.tasks import Tasks
-from floodmark.runtime.world import Address
+from floodmark.runtime.world import Address, Dialler
 
 MOST_IDLE_CONNECTIONS = 32
 
@@ -16,10 +16,10 @@ MOST_IDLE_CONNECTIONS = 32
 class Peers:
     """A connection answers in order, so each request in flight has one of its own."""
 
-    def __init__(self, quorum: Quorum, tasks: Tasks) -> None:
-        self._image: Image = quorum.view.image
-        self._view = quorum.view
-        self._network = quorum.to_brokers
+    def __init__(self, view: MetadataView, network: Dialler, tasks: Tasks) -> None:
+        self._image: Image = view.image
+        self._view = view
+        self._network = network
         self._idle: dict[Address, list[Client]] = {}
         self._busy: dict[Client, int] = {}
         tasks.start(self._leave_fenced_brokers())

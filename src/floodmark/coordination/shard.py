@@ -14,7 +14,7 @@ from floodmark.protocol.markers import Marker, read_marker
 from floodmark.replication.replica import Replica
 from floodmark.runtime.tasks import Signal, Tasks, yield_to_loop
 from floodmark.runtime.world import Random
-from floodmark.storage.segment import CorruptLog
+from floodmark.storage.errors import CorruptLog
 from floodmark.storage.verification import read_verified
 
 SLICE_BYTES = 64 * 1024
@@ -134,7 +134,9 @@ class Shard:
     def _replay_slice(self) -> bool:
         log = self.replica.log
         offset = self._applied_offset = max(self._applied_offset, log.start_offset)
-        if (found := log.read(offset, log.end_offset, SLICE_BYTES, overshoot=True)) is None:
+        if (
+            found := self.replica.read(offset, log.end_offset, SLICE_BYTES, overshoot=True)
+        ) is None:
             return False
         for header, batch in batches.split_batches(read_verified(log, offset, found)):
             if header.attributes & batches.CONTROL:

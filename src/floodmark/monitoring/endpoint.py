@@ -31,7 +31,7 @@ class _Scrape(Collector):
 
 def metrics_endpoint(node: Node, address: Address) -> AbstractContextManager[int]:
     loop, times = asyncio.get_running_loop(), RequestTimes(node.world.clock)
-    node.wrappers.append(times.timed)
+    node.middleware.append(times.timed)
 
     async def read() -> list[Metric]:
         metrics = [*controller_metrics(node)]

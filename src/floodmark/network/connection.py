@@ -2,31 +2,53 @@
 
 import asyncio
 from collections import deque
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any, Protocol
 
 from floodmark.config.security import ANONYMOUS
-from floodmark.network.exchange import Exchange
+from floodmark.config.tls import TlsConfig
+from floodmark.network.exchange import Exchange, Woken
 from floodmark.network.frames import READ_AHEAD, BadFrame, FrameReader
 from floodmark.network.headers import REQUEST_HEADER, skip_tags
+from floodmark.network.limits import BufferBudget, Limits
 from floodmark.network.routes import Route
-from floodmark.network.sasl.serving import Gate
+from floodmark.network.sasl.serving import Authenticator, Gate
 from floodmark.protocol.codec import MALFORMED, decoder
 from floodmark.protocol.errors import ErrorCode
 from floodmark.protocol.messages import api_versions, fetch, produce
 from floodmark.protocol.schema import Api
+from floodmark.runtime.notices import Notices
 from floodmark.runtime.tasks import Alarm
 from floodmark.runtime.world import FileRange, Link, Part
-
-if TYPE_CHECKING:
-    from floodmark.network.server import Server
 
 MOST_UNANSWERED_REQUESTS = 1024
 SWEEPS_UNTIL_IDLE = 4
 
 
+class Acceptor(Protocol):
+    """What a connection needs of the server that accepted it."""
+
+    listener_name: str
+    limits: Limits
+    tls: TlsConfig | None
+    authenticator: Authenticator | None
+    budget: BufferBudget
+    notices: Notices
+    woken: Woken
+    routes: dict[int, Route]
+    ready: bool
+    holding: bool
+    on_failure: Callable[[BaseException], None]
+
+    def enter(self, connection: "Connection") -> None: ...
+
+    def leave(self, connection: "Connection") -> None: ...
+
+
 class Connection:
-    def __init__(self, server: "Server") -> None:
+    def __init__(self, server: Acceptor) -> None:
         self.server = server
+        self.listener_name, self.woken = server.listener_name, server.woken
         self.gate: Gate | None = None
         """Set until a connection that must log in has done so."""
         self.principal = ""
@@ -47,7 +69,7 @@ class Connection:
         self._link = link
         self.host = link.peer_host()
         if (authenticator := self.server.authenticator) is not None:
-            self.gate = Gate(authenticator, self)
+            self.gate = authenticator.open_session(self)
             self._frames.largest_frame = self.server.limits.request_bytes_before_login
         self.server.enter(self)
 
@@ -66,7 +88,7 @@ class Connection:
 
     def notice(self, reason: str) -> None:
         self.server.notices.say(
-            f"closing a connection from {self.host} to {self.server.listener_name}: {reason}"
+            f"closing a connection from {self.host} to {self.listener_name}: {reason}"
         )
 
     def refuse(self, reason: str) -> None:
@@ -86,7 +108,7 @@ class Connection:
     def received(self, count: int) -> None:
         self._quiet_sweeps = 0
         self._frames.filled(count)
-        woken = self.server.woken
+        woken = self.woken
         planned, woken.will_run = woken.will_run, True
         try:
             self.serve()
@@ -104,7 +126,7 @@ class Connection:
         self.closed = True
         self.alarm.cancel()
         if self.gate is not None:
-            self.gate.timer.cancel()
+            self.gate.end()
         self.server.leave(self)
         # The connection is in a cycle of references, and would keep its buffer until a collection.
         self._frames.shrink()
@@ -116,8 +138,12 @@ class Connection:
             self._link.close()
             self.disconnected()
 
+    def fail(self, error: BaseException) -> None:
+        self.close()
+        self.server.on_failure(error)
+
     def completed(self) -> None:
-        woken = self.server.woken.exchanges
+        woken = self.woken.exchanges
         # One commit often completes several requests: let them share a system call.
         if woken and woken[0].connection is self and woken[0].api is produce.API:
             if not self._scheduled:

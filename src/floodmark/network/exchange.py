@@ -5,17 +5,14 @@ from collections import deque
 from collections.abc import Callable, Coroutine, Generator
 from math import inf
 from types import coroutine
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from floodmark.network.frames import finish_frame
 from floodmark.network.headers import RESPONSE_START, response_has_tags
 from floodmark.protocol.codec import encoder
 from floodmark.protocol.schema import Api, Message
-from floodmark.runtime.tasks import Signal
+from floodmark.runtime.tasks import Alarm, Signal
 from floodmark.runtime.world import Part
-
-if TYPE_CHECKING:
-    from floodmark.network.connection import Connection
 
 _PAUSED = object()
 
@@ -45,6 +42,26 @@ class Woken:
             self.will_run = False
 
 
+class ServingConnection(Protocol):
+    """What a request needs of the connection that it came on."""
+
+    listener_name: str
+    host: str
+    principal: str
+    closed: bool
+    loop: asyncio.AbstractEventLoop
+    alarm: Alarm
+    woken: Woken
+
+    def completed(self) -> None:
+        """One of its requests has a reply now."""
+
+    def close(self) -> None: ...
+
+    def fail(self, error: BaseException) -> None:
+        """Close, since a handler has raised this."""
+
+
 class Exchange:
     """One request, from its arrival until its reply is sent."""
 
@@ -63,7 +80,7 @@ class Exchange:
     _in_time = True
 
     def __init__(
-        self, connection: "Connection", api: Api[Any, Any], version: int, correlation_id: int
+        self, connection: ServingConnection, api: Api[Any, Any], version: int, correlation_id: int
     ) -> None:
         self.api = api
         self.version = version
@@ -72,7 +89,7 @@ class Exchange:
 
     @property
     def listener_name(self) -> str:
-        return self.connection.server.listener_name
+        return self.connection.listener_name
 
     @property
     def client_host(self) -> str:
@@ -96,7 +113,7 @@ class Exchange:
     def wake(self, in_time: bool = True) -> None:
         if self.deadline != inf:
             self.deadline, self._in_time = inf, in_time
-            woken = self.connection.server.woken
+            woken = self.connection.woken
             woken.exchanges.append(self)
             if not woken.will_run:
                 woken.will_run = True
@@ -136,8 +153,7 @@ class Exchange:
         except (asyncio.CancelledError, CloseConnection):
             self.connection.close()
         except Exception as error:
-            self.connection.close()
-            self.connection.server.on_failure(error)
+            self.connection.fail(error)
         else:
             if awaited is None:
                 self.connection.loop.call_soon(self.resume)

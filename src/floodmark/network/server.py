@@ -37,7 +37,7 @@ class Server:
         self.holding = True
         """While true, a request without a route waits for one."""
         if authenticator is not None:
-            self.add_routes(authenticator.routes())
+            self.add_routes(authenticator.routes(lambda: self.ready))
 
     def add_routes(self, routes: Iterable[Route]) -> None:
         self.routes.update((each.api.key, each) for each in routes)

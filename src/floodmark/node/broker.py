@@ -4,16 +4,16 @@ import asyncio
 import logging
 from collections.abc import Callable, Sequence
 
-from floodmark.network.exchange import Exchange
-from floodmark.network.routes import Route, route
+from floodmark.node.apis import probe
+from floodmark.node.apis.chain import Chain, Middleware
 from floodmark.node.context import Context
 from floodmark.node.listeners import Listeners
 from floodmark.node.membership import Membership
-from floodmark.node.routes import broker_routes
-from floodmark.protocol import private
+from floodmark.node.node_context import NodeContext
+from floodmark.node.routes import BROKER_APIS
 from floodmark.protocol.ids import new_id
-from floodmark.raft.quorum import Quorum
 from floodmark.replication.manager import ReplicaManager
+from floodmark.replication.proposals import ProposalSender
 from floodmark.runtime.marks import Mark
 from floodmark.runtime.tasks import Tasks
 from floodmark.storage.store import LogStore
@@ -27,22 +27,22 @@ HOLDING_TIME = 2.0
 class BrokerRole:
     def __init__(
         self,
-        quorum: Quorum,
+        node: NodeContext,
         on_superseded: Callable[[], None],
-        wrappers: Sequence[Callable[[Route], Route]],
+        middleware: Sequence[Middleware],
     ) -> None:
-        self._wrappers = wrappers
+        self._chain = Chain(node.view, middleware)
         self.replicas: ReplicaManager | None = None
         self.context: Context | None = None
         self.serving = False
-        self._quorum = quorum
+        self._node = node
         self._on_superseded = on_superseded
-        self._tasks = Tasks(quorum.tasks.on_failure)
-        self._storage_tasks = Tasks(quorum.tasks.on_failure)
-        self.incarnation = new_id(quorum.world.random)
-        self._listeners = Listeners(quorum, of_a_voter=False)
-        self._membership = Membership(quorum, self._tasks)
-        self.store = LogStore(quorum.world, self._storage_tasks, quorum.directory.path)
+        self._tasks = Tasks(node.tasks.on_failure)
+        self._storage_tasks = Tasks(node.tasks.on_failure)
+        self.incarnation = new_id(node.world.random)
+        self._listeners = Listeners(node, node.config.broker_listeners)
+        self._membership = Membership(node, self._tasks)
+        self.store = LogStore(node.world, self._storage_tasks, node.directory.path)
         self._epoch: int | None = None
         """What a clean stop writes in the marker. None until the logs are recovered."""
         self.halted = False
@@ -52,7 +52,10 @@ class BrokerRole:
         return self._epoch is not None
 
     async def start(self) -> None:
-        self._listeners.add_routes([route(private.PROBE, self._answer_probe)])
+        route = probe.probe_route(
+            self._node.quorum.identity, self._node.config.node_id, self.incarnation
+        )
+        self._listeners.add_routes([self._chain.authorized(route, probe.authorize)])
         await self._listeners.bind()
         asyncio.get_running_loop().call_later(HOLDING_TIME, self._listeners.stop_holding)
         self._tasks.start(self._run())
@@ -62,7 +65,7 @@ class BrokerRole:
         membership = self._membership
         if hand_over and self.replicas is not None:
             membership.leave()
-            timeout = self._quorum.config.broker_session_timeout_ms / 1000
+            timeout = self._node.config.broker_session_timeout_ms / 1000
             if not await membership.changed.until(lambda: membership.released, timeout):
                 Mark.B6_STOPPED_UNANSWERED.reach()
                 logger.warning("stopping without the controller's answer")
@@ -91,13 +94,15 @@ class BrokerRole:
                 self.replicas.close()
 
     async def _run(self) -> None:
-        quorum, image = self._quorum, self._quorum.view.image
+        node, image = self._node, self._node.view.image
         # Q14: touch no partition until the voters have shown that this is our cluster.
-        await quorum.changed.until(lambda: image.cluster_id and quorum.directory.cluster_id)
-        self._epoch = await self.store.recover(quorum.config.topic_defaults)
+        await node.quorum.state.changed.until(
+            lambda: image.cluster_id and node.directory.cluster_id
+        )
+        self._epoch = await self.store.recover(node.config.topic_defaults)
         self._epoch = epoch = await self._membership.register(self.incarnation, self._epoch)
         await self._await_registration(epoch)
-        replicas = self.replicas = ReplicaManager(quorum, self._tasks, self.store, epoch)
+        replicas = self.replicas = self._make_replicas(epoch)
         self._tasks.start(self._open_when_unfenced(replicas))
         await self._membership.keep(replicas)
         Mark.B4_STALE_BROKER_EPOCH.reach()
@@ -105,32 +110,29 @@ class BrokerRole:
         self.abort()
         self._on_superseded()
 
+    def _make_replicas(self, epoch: int) -> ReplicaManager:
+        node, tasks = self._node, self._tasks
+        proposals = ProposalSender(node.config, node.quorum.channel(tasks), tasks, epoch)
+        return ReplicaManager(
+            node.config, node.world.clock, node.view, node.to_brokers, tasks, self.store, proposals
+        )
+
     async def _await_registration(self, epoch: int) -> None:
         """B3: older metadata could have this broker lead with a log that has lost its tail."""
-        view = self._quorum.view
+        view = self._node.view
         await view.changed.until(lambda: view.image.end_offset > epoch)
 
     async def _open_when_unfenced(self, replicas: ReplicaManager) -> None:
-        quorum, image = self._quorum, replicas.image
+        node, image = self._node, replicas.image
         epoch = replicas.host.broker_epoch
-        await quorum.view.changed.until(lambda: image.is_active(quorum.config.node_id, epoch))
+        await node.view.changed.until(lambda: image.is_active(node.config.node_id, epoch))
         await replicas.caught_up()
         self.open(replicas)
 
     def open(self, replicas: ReplicaManager) -> None:
-        quorum = self._quorum
-        self.context = Context(quorum, replicas)
-        routes = broker_routes(self.context)
-        for wrap in self._wrappers:
-            routes = list(map(wrap, routes))
-        self._listeners.open(routes)
+        node = self._node
+        self.context = Context(node, replicas)
+        self._listeners.open([self._chain.route_for(self.context, each) for each in BROKER_APIS])
         self.serving = True
-        logger.info("serving on %s", ", ".join(map(str, quorum.config.broker_listeners)))
-        quorum.changed.notify()
-
-    async def _answer_probe(self, _: private.ProbeRequest, __: Exchange) -> private.ProbeResponse:
-        return private.ProbeResponse(
-            cluster_id=self._quorum.cluster_id,
-            broker_id=self._quorum.config.node_id,
-            incarnation_id=self.incarnation,
-        )
+        logger.info("serving on %s", ", ".join(map(str, node.config.broker_listeners)))
+        node.quorum.state.changed.notify()

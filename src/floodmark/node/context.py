@@ -1,4 +1,4 @@
-"""What request handlers work with."""
+"""What request handlers work with: the parts of a broker that serves."""
 
 from functools import partial
 
@@ -7,10 +7,12 @@ from floodmark.coordination.shards import Shards
 from floodmark.groups.coordinator import GroupShard
 from floodmark.metadata.names import OFFSETS_TOPIC, TRANSACTIONS_TOPIC
 from floodmark.node.forwarding import Forwarder
+from floodmark.node.node_context import NodeContext
 from floodmark.protocol.compression import Decompressor
 from floodmark.protocol.messages import allocate_producer_ids
-from floodmark.raft.quorum import Quorum
 from floodmark.replication.manager import ReplicaManager
+from floodmark.replication.overtaking import EarlyBatches
+from floodmark.replication.sessions import SessionCache
 from floodmark.transactions.coordinator import TransactionShard
 from floodmark.transactions.producer_ids import ProducerIds
 
@@ -18,17 +20,24 @@ ALLOCATION_TIMEOUT_MS = 5000
 
 
 class Context:
-    def __init__(self, quorum: Quorum, replicas: ReplicaManager) -> None:
-        self.world = quorum.world
-        self.config = quorum.config
-        self.view = quorum.view
+    def __init__(self, node: NodeContext, replicas: ReplicaManager) -> None:
+        self.world = node.world
+        self.config = node.config
+        self.view = node.view
         self.image = replicas.image
         self.replicas = replicas
-        self.forwarder = Forwarder(quorum, replicas.host.tasks, replicas)
-        self.peers = Peers(quorum, replicas.host.tasks)
+        tasks = replicas.host.tasks
+        self.forwarder = Forwarder(
+            node.world.clock, node.view, node.quorum.channel(tasks), tasks, replicas
+        )
+        self.peers = Peers(node.view, node.to_brokers, tasks)
         self.decompressor = Decompressor()
         self.producer_ids = ProducerIds(self._allocate_producer_ids)
         random = self.world.random
+        self.refused_batches = EarlyBatches()
+        self.fetch_sessions = SessionCache(
+            self.config.max_incremental_fetch_session_cache_slots, random
+        )
         self.groups = Shards(
             replicas,
             OFFSETS_TOPIC,

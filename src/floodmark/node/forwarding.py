@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from floodmark.metadata.names import WHOLE_QUORUM
+from floodmark.metadata.view import MetadataView
 from floodmark.network.client import Unreachable
 from floodmark.protocol.errors import ErrorCode
 from floodmark.protocol.messages import DESCRIBE_QUORUM
@@ -14,9 +15,9 @@ from floodmark.protocol.messages.describe_quorum import (
 )
 from floodmark.protocol.schema import Api, Request, Response
 from floodmark.raft.channel import ControllerChannel
-from floodmark.raft.quorum import Quorum
 from floodmark.replication.manager import ReplicaManager
 from floodmark.runtime.tasks import Backoff, Signal, Tasks
+from floodmark.runtime.world import Clock
 
 DEFAULT_TIMEOUT = 30.0
 VISIBILITY_TIMEOUT_MS = 5000
@@ -24,11 +25,19 @@ NO_CONTROLLER = "No controller answered: most voters must be running."
 
 
 class Forwarder:
-    def __init__(self, quorum: Quorum, tasks: Tasks, replicas: ReplicaManager) -> None:
-        self._quorum = quorum
+    def __init__(
+        self,
+        clock: Clock,
+        view: MetadataView,
+        channel: ControllerChannel,
+        tasks: Tasks,
+        replicas: ReplicaManager,
+    ) -> None:
+        self._clock = clock
+        self._view = view
         self._replicas = replicas
         self._tasks = tasks
-        self._channel = ControllerChannel(quorum, tasks)
+        self._channel = channel
 
     async def forward(
         self,
@@ -38,7 +47,7 @@ class Forwarder:
         misdirected: Callable[[Response], bool] | None = None,
     ) -> Response | None:
         """Retry through changes of controller. Return None if the time runs out."""
-        clock, backoff = self._quorum.world.clock, Backoff(0.01, 0.25)
+        clock, backoff = self._clock, Backoff(0.01, 0.25)
         # A timeout of 0 asks Kafka not to wait for the result; the work must still be done.
         deadline = clock.now() + (timeout_ms / 1000 if timeout_ms > 0 else DEFAULT_TIMEOUT)
         while (remaining := deadline - clock.now()) > 0:
@@ -86,7 +95,7 @@ class Forwarder:
     async def until_visible(
         self, done: Callable[[], bool], timeout: float = VISIBILITY_TIMEOUT_MS / 1000
     ) -> None:
-        await self._quorum.view.changed.until(done, timeout)
+        await self._view.changed.until(done, timeout)
         await self._replicas.caught_up(timeout)
 
 

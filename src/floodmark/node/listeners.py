@@ -1,31 +1,31 @@
 """The sockets of one role."""
 
 import logging
+from collections.abc import Sequence
 
+from floodmark.config.endpoints import Endpoint
 from floodmark.errors import FloodmarkError
 from floodmark.network.exchange import Woken
 from floodmark.network.limits import Limits
 from floodmark.network.routes import Route
 from floodmark.network.sasl.serving import Authenticator
 from floodmark.network.server import Server
-from floodmark.node.access.needs import guarded
-from floodmark.node.handlers.api_versions import api_versions_route
-from floodmark.raft.quorum import Quorum
+from floodmark.node.apis.api_versions import api_versions_route
+from floodmark.node.node_context import NodeContext
 from floodmark.runtime.world import DiskError, Listener
 
 logger = logging.getLogger(__name__)
 
 
 class Listeners:
-    def __init__(self, quorum: Quorum, *, of_a_voter: bool) -> None:
-        config, woken = quorum.config, Woken()
-        self._quorum, self._of_a_voter = quorum, of_a_voter
+    def __init__(self, node: NodeContext, endpoints: Sequence[Endpoint]) -> None:
+        woken = Woken()
+        self._node = node
         self._sockets: list[Listener] = []
-        endpoints = config.controller_listeners if of_a_voter else config.broker_listeners
         self.servers = {each: self._server(each.name, woken) for each in endpoints}
 
     async def bind(self) -> None:
-        network = self._quorum.world.network
+        network = self._node.world.network
         for endpoint, server in self.servers.items():
             acceptor = network if server.tls is None else network.secured(server.tls.tls())
             try:
@@ -36,14 +36,13 @@ class Listeners:
             self._sockets.append(socket)
 
     def add_routes(self, routes: list[Route]) -> None:
-        routes = guarded(self._quorum.view, routes, of_a_voter=self._of_a_voter)
         for server in self.servers.values():
             server.add_routes(routes)
 
     def open(self, routes: list[Route]) -> None:
         self.add_routes(routes)
         for server in self.servers.values():
-            server.open([api_versions_route(server, self._quorum)])
+            server.open([api_versions_route(server, self._node)])
 
     def stop_holding(self) -> None:
         for server in self.servers.values():
@@ -56,7 +55,7 @@ class Listeners:
             server.close()
 
     def _server(self, name: str, woken: Woken) -> Server:
-        config, image = self._quorum.config, self._quorum.view.image
+        config, image = self._node.config, self._node.view.image
         limits = Limits(
             config.socket_request_max_bytes,
             config.sasl_server_max_receive_size,
@@ -70,14 +69,14 @@ class Listeners:
             authenticator = Authenticator(
                 security.passwords,
                 lambda user, mechanism: image.credentials.get((user, mechanism)),
-                self._quorum.world.random,
+                self._node.world.random,
                 config.connection_failed_authentication_delay_ms / 1000,
             )
         return Server(name, limits, self._handler_failed, woken, security.tls, authenticator)
 
     def _handler_failed(self, error: BaseException) -> None:
         if isinstance(error, DiskError):
-            self._quorum.tasks.on_failure(error)
+            self._node.tasks.on_failure(error)
         elif isinstance(error, FloodmarkError):
             logger.error("closing a connection: %s", error)
         else:

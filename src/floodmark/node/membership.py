@@ -6,11 +6,10 @@ import logging
 from floodmark.metadata.features import supported_features
 from floodmark.metadata.image import Changes
 from floodmark.network.client import Unreachable
+from floodmark.node.node_context import NodeContext
 from floodmark.protocol import private
 from floodmark.protocol.errors import ErrorCode, error_name
 from floodmark.protocol.messages import broker_heartbeat, broker_registration
-from floodmark.raft.channel import ControllerChannel
-from floodmark.raft.quorum import Quorum
 from floodmark.replication.manager import ReplicaManager
 from floodmark.runtime.tasks import Backoff, Signal, Tasks
 
@@ -21,33 +20,33 @@ NOTICE_INTERVAL = 5.0
 
 
 class Membership:
-    def __init__(self, quorum: Quorum, tasks: Tasks) -> None:
+    def __init__(self, node: NodeContext, tasks: Tasks) -> None:
         self.leaving = False
         self.released = False
         """The controller has said that this broker may stop."""
         self.changed = Signal()
-        self._quorum = quorum
-        self._config = quorum.config
-        self._channel = ControllerChannel(quorum, tasks)
+        self._node = node
+        self._config = node.config
+        self._channel = node.quorum.channel(tasks)
         self._has_news = False
-        quorum.view.listeners.append(self._note_changes)
+        node.view.listeners.append(self._note_changes)
 
     def close(self) -> None:
-        self._quorum.view.listeners.remove(self._note_changes)
+        self._node.view.listeners.remove(self._note_changes)
 
     async def register(self, incarnation: bytes, previous_epoch: int) -> int:
         """Retry until the controller accepts, and return the broker epoch."""
-        quorum, config = self._quorum, self._config
+        node, config = self._node, self._config
         endpoints = sorted(
             config.advertised, key=lambda each: each.name != config.inter_broker_listener_name
         )
         request = broker_registration.BrokerRegistrationRequest(
             broker_id=config.node_id,
-            cluster_id=quorum.cluster_id or "",
+            cluster_id=node.quorum.identity.cluster_id or "",
             incarnation_id=incarnation,
             listeners=[
                 broker_registration.Listener(
-                    name=name, host=host or quorum.world.network.host_name(), port=port
+                    name=name, host=host or node.world.network.host_name(), port=port
                 )
                 for name, (host, port) in endpoints
             ],
@@ -60,11 +59,11 @@ class Membership:
             rack=config.broker_rack,
             previous_broker_epoch=previous_epoch,
         )
-        backoff, notice_at = Backoff(0.01, 0.25), quorum.world.clock.now() + NOTICE_INTERVAL
+        backoff, notice_at = Backoff(0.01, 0.25), node.world.clock.now() + NOTICE_INTERVAL
         while True:
             try:
                 answer = await self._channel.request(
-                    broker_registration.API, request, quorum.request_timeout
+                    broker_registration.API, request, self._channel.request_timeout
                 )
             except Unreachable as error:
                 reason = str(error)
@@ -72,9 +71,9 @@ class Membership:
                 if not answer.error_code:
                     return answer.broker_epoch
                 if answer.error_code == ErrorCode.INCONSISTENT_CLUSTER_ID:
-                    raise quorum.directory.of_another_cluster()
+                    raise node.directory.of_another_cluster()
                 reason = error_name(answer.error_code)
-            if quorum.world.clock.now() >= notice_at:
+            if node.world.clock.now() >= notice_at:
                 notice_at += NOTICE_INTERVAL
                 logger.warning("this broker cannot register yet: %s", reason)
             await asyncio.sleep(backoff.next())
@@ -102,7 +101,7 @@ class Membership:
 
     async def _heartbeat(self, replicas: ReplicaManager) -> int:
         broker_id, epoch = self._config.node_id, replicas.host.broker_epoch
-        timeout = self._quorum.request_timeout
+        timeout = self._channel.request_timeout
         request = broker_heartbeat.BrokerHeartbeatRequest(
             broker_id=broker_id,
             broker_epoch=epoch,

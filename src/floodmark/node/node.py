@@ -1,19 +1,21 @@
 """One node: a share of the quorum, and the broker role, the controller role or both."""
 
 import logging
-from collections.abc import Callable
 
 from floodmark.config.node import NodeConfig
 from floodmark.config.topic import MIN_INSYNC_REPLICAS
 from floodmark.controller.controller import Controller
 from floodmark.controller.service import controller_routes
-from floodmark.network.routes import Route
+from floodmark.network.sasl.dialling import secure_dialler
+from floodmark.node.apis.chain import Chain, Middleware
+from floodmark.node.authorization import authorize_cluster
 from floodmark.node.broker import BrokerRole
 from floodmark.node.listeners import Listeners
+from floodmark.node.node_context import NodeContext
+from floodmark.protocol.acls import Operation
 from floodmark.raft.elections import Elections
 from floodmark.raft.following import Following
 from floodmark.raft.quorum import Quorum
-from floodmark.raft.service import QuorumService
 from floodmark.runtime.tasks import Signal, Tasks
 from floodmark.runtime.world import World
 from floodmark.storage.directory import DataDirectory
@@ -30,8 +32,7 @@ class Node:
         self.quorum: Quorum | None = None
         self.controller: Controller | None = None
         self.broker: BrokerRole | None = None
-        self.wrappers: list[Callable[[Route], Route]] = []
-        """Put around the broker's handlers, to time them or to inject faults."""
+        self.middleware: list[Middleware] = []
         self.ready = False
         """Every role serves, and a voter counts."""
         self.changed = Signal()
@@ -70,10 +71,14 @@ class Node:
         directory = DataDirectory(self.world.disk, config.log_dirs, config.node_id, voters)
         await directory.claim()
         quorum = self.quorum = await Quorum.open(self.world, self._tasks, config, directory)
-        elections = await self._start_voter(quorum) if config.is_controller else None
-        await self._start_broker(quorum)
-        self._following = Following(quorum)
-        self._tasks.start(self._become_ready(quorum))
+        to_brokers = secure_dialler(self.world.network, config.to_brokers, self.world.random)
+        node = NodeContext(
+            self.world, config, self._tasks, directory, quorum.view, quorum, to_brokers
+        )
+        elections = await self._start_voter(node) if config.is_controller else None
+        await self._start_broker(node)
+        self._following = quorum.start_fetching()
+        self._tasks.start(self._become_ready(quorum, directory))
 
         await self.changed.until(lambda: self._broker_should_stop)
         if self.broker is not None:
@@ -87,39 +92,44 @@ class Node:
         self._finished = True
         self.changed.notify()
 
-    async def _start_voter(self, quorum: Quorum) -> Elections:
-        self._listeners = Listeners(quorum, of_a_voter=True)
+    async def _start_voter(self, node: NodeContext) -> Elections:
+        self._listeners = Listeners(node, self.config.controller_listeners)
         await self._listeners.bind()
-        self.controller = Controller(quorum)
-        self._listeners.open(QuorumService(quorum).routes() + controller_routes(self.controller))
-        return Elections(quorum)
+        self.controller = Controller(
+            self.config, self.world, self._tasks, node.quorum, node.to_brokers
+        )
+        routes = node.quorum.service().routes() + controller_routes(self.controller)
+        # Only nodes talk to a voter. What a broker passes on for a client, it has checked itself.
+        chain, authorize = Chain(node.view), authorize_cluster(Operation.CLUSTER_ACTION)
+        self._listeners.open([chain.authorized(each, authorize) for each in routes])
+        return node.quorum.start_elections()
 
-    async def _start_broker(self, quorum: Quorum) -> None:
+    async def _start_broker(self, node: NodeContext) -> None:
         def restart() -> None:
-            self._tasks.start(self._start_broker(quorum))
+            self._tasks.start(self._start_broker(node))
 
         if self.config.is_broker and not self._broker_should_stop:
-            self.broker = BrokerRole(quorum, restart, self.wrappers)
+            self.broker = BrokerRole(node, restart, self.middleware)
             await self.broker.start()
 
-    async def _become_ready(self, quorum: Quorum) -> None:
+    async def _become_ready(self, quorum: Quorum, directory: DataDirectory) -> None:
         image = quorum.view.image
-        while not await quorum.changed.until(lambda: image.cluster_id, NOTICE_INTERVAL):
+        while not await quorum.state.changed.until(lambda: image.cluster_id, NOTICE_INTERVAL):
             voters = ",".join(map(str, self.config.controller_quorum_voters))
             logger.warning("waiting for the metadata quorum: %s", voters)
         assert image.cluster_id is not None
-        await quorum.directory.join(image.cluster_id)
-        quorum.changed.notify()
-        await quorum.changed.until(
+        await directory.join(image.cluster_id)
+        quorum.state.changed.notify()
+        await quorum.state.changed.until(
             lambda: not quorum.state.durable.joining and (not self.broker or self.broker.serving)
         )
-        await quorum.stored()
+        await quorum.store.stored()
         self._warn_of_another_minimum(image.default_config.min_insync_replicas)
         self.ready = True
         self.changed.notify()
 
     def _warn_of_another_minimum(self, recorded: int) -> None:
-        """E11."""
+        """min.insync.replicas belongs to the cluster, so a node's own value is unused (E11)."""
         own = self.config.topic_defaults.min_insync_replicas
         if MIN_INSYNC_REPLICAS in self.config.given and own != recorded:
             logger.warning(

@@ -2,14 +2,16 @@
 
 from floodmark.network.client import Client, Unreachable
 from floodmark.protocol.schema import Api, Request, Response
-from floodmark.raft.quorum import Quorum
-from floodmark.raft.state import NOBODY
+from floodmark.raft.state import NOBODY, QuorumState
+from floodmark.raft.voters import Voters
 from floodmark.runtime.tasks import Tasks
 
 
 class ControllerChannel:
-    def __init__(self, quorum: Quorum, tasks: Tasks) -> None:
-        self._quorum = quorum
+    def __init__(self, state: QuorumState, voters: Voters, tasks: Tasks) -> None:
+        self.request_timeout = voters.request_timeout
+        self._state = state
+        self._voters = voters
         self._client: Client | None = None
         self._epoch = -1
         tasks.start(self._leave_old_leaders())
@@ -18,20 +20,20 @@ class ControllerChannel:
         self, api: Api[Request, Response], request: Request, timeout: float
     ) -> Response:
         """Try once. Raise Unreachable if no leader appears in time, or it does not answer."""
-        state = self._quorum.state
-        if not await self._quorum.changed.until(lambda: state.leader != NOBODY, timeout):
+        state = self._state
+        if not await state.changed.until(lambda: state.leader != NOBODY, timeout):
             raise Unreachable("the metadata quorum has no leader")
         if self._client is None or self._epoch != state.epoch:
             self._hang_up()
-            self._client, self._epoch = self._quorum.client_for(state.leader), state.epoch
+            self._client, self._epoch = self._voters.client_for(state.leader), state.epoch
         return await self._client.request(api, request, timeout)
 
     async def _leave_old_leaders(self) -> None:
         """A request to a deposed leader that has gone silent need not wait out its timeout."""
         try:
             while True:
-                await self._quorum.changed.until(
-                    lambda: self._client and self._epoch != self._quorum.state.epoch
+                await self._state.changed.until(
+                    lambda: self._client and self._epoch != self._state.epoch
                 )
                 self._hang_up()
         finally:

@@ -8,10 +8,14 @@ from floodmark.metadata.records import LeaderChanged
 from floodmark.network.client import Unreachable
 from floodmark.protocol.messages import begin_quorum_epoch, end_quorum_epoch, vote
 from floodmark.protocol.schema import Api, Request, Response
-from floodmark.raft.quorum import Quorum
-from floodmark.raft.state import NOBODY, Term
+from floodmark.raft.identity import ClusterIdentity
+from floodmark.raft.metadata_log import MetadataLog
+from floodmark.raft.state import NOBODY, QuorumState, Term
+from floodmark.raft.state_store import StateStore
+from floodmark.raft.voters import Voters
 from floodmark.runtime.marks import Mark
-from floodmark.runtime.tasks import Backoff
+from floodmark.runtime.tasks import Backoff, Tasks
+from floodmark.runtime.world import Clock
 
 logger = logging.getLogger(__name__)
 
@@ -19,11 +23,25 @@ FAREWELL_TIMEOUT = 0.25
 
 
 class Elections:
-    def __init__(self, quorum: Quorum) -> None:
-        self._quorum = quorum
-        self._state = quorum.state
-        self._clock = quorum.world.clock
-        self._task = quorum.tasks.start(self._run())
+    def __init__(
+        self,
+        state: QuorumState,
+        store: StateStore,
+        metadata_log: MetadataLog,
+        voters: Voters,
+        identity: ClusterIdentity,
+        clock: Clock,
+        tasks: Tasks,
+    ) -> None:
+        self._state = state
+        self._store = store
+        self._metadata_log = metadata_log
+        self._log = metadata_log.log
+        self._voters = voters
+        self._identity = identity
+        self._clock = clock
+        self._tasks = tasks
+        self._task = self._tasks.start(self._run())
 
     async def stop(self) -> None:
         """Q7: a leader tells the others, so that they need not wait out a timeout."""
@@ -33,12 +51,12 @@ class Elections:
             return
         Mark.Q7_HANDED_OVER.reach()
         state.resign(self._clock.now())
-        self._quorum.changed.notify()
+        state.changed.notify()
         ended = end_quorum_epoch.RequestPartitionData(
             leader_id=state.node_id, leader_epoch=state.epoch
         )
         request = end_quorum_epoch.EndQuorumEpochRequest(
-            cluster_id=self._quorum.cluster_id,
+            cluster_id=self._identity.cluster_id,
             topics=[
                 end_quorum_epoch.RequestTopicData(topic_name=METADATA_TOPIC, partitions=[ended])
             ],
@@ -47,15 +65,15 @@ class Elections:
         async def tell(voter: int) -> None:
             await self._ask(voter, end_quorum_epoch.API, request, FAREWELL_TIMEOUT)
 
-        for told in [self._quorum.tasks.start(tell(voter)) for voter in state.others]:
+        for told in [self._tasks.start(tell(voter)) for voter in state.others]:
             await told
 
     async def _run(self) -> None:
-        quorum, state = self._quorum, self._state
+        state = self._state
         while True:
-            await quorum.changed.until(lambda: state.counts)
+            await state.changed.until(lambda: state.counts)
             if (remaining := state.deadline - self._clock.now()) > 0:
-                await quorum.changed.wait(remaining)
+                await state.changed.wait(remaining)
                 continue
             state.begin_pre_vote()
             if await self._poll(pre_vote=True):
@@ -68,8 +86,8 @@ class Elections:
 
     async def _poll(self, *, pre_vote: bool) -> bool:
         """Ask the others, and return whether a majority agreed while nothing else changed."""
-        quorum, state = self._quorum, self._state
-        durable, (last_epoch, end_offset) = state.durable, quorum.position
+        state = self._state
+        durable, (last_epoch, end_offset) = state.durable, self._metadata_log.position
         candidacy = vote.RequestPartitionData(
             replica_epoch=state.epoch,
             replica_id=state.node_id,
@@ -81,13 +99,15 @@ class Elections:
         answers = [True]
 
         async def ask(voter: int) -> None:
-            request = vote.VoteRequest(cluster_id=quorum.cluster_id, voter_id=voter, topics=topics)
-            response = await self._ask(voter, vote.API, request, quorum.request_timeout)
+            request = vote.VoteRequest(
+                cluster_id=self._identity.cluster_id, voter_id=voter, topics=topics
+            )
+            response = await self._ask(voter, vote.API, request, self._voters.request_timeout)
             answer = response.topics[0].partitions[0] if response and response.topics else None
             if answer is not None:
-                quorum.observe(answer.leader_epoch, answer.leader_id)
+                state.observe(answer.leader_epoch, answer.leader_id, self._clock.now())
             answers.append(answer is not None and answer.vote_granted)
-            quorum.changed.notify()
+            state.changed.notify()
 
         def overtaken() -> bool:
             return state.durable is not durable or state.heard_from_leader
@@ -96,43 +116,45 @@ class Elections:
             lost = answers.count(False) > len(state.voters) - state.majority
             return lost or answers.count(True) >= state.majority or overtaken()
 
-        await quorum.stored()
+        await self._store.stored()
         for voter in state.others:
-            quorum.tasks.start(ask(voter))
-        await quorum.changed.until(decided, state.election_timeout)
+            self._tasks.start(ask(voter))
+        await state.changed.until(decided, state.election_timeout)
         return answers.count(True) >= state.majority and not overtaken()
 
     async def _lead(self) -> None:
-        quorum, state = self._quorum, self._state
-        term = state.lead(quorum.log.end_offset, self._clock.now())
+        state = self._state
+        term = state.lead(self._log.end_offset, self._clock.now())
         logger.info("leading the metadata quorum in epoch %d", state.epoch)
-        quorum.append([LeaderChanged(state.node_id)])
+        self._metadata_log.append([LeaderChanged(state.node_id)])
         for voter in state.others:
-            quorum.tasks.start(self._announce(voter, term, state.epoch))
-        while not await quorum.changed.until(
+            self._tasks.start(self._announce(voter, term, state.epoch))
+        while not await state.changed.until(
             lambda: state.term is not term, state.fetch_timeout / 4
         ):
             if not state.has_quorum(term, self._clock.now()):
                 Mark.Q7_RESIGNED_WITHOUT_QUORUM.reach()
                 logger.warning("resigning: most voters have stopped fetching")
                 state.resign(self._clock.now())
-                quorum.changed.notify()
+                state.changed.notify()
 
     async def _announce(self, voter: int, term: Term, epoch: int) -> None:
-        quorum, state = self._quorum, self._state
+        state = self._state
         begun = begin_quorum_epoch.RequestPartitionData(leader_id=state.node_id, leader_epoch=epoch)
         topic = begin_quorum_epoch.RequestTopicData(topic_name=METADATA_TOPIC, partitions=[begun])
         backoff = Backoff(0.01, state.fetch_timeout / 2)
-        await quorum.stored()
+        await self._store.stored()
         while state.term is term and term.voters[voter].fetched_at is None:
             request = begin_quorum_epoch.BeginQuorumEpochRequest(
-                cluster_id=quorum.cluster_id, voter_id=voter, topics=[topic]
+                cluster_id=self._identity.cluster_id, voter_id=voter, topics=[topic]
             )
             response = await self._ask(
-                voter, begin_quorum_epoch.API, request, quorum.request_timeout
+                voter, begin_quorum_epoch.API, request, self._voters.request_timeout
             )
             if response and response.topics:
-                quorum.observe(response.topics[0].partitions[0].leader_epoch, NOBODY)
+                state.observe(
+                    response.topics[0].partitions[0].leader_epoch, NOBODY, self._clock.now()
+                )
                 return
             await asyncio.sleep(backoff.next())
 
@@ -140,7 +162,7 @@ class Elections:
         self, voter: int, api: Api[Request, Response], request: Request, timeout: float
     ) -> Response | None:
         # Elections are rare, and a new connection cannot be one that died without notice.
-        client = self._quorum.client_for(voter)
+        client = self._voters.client_for(voter)
         try:
             return await client.request(api, request, timeout)
         except Unreachable:

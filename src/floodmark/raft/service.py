@@ -17,9 +17,13 @@ from floodmark.protocol.messages import (
     vote,
 )
 from floodmark.raft.following import COUNTING, FETCH_BYTES
-from floodmark.raft.quorum import METADATA_TOPIC_ID, Quorum
+from floodmark.raft.identity import ClusterIdentity
+from floodmark.raft.metadata_log import METADATA_TOPIC_ID, MetadataLog
 from floodmark.raft.snapshot_transfer import read_chunk
-from floodmark.raft.state import NOBODY, Progress, Term
+from floodmark.raft.state import NOBODY, Progress, QuorumState, Term
+from floodmark.raft.state_store import StateStore
+from floodmark.raft.voters import Voters
+from floodmark.runtime.world import Clock
 from floodmark.storage.verification import read_verified
 
 OBSERVER_MEMORY = 300.0
@@ -35,10 +39,22 @@ def _only_partition(request: Any) -> Any:
 class QuorumService:
     """Each reply is built first and sent once the state behind it is stored (Q2)."""
 
-    def __init__(self, quorum: Quorum) -> None:
-        self._quorum = quorum
-        self._state = quorum.state
-        self._clock = quorum.world.clock
+    def __init__(
+        self,
+        state: QuorumState,
+        store: StateStore,
+        metadata_log: MetadataLog,
+        voters: Voters,
+        identity: ClusterIdentity,
+        clock: Clock,
+    ) -> None:
+        self._state = state
+        self._store = store
+        self._metadata_log = metadata_log
+        self._log = metadata_log.log
+        self._voters = voters
+        self._identity = identity
+        self._clock = clock
 
     def routes(self) -> list[Route]:
         return [
@@ -54,25 +70,25 @@ class QuorumService:
     def _admit(self, sender: int, epoch: int, leader: int) -> ErrorCode:
         if sender not in self._state.others:
             return ErrorCode.INCONSISTENT_VOTER_SET
-        self._quorum.observe(epoch, leader)
+        self._state.observe(epoch, leader, self._clock.now())
         return ErrorCode.FENCED_LEADER_EPOCH if epoch < self._state.epoch else ErrorCode.NONE
 
     async def _standing(self, error: ErrorCode) -> dict[str, Any]:
         """The fields that every reply has: Q1 wants it to name the epoch and its leader."""
         state = self._state
         standing = {"error_code": error, "leader_id": state.leader, "leader_epoch": state.epoch}
-        await self._quorum.stored()
+        await self._store.stored()
         return standing
 
     async def _vote(self, request: vote.VoteRequest, _: Exchange) -> vote.VoteResponse:
-        if self._quorum.is_foreign(request.cluster_id):
+        if self._identity.is_foreign(request.cluster_id):
             return vote.VoteResponse(error_code=FOREIGN)
         asked: vote.RequestPartitionData = _only_partition(request)
         error = self._admit(asked.replica_id, asked.replica_epoch, NOBODY)
         if request.voter_id not in (NOBODY, self._state.node_id):
             # Two entries of someone's voter list lead here, and one node must not count twice.
             error = ErrorCode.INCONSISTENT_VOTER_SET
-        candidate, own = (asked.last_offset_epoch, asked.last_offset), self._quorum.position
+        candidate, own = (asked.last_offset_epoch, asked.last_offset), self._metadata_log.position
         granted = not error and (
             self._state.grants_pre_vote(candidate, own)
             if asked.pre_vote
@@ -85,7 +101,7 @@ class QuorumService:
     async def _begin_epoch(
         self, request: begin_quorum_epoch.BeginQuorumEpochRequest, _: Exchange
     ) -> begin_quorum_epoch.BeginQuorumEpochResponse:
-        if self._quorum.is_foreign(request.cluster_id):
+        if self._identity.is_foreign(request.cluster_id):
             return begin_quorum_epoch.BeginQuorumEpochResponse(error_code=FOREIGN)
         begun = _only_partition(request)
         error = self._admit(begun.leader_id, begun.leader_epoch, begun.leader_id)
@@ -96,12 +112,12 @@ class QuorumService:
     async def _end_epoch(
         self, request: end_quorum_epoch.EndQuorumEpochRequest, _: Exchange
     ) -> end_quorum_epoch.EndQuorumEpochResponse:
-        if self._quorum.is_foreign(request.cluster_id):
+        if self._identity.is_foreign(request.cluster_id):
             return end_quorum_epoch.EndQuorumEpochResponse(error_code=FOREIGN)
         ended = _only_partition(request)
         error = self._admit(ended.leader_id, ended.leader_epoch, ended.leader_id)
         if not error:
-            self._quorum.lose_leader()
+            self._state.lose_leader(self._clock.now())
         answer = end_quorum_epoch.ResponsePartitionData(**await self._standing(error))
         topic = end_quorum_epoch.ResponseTopicData(topic_name=METADATA_TOPIC, partitions=[answer])
         return end_quorum_epoch.EndQuorumEpochResponse(topics=[topic])
@@ -109,27 +125,31 @@ class QuorumService:
     async def _voter_epoch(
         self, request: private.VoterEpochRequest, _: Exchange
     ) -> private.VoterEpochResponse:
-        if self._quorum.is_foreign(request.cluster_id):
+        if self._identity.is_foreign(request.cluster_id):
             return private.VoterEpochResponse(error_code=FOREIGN)
         response = private.VoterEpochResponse(
             epoch=self._state.epoch, newest_metadata_version=records.METADATA_VERSIONS[-1]
         )
-        await self._quorum.stored()
+        await self._store.stored()
         return response
 
     async def _fetch(self, request: fetch.FetchRequest, _: Exchange) -> fetch.FetchResponse:
-        quorum, state = self._quorum, self._state
+        state = self._state
         sender = request.replica_state
-        if quorum.is_foreign(request.cluster_id):
+        if self._identity.is_foreign(request.cluster_id):
             return fetch.FetchResponse(error_code=FOREIGN)
         if sender is None:
             return fetch.FetchResponse(error_code=ErrorCode.INVALID_REQUEST)
-        if request.cluster_id and not quorum.cluster_id and sender.replica_id not in state.voters:
+        if (
+            request.cluster_id
+            and not self._identity.cluster_id
+            and sender.replica_id not in state.voters
+        ):
             # Until we know our own cluster, we cannot tell whether this broker is of another.
             return fetch.FetchResponse(error_code=ErrorCode.UNKNOWN_LEADER_EPOCH)
 
         wanted: fetch.FetchPartition = _only_partition(request)
-        quorum.observe(wanted.current_leader_epoch, NOBODY)
+        state.observe(wanted.current_leader_epoch, NOBODY, self._clock.now())
         answer = fetch.PartitionData(high_watermark=-1)
         term = state.term
         if term is not None and wanted.current_leader_epoch == state.epoch:
@@ -141,16 +161,18 @@ class QuorumService:
         answer.current_leader = fetch.LeaderIdAndEpoch(
             leader_id=state.leader, leader_epoch=state.epoch
         )
-        await quorum.stored()
+        await self._store.stored()
         topic = fetch.FetchableTopicResponse(topic_id=METADATA_TOPIC_ID, partitions=[answer])
         return fetch.FetchResponse(responses=[topic])
 
     async def _fetch_snapshot(
         self, request: fetch_snapshot.FetchSnapshotRequest, _: Exchange
     ) -> fetch_snapshot.FetchSnapshotResponse:
-        if self._quorum.is_foreign(request.cluster_id):
+        if self._identity.is_foreign(request.cluster_id):
             return fetch_snapshot.FetchSnapshotResponse(error_code=FOREIGN)
-        answer = read_chunk(self._quorum, _only_partition(request), request.max_bytes)
+        answer = read_chunk(
+            self._metadata_log.snapshots, _only_partition(request), request.max_bytes
+        )
         topic = fetch_snapshot.ResponseTopicSnapshot(name=METADATA_TOPIC, partitions=[answer])
         return fetch_snapshot.FetchSnapshotResponse(topics=[topic])
 
@@ -162,11 +184,13 @@ class QuorumService:
         wait: float,
         answer: fetch.PartitionData,
     ) -> None:
-        quorum, state, log = self._quorum, self._state, self._quorum.log
+        state, log = self._state, self._log
         offset = wanted.fetch_offset
         # Without the fetcher's last epoch in the table, its log could not be checked.
         unverifiable = log.start_offset > 0 and log.epochs.predates(wanted.last_fetched_epoch)
-        if (offset < log.start_offset or unverifiable) and (snapshot := quorum.snapshots.latest):
+        if (offset < log.start_offset or unverifiable) and (
+            snapshot := self._metadata_log.snapshots.latest
+        ):
             answer.snapshot_id = fetch.SnapshotId(
                 end_offset=snapshot.end_offset, epoch=snapshot.epoch
             )
@@ -181,7 +205,7 @@ class QuorumService:
             answer.error_code = ErrorCode.OFFSET_OUT_OF_RANGE
             return
         self._record(term, sender, offset)
-        await quorum.changed.until(
+        await state.changed.until(
             lambda: (
                 state.term is not term
                 or log.end_offset > offset
@@ -204,21 +228,21 @@ class QuorumService:
             if sender.replica_id in term.voters:
                 term.voters[sender.replica_id].end_offset = -1
         progress.end_offset, progress.fetched_at = offset, now
-        if offset == self._quorum.log.end_offset:
+        if offset == self._log.end_offset:
             progress.caught_up_at = now
-        self._quorum.advance_commit()
+        self._metadata_log.advance_commit()
 
     async def _describe(
         self, request: describe_quorum.DescribeQuorumRequest, _: Exchange
     ) -> describe_quorum.DescribeQuorumResponse:
-        quorum, state, now = self._quorum, self._state, self._clock.now()
+        state, now = self._state, self._clock.now()
         index, name = _only_partition(request).partition_index, request.topics[0].topic_name
         error = ErrorCode.NONE if state.term else ErrorCode.NOT_LEADER_OR_FOLLOWER
         if (name, index) != (METADATA_TOPIC, 0):
             error = ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
         voters, observers = {}, {}
         if state.term is not None:
-            voters = {state.node_id: Progress(quorum.log.end_offset, now, now), **state.term.voters}
+            voters = {state.node_id: Progress(self._log.end_offset, now, now), **state.term.voters}
             observers = {
                 node_id: progress
                 for node_id, progress in state.term.observers.items()
@@ -231,7 +255,7 @@ class QuorumService:
             observers=self._replica_states(observers),
             **await self._standing(error),
         )
-        listener_name = quorum.config.controller_listener_names[0]
+        listener_name = self._voters.listener_name
         return describe_quorum.DescribeQuorumResponse(
             topics=[describe_quorum.ResponseTopicData(topic_name=name, partitions=[answer])],
             nodes=[
@@ -239,7 +263,7 @@ class QuorumService:
                     node_id=node_id,
                     listeners=[describe_quorum.Listener(name=listener_name, host=host, port=port)],
                 )
-                for node_id, (host, port) in quorum.config.controller_quorum_voters
+                for node_id, (host, port) in self._voters.addresses.items()
             ],
         )
 

@@ -4,14 +4,15 @@ from floodmark.metadata.names import METADATA_TOPIC
 from floodmark.network.client import Client
 from floodmark.protocol.errors import ErrorCode
 from floodmark.protocol.messages import fetch_snapshot
-from floodmark.raft.quorum import Quorum
-from floodmark.raft.snapshots import SnapshotId
+from floodmark.raft.identity import ClusterIdentity
+from floodmark.raft.snapshots import SnapshotId, Snapshots
+from floodmark.raft.state import QuorumState
 
 CHUNK_BYTES = 1024 * 1024
 
 
 def read_chunk(
-    quorum: Quorum, wanted: fetch_snapshot.RequestPartitionSnapshot, most_bytes: int
+    snapshots: Snapshots, wanted: fetch_snapshot.RequestPartitionSnapshot, most_bytes: int
 ) -> fetch_snapshot.ResponsePartitionSnapshot:
     """A snapshot holds only what is committed, so any voter that has it may hand it out."""
     asked = wanted.snapshot_id or fetch_snapshot.RequestSnapshotId()
@@ -21,10 +22,10 @@ def read_chunk(
             end_offset=asked.end_offset, epoch=asked.epoch
         )
     )
-    if snapshot != quorum.snapshots.latest:
+    if snapshot != snapshots.latest:
         answer.error_code = ErrorCode.SNAPSHOT_NOT_FOUND
         return answer
-    file = quorum.world.disk.open(quorum.snapshots.path_of(snapshot))
+    file = snapshots.open(snapshot)
     answer.size, answer.position = file.size(), wanted.position
     if 0 <= wanted.position < answer.size:
         answer.unaligned_records = file.read(wanted.position, max(1, min(most_bytes, CHUNK_BYTES)))
@@ -34,9 +35,11 @@ def read_chunk(
     return answer
 
 
-async def download(quorum: Quorum, client: Client, snapshot: SnapshotId) -> bytes | None:
+async def download(
+    client: Client, snapshot: SnapshotId, state: QuorumState, identity: ClusterIdentity
+) -> bytes | None:
     """Return None if the voter has moved on to another snapshot."""
-    content, state = bytearray(), quorum.state
+    content = bytearray()
     while True:
         wanted = fetch_snapshot.RequestPartitionSnapshot(
             current_leader_epoch=state.epoch,
@@ -46,7 +49,7 @@ async def download(quorum: Quorum, client: Client, snapshot: SnapshotId) -> byte
             position=len(content),
         )
         request = fetch_snapshot.FetchSnapshotRequest(
-            cluster_id=quorum.cluster_id,
+            cluster_id=identity.cluster_id,
             replica_id=state.node_id,
             topics=[fetch_snapshot.RequestTopicSnapshot(name=METADATA_TOPIC, partitions=[wanted])],
         )

@@ -15,7 +15,7 @@ from floodmark.metadata.view import MetadataView
 from floodmark.protocol import batch as batches
 from floodmark.runtime.marks import Mark
 from floodmark.runtime.tasks import Signal, yield_to_loop
-from floodmark.runtime.world import World
+from floodmark.runtime.world import File, World
 from floodmark.storage.files import TEMPORARY_SUFFIX, read_file, replace_file
 from floodmark.storage.log import Log
 
@@ -43,6 +43,9 @@ class Snapshots:
 
     def path_of(self, snapshot: SnapshotId) -> str:
         return f"{self._log.directory}/{snapshot.end_offset:020}-{snapshot.epoch:010}.snapshot"
+
+    def open(self, snapshot: SnapshotId) -> File:
+        return self._world.disk.open(self.path_of(snapshot))
 
     async def load(self) -> None:
         """Start the image from the latest snapshot on disk."""

@@ -11,6 +11,7 @@ from msgspec import Struct, structs
 
 from floodmark.config.node import NodeConfig
 from floodmark.runtime.marks import Mark
+from floodmark.runtime.tasks import Signal
 from floodmark.runtime.world import Random
 
 NOBODY = -1
@@ -57,6 +58,8 @@ class QuorumState:
         self._votes_while_joining = config.controller_quorum_unclean_recovery_enable
         self._random = random
 
+        self.changed = Signal()
+        """Notified after any change to the state, the log or the image."""
         self.durable = durable
         self.term: Term | None = None
         self.commit_offset = 0
@@ -86,6 +89,7 @@ class QuorumState:
 
     def observe(self, epoch: int, leader: int, now: float) -> None:
         """Q1: take in the epoch and the leader that a message names."""
+        before = self.durable
         if epoch > self.epoch:
             self.durable = Durable(epoch, joining=self.durable.joining)
             self.heard_from_leader = False
@@ -99,6 +103,8 @@ class QuorumState:
             if leader != self.node_id:
                 self.leader_gone = False
                 self.deadline = now + self.fetch_timeout
+        if self.durable is not before:
+            self.changed.notify()
 
     def fetched(self, now: float) -> None:
         self.heard_from_leader, self.leader_gone, self._attempts = True, False, 0
@@ -109,6 +115,7 @@ class QuorumState:
         if not self.leader_gone:
             self.heard_from_leader, self.leader_gone = False, True
             self.deadline = now + self._delay()
+            self.changed.notify()
 
     def grants_pre_vote(self, candidate: LogPosition, own: LogPosition) -> bool:
         """Q3."""

@@ -7,7 +7,7 @@ from floodmark.replication.replica import Host, Replica
 from floodmark.runtime.marks import Mark
 from floodmark.runtime.tasks import yield_to_loop
 from floodmark.storage.compaction.cleaner import compact
-from floodmark.storage.segment import CorruptLog
+from floodmark.storage.errors import CorruptLog
 
 
 async def keep_compacting(host: Host, replicas: dict[PartitionKey, Replica]) -> None:

@@ -235,7 +235,7 @@ class Fetcher:
             if not headers:
                 self._retry_later(followed)
                 return
-            log.append(headers, records[: sum([header.size for header in headers])])
+            replica.append_as_follower(headers, records[: sum([header.size for header in headers])])
             self._changed[replica.key] = None
             if not self._session_id:
                 # Without a session, it falls to us to put the served at the back of the line.

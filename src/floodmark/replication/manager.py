@@ -4,12 +4,13 @@ import asyncio
 from collections.abc import Callable
 from itertools import islice
 
+from floodmark.config.node import NodeConfig
 from floodmark.metadata.image import Changes, Topic
 from floodmark.metadata.records import NO_LEADER, Partition
+from floodmark.metadata.view import MetadataView
 from floodmark.protocol import private
 from floodmark.protocol.errors import ErrorCode
 from floodmark.protocol.ids import PartitionKey
-from floodmark.raft.quorum import Quorum
 from floodmark.replication.compacting import keep_compacting
 from floodmark.replication.fetcher import Fetcher
 from floodmark.replication.meters import Meters
@@ -17,6 +18,7 @@ from floodmark.replication.proposals import ProposalSender
 from floodmark.replication.replica import Host, Replica
 from floodmark.replication.throttle import Throttle
 from floodmark.runtime.tasks import Signal, Tasks, yield_to_loop
+from floodmark.runtime.world import Clock, Dialler
 from floodmark.storage.store import LogStore
 
 PARTITIONS_PER_SLICE = 32
@@ -27,18 +29,26 @@ DELETIONS_PER_SLICE = 128
 class ReplicaManager:
     """Made only once the image holds this run's own registration (B3)."""
 
-    def __init__(self, quorum: Quorum, tasks: Tasks, store: LogStore, broker_epoch: int) -> None:
-        self.image = quorum.view.image
+    def __init__(
+        self,
+        config: NodeConfig,
+        clock: Clock,
+        view: MetadataView,
+        network: Dialler,
+        tasks: Tasks,
+        store: LogStore,
+        proposals: ProposalSender,
+    ) -> None:
+        self.image = view.image
         self.replicas: dict[PartitionKey, Replica] = {}
         self.leaderless: dict[PartitionKey, Replica] = {}
         self.applied_offset = 0
         """The replicas reflect all metadata below this offset."""
         self.applied = Signal()
-        proposals = ProposalSender(quorum, tasks, broker_epoch)
-        clock, image = quorum.world.clock, self.image
+        image = self.image
         self.host = Host(
-            quorum.config,
-            broker_epoch,
+            config,
+            proposals.broker_epoch,
             clock,
             image,
             proposals.submit,
@@ -47,8 +57,9 @@ class ReplicaManager:
             Throttle(clock, lambda: image.node.follower_replication_throttled_rate),
             Meters(),
         )
-        self._quorum = quorum
-        self._config = quorum.config
+        self._view = view
+        self._network = network
+        self._config = config
         self._tasks = tasks
         self._store = store
         self._fetchers: dict[tuple[int, int], Fetcher] = {}
@@ -56,7 +67,7 @@ class ReplicaManager:
         self._outdated = dict.fromkeys(store.logs)
         for topic, index, _ in self.image.all_partitions():
             self._outdated[topic.topic_id, index] = None
-        quorum.view.listeners.append(self._note_changes)
+        view.listeners.append(self._note_changes)
 
         tasks.start(self._follow_image())
         tasks.start(self._checkpoint_high_watermarks())
@@ -66,7 +77,7 @@ class ReplicaManager:
         self._every(self._config.producer_id_expiration_check_interval_ms, self._expire_producers)
 
     def close(self) -> None:
-        self._quorum.view.listeners.remove(self._note_changes)
+        self._view.listeners.remove(self._note_changes)
 
     def find(self, name: str | None, topic_id: bytes, index: int) -> Replica | ErrorCode:
         """Look a replica up by its topic's name or, without a name, by its topic's id."""
@@ -138,7 +149,7 @@ class ReplicaManager:
             if not self._outdated:
                 self.applied_offset = self.image.end_offset
                 self.applied.notify()
-                await self._quorum.view.changed.wait()
+                await self._view.changed.wait()
 
     def _assigned(self, key: PartitionKey) -> Partition | None:
         partition = self.image.partition(key)
@@ -178,7 +189,7 @@ class ReplicaManager:
         (topic_id, index), leader = replica.key, replica.partition.leader
         lane = (int.from_bytes(topic_id) + index) % self._config.num_replica_fetchers
         if (fetcher := self._fetchers.get((leader, lane))) is None:
-            fetcher = Fetcher(self.host, self._quorum.to_brokers, self._tasks, leader)
+            fetcher = Fetcher(self.host, self._network, self._tasks, leader)
             self._fetchers[leader, lane] = fetcher
         self._fetcher_of[replica.key] = fetcher
         fetcher.add(replica)

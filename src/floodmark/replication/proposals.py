@@ -3,12 +3,12 @@
 import asyncio
 from collections import defaultdict
 
+from floodmark.config.node import NodeConfig
 from floodmark.network.client import Unreachable
 from floodmark.protocol.errors import ErrorCode
 from floodmark.protocol.ids import PartitionKey
 from floodmark.protocol.messages import alter_partition
 from floodmark.raft.channel import ControllerChannel
-from floodmark.raft.quorum import Quorum
 from floodmark.replication.leadership import Proposal
 from floodmark.replication.meters import Meters
 from floodmark.replication.replica import Replica
@@ -43,10 +43,12 @@ def _count(
 
 
 class ProposalSender:
-    def __init__(self, quorum: Quorum, tasks: Tasks, broker_epoch: int) -> None:
-        self._quorum = quorum
-        self._broker_epoch = broker_epoch
-        self._channel = ControllerChannel(quorum, tasks)
+    def __init__(
+        self, config: NodeConfig, channel: ControllerChannel, tasks: Tasks, broker_epoch: int
+    ) -> None:
+        self._broker_id = config.node_id
+        self.broker_epoch = broker_epoch
+        self._channel = channel
         self._queued: dict[Replica, None] = {}
         self._news = Signal()
         tasks.start(self._run())
@@ -93,14 +95,14 @@ class ProposalSender:
                 )
             )
         request = alter_partition.AlterPartitionRequest(
-            broker_id=self._quorum.config.node_id,
-            broker_epoch=self._broker_epoch,
+            broker_id=self._broker_id,
+            broker_epoch=self.broker_epoch,
             topics=[
                 alter_partition.RequestTopicData(topic_id=topic_id, partitions=partitions)
                 for topic_id, partitions in by_topic.items()
             ],
         )
-        timeout = self._quorum.request_timeout
+        timeout = self._channel.request_timeout
         try:
             response = await self._channel.request(alter_partition.API, request, timeout)
         except Unreachable:

@@ -16,8 +16,7 @@ from floodmark.replication.replica import Replica
 from floodmark.replication.sessions import Entry, Session, TopicReference
 from floodmark.runtime.marks import Mark
 from floodmark.runtime.world import FileRange
-from floodmark.storage.aborted import aborted_between, has_aborts
-from floodmark.storage.segment import CorruptLog
+from floodmark.storage.errors import CorruptLog
 from floodmark.storage.verification import read_verified
 
 SENDFILE_BYTES = 64 * 1024
@@ -207,13 +206,10 @@ class Reading:
             found := self._take(replica, first, limit, wanted.partition_max_bytes)
         ):
             answer.records = found
-            if committed_only and has_aborts(log, first):
-                end = log.segments[log.segment_number(first)].offset_at(
-                    found.position + found.length
-                )
+            if committed_only:
                 answer.aborted_transactions = [
                     AbortedTransaction(producer_id=each.producer_id, first_offset=each.first_offset)
-                    for each in aborted_between(log, first, end)
+                    for each in replica.aborted_in(first, found)
                 ]
         return offset >= replica.high_watermark
 
@@ -239,11 +235,11 @@ class Reading:
         return False
 
     def _take(self, replica: Replica, offset: int, limit: int, room: int) -> FileRange | None:
-        log, room = replica.log, min(room, self._most_bytes - self._bytes)
-        if found := log.read(offset, limit, room, overshoot=not self._bytes):
+        room = min(room, self._most_bytes - self._bytes)
+        if found := replica.read(offset, limit, room, overshoot=not self._bytes):
             self._bytes += found.length
-            # A read ends with its segment, so waiting would not make this one longer.
-            self._urgent |= found.file is not log.segments[-1].file
+            # Waiting would not make such a read longer.
+            self._urgent |= not replica.log.can_grow(found)
         return found
 
 

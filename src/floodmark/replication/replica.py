@@ -1,7 +1,7 @@
 """One broker's copy of one partition, as its leader or as a follower."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -22,10 +22,11 @@ from floodmark.replication.purgatory import ParkedRequest, Purgatory
 from floodmark.replication.throttle import Throttle, is_listed
 from floodmark.runtime.marks import Mark
 from floodmark.runtime.tasks import Tasks
-from floodmark.runtime.world import Clock
+from floodmark.runtime.world import Clock, FileRange
+from floodmark.storage.aborted import Aborted, aborted_between, has_aborts
+from floodmark.storage.errors import CorruptLog
 from floodmark.storage.log import Log
 from floodmark.storage.retention import retained_start
-from floodmark.storage.segment import CorruptLog
 
 logger = logging.getLogger(__name__)
 
@@ -164,6 +165,20 @@ class Replica:
         for watcher in self.follower_watchers:
             watcher.stir(wake=True)
         self.advance_high_watermark()
+
+    def append_as_follower(self, headers: Sequence[Header], batches: memoryview) -> None:
+        """The leader has stamped them, so they are stored as they came."""
+        self.log.append(headers, batches)
+
+    def read(self, offset: int, limit: int, max_bytes: int, *, overshoot: bool) -> FileRange | None:
+        """Return whole batches below `limit`. With `overshoot`, the first may be too long."""
+        return self.log.read(offset, limit, max_bytes, overshoot=overshoot)
+
+    def aborted_in(self, offset: int, found: FileRange) -> list[Aborted]:
+        """Return the aborted transactions among the batches that `read` found at this offset."""
+        if not has_aborts(self.log, offset):
+            return []
+        return aborted_between(self.log, offset, self.log.offset_after(offset, found))
 
     def note_fetch(self, follower: Follower, position: int, now: float) -> None:
         """F7."""

@@ -53,9 +53,7 @@ class LogCopy:
             self.end_offset = self.verified_offset = log.start_offset
         self.start_offset, new = log.start_offset, list[Batch]()
         if self.end_offset < log.end_offset:
-            for segment in log.segments[log.segment_number(self.end_offset) :]:
-                position = segment.position_of(max(self.end_offset, segment.base_offset))
-                new += [Batch.of(header) for _, header in segment.headers(position)]
+            new = list(map(Batch.of, log.headers_from(self.end_offset)))
         for before, batch in zip([*self.batches[-1:], *new], new[not self.batches :], strict=False):
             if batch.base_offset != before.end_offset or batch.leader_epoch < before.leader_epoch:
                 raise Violation("S3", f"{log.directory} has {batch} after {before}")

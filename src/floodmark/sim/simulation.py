@@ -8,7 +8,7 @@ from collections.abc import Callable, Coroutine, Mapping, Sequence
 from random import Random
 from typing import Any, Self, TypeVar
 
-from floodmark.config.node import parse_node_config
+from floodmark.config.parsing import parse_node_config
 from floodmark.metadata.image import Changes
 from floodmark.protocol.ids import PartitionKey
 from floodmark.runtime.marks import Mark

@@ -1,8 +1,9 @@
 """F11: how much of a log its topic's retention settings give up."""
 
 from floodmark.config.topic import UNLIMITED
+from floodmark.storage.errors import CorruptLog
 from floodmark.storage.log import Log
-from floodmark.storage.segment import CorruptLog, Segment
+from floodmark.storage.segment import Segment
 
 
 def retained_start(log: Log, limit: int, now: int) -> int:

@@ -4,23 +4,15 @@ from array import array
 from bisect import bisect_right
 from collections.abc import Iterator
 
-from floodmark.errors import FloodmarkError
 from floodmark.protocol.batch import HEADER_BYTES, MAGIC, Header, read_header
 from floodmark.runtime.world import Disk
 from floodmark.storage.checkpoint import SegmentSummary
+from floodmark.storage.errors import CorruptLog
 from floodmark.storage.index import ABORT_ENTRY, OFFSET_ENTRY, TIME_ENTRY, Index
 
 RECENT_BATCHES = 128
 LOG_SUFFIX = ".log"
 CHECKPOINT_SUFFIX = ".checkpoint"
-
-
-class CorruptLog(FloodmarkError):
-    """Bytes that were once stored whole are not what was written."""
-
-    def __init__(self, path: str, position: int, offset: int | None) -> None:
-        where = "" if offset is None else f"offset {offset}, "
-        super().__init__(f"{path} is corrupt at {where}byte {position}")
 
 
 class Segment:

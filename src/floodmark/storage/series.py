@@ -1,7 +1,9 @@
 """A log as its readers see it: segments that follow each other without a gap."""
 
 from bisect import bisect_right
+from collections.abc import Iterator
 
+from floodmark.protocol.batch import Header
 from floodmark.runtime.world import FileRange
 from floodmark.storage.segment import Segment
 
@@ -37,6 +39,20 @@ class Series:
                 break
             offset = header.end_offset
         return offset
+
+    def offset_after(self, offset: int, found: FileRange) -> int:
+        """Return where the batches end that `read` found at this offset."""
+        segment = self.segments[self.segment_number(offset)]
+        return segment.offset_at(found.position + found.length)
+
+    def can_grow(self, found: FileRange) -> bool:
+        """A read ends with its segment, and only the last segment gets more batches."""
+        return found.file is self.segments[-1].file
+
+    def headers_from(self, offset: int) -> Iterator[Header]:
+        for segment in self.segments[self.segment_number(offset) :]:
+            position = segment.position_of(max(offset, segment.base_offset))
+            yield from (header for _, header in segment.headers(position))
 
     def segment_number(self, offset: int) -> int:
         if offset >= self.segments[-1].base_offset:

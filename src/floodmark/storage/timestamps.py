@@ -6,8 +6,9 @@ from typing import NamedTuple
 from floodmark.protocol.batch import LOG_APPEND_TIME, Header, is_intact, read_records, record_bytes
 from floodmark.protocol.compression import Decompressor
 from floodmark.protocol.record_walk import RecordWalk
+from floodmark.storage.errors import CorruptLog
 from floodmark.storage.log import Log
-from floodmark.storage.segment import CorruptLog, Segment
+from floodmark.storage.segment import Segment
 
 LARGEST_DELTA = 2**63 - 1
 

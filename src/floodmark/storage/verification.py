@@ -2,8 +2,8 @@
 
 from floodmark.protocol.batch import is_intact, split_batches
 from floodmark.runtime.world import FileRange
+from floodmark.storage.errors import CorruptLog
 from floodmark.storage.log import Log
-from floodmark.storage.segment import CorruptLog
 
 
 def read_verified(log: Log, offset: int, found: FileRange) -> bytes:

@@ -3,10 +3,11 @@
 import asyncio
 import hmac
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import Protocol
 
 from floodmark.config.sasl import PLAIN
-from floodmark.network.exchange import CloseConnection, Exchange
+from floodmark.network.exchange import CloseConnection, Exchange, ServingConnection
 from floodmark.network.frames import LENGTH, BadFrame
 from floodmark.network.routes import Route, route
 from floodmark.network.sasl.scram import ScramServer, credential_from, salted
@@ -15,12 +16,17 @@ from floodmark.protocol.errors import ErrorCode
 from floodmark.protocol.messages import api_versions, sasl_authenticate, sasl_handshake
 from floodmark.runtime.world import Random
 
-if TYPE_CHECKING:
-    from floodmark.network.connection import Connection
-
 LOGIN_TIMEOUT = 10.0
 LINGER = 0.1
 """Between a refusal and hanging up, so that the client reads why."""
+
+
+class _Connection(ServingConnection, Protocol):
+    def admit(self, principal: str) -> None: ...
+
+    def notice(self, reason: str) -> None: ...
+
+    def refuse(self, reason: str) -> None: ...
 
 
 class _PlainServer:
@@ -52,9 +58,19 @@ class Authenticator:
         self.passwords, self.failure_delay = passwords, failure_delay
         self._stored, self._random = stored, random
         self._derived: dict[tuple[str, str], Credential] = {}
+        self.sessions: dict[ServingConnection, Gate] = {}
+        """Of the connections that have yet to log in."""
 
-    def routes(self) -> list[Route]:
-        return [route(sasl_handshake.API, _handshake), route(sasl_authenticate.API, _authenticate)]
+    def routes(self, is_ready: Callable[[], bool]) -> list[Route]:
+        """`is_ready` tells whether the node has caught up with the metadata, and so its users."""
+        return [
+            route(sasl_handshake.API, partial(_handshake, self)),
+            route(sasl_authenticate.API, partial(_authenticate, self, is_ready)),
+        ]
+
+    def open_session(self, connection: _Connection) -> "Gate":
+        self.sessions[connection] = Gate(self, connection)
+        return self.sessions[connection]
 
     def begin(self, mechanism: str) -> _PlainServer | ScramServer:
         if mechanism == PLAIN:
@@ -75,9 +91,9 @@ class Authenticator:
 
 
 class Gate:
-    """One connection's way in."""
+    """One connection's login, from its first request until it is admitted or closed."""
 
-    def __init__(self, authenticator: Authenticator, connection: "Connection") -> None:
+    def __init__(self, authenticator: Authenticator, connection: _Connection) -> None:
         self.authenticator = authenticator
         self.mechanism: _PlainServer | ScramServer | None = None
         self.takes_bare_tokens = False
@@ -106,13 +122,17 @@ class Gate:
             )
             return None
         if self.mechanism.succeeded:
-            self.timer.cancel()
+            self.end()
             self._connection.admit(f"User:{self.mechanism.user}")
         return reply
 
     def step_bare(self, token: bytes) -> list[bytes]:
         reply = self.step(token)
         return [] if reply is None else [LENGTH.pack(len(reply)) + reply]
+
+    def end(self) -> None:
+        self.timer.cancel()
+        self.authenticator.sessions.pop(self._connection, None)
 
     def shut(self, reason: str, delay: float = 0.0) -> None:
         self.is_shut = True
@@ -122,13 +142,13 @@ class Gate:
 
 
 async def _handshake(
-    request: sasl_handshake.SaslHandshakeRequest, exchange: Exchange
+    authenticator: Authenticator, request: sasl_handshake.SaslHandshakeRequest, exchange: Exchange
 ) -> sasl_handshake.SaslHandshakeResponse:
-    if (gate := exchange.connection.gate) is None:
+    if (gate := authenticator.sessions.get(exchange.connection)) is None:
         return sasl_handshake.SaslHandshakeResponse(error_code=ErrorCode.ILLEGAL_SASL_STATE)
-    response = sasl_handshake.SaslHandshakeResponse(mechanisms=list(gate.authenticator.passwords))
+    response = sasl_handshake.SaslHandshakeResponse(mechanisms=list(authenticator.passwords))
     if request.mechanism in response.mechanisms:
-        gate.mechanism = gate.authenticator.begin(request.mechanism)
+        gate.mechanism = authenticator.begin(request.mechanism)
         gate.takes_bare_tokens = exchange.version == 0
     else:
         response.error_code = ErrorCode.UNSUPPORTED_SASL_MECHANISM
@@ -137,17 +157,20 @@ async def _handshake(
 
 
 async def _authenticate(
-    request: sasl_authenticate.SaslAuthenticateRequest, exchange: Exchange
+    authenticator: Authenticator,
+    is_ready: Callable[[], bool],
+    request: sasl_authenticate.SaslAuthenticateRequest,
+    exchange: Exchange,
 ) -> sasl_authenticate.SaslAuthenticateResponse:
     response = sasl_authenticate.SaslAuthenticateResponse
-    if (gate := exchange.connection.gate) is None:
+    if (gate := authenticator.sessions.get(exchange.connection)) is None:
         return response(
             error_code=ErrorCode.ILLEGAL_SASL_STATE, error_message="Already authenticated."
         )
     if (reply := gate.step(request.auth_bytes)) is not None:
         return response(auth_bytes=reply, error_message=None)
-    await asyncio.sleep(gate.authenticator.failure_delay)
-    if not exchange.connection.server.ready:
+    await asyncio.sleep(authenticator.failure_delay)
+    if not is_ready():
         # It may only have yet to learn of the user, and a client gives up for good on the error.
         raise CloseConnection
     message = "Authentication failed: the user name or password is wrong."

@@ -10,8 +10,9 @@ from floodmark.pipeline.checkpoint.loop import Job
 from floodmark.pipeline.checkpoint.store import Checkpoint, Options
 from floodmark.pipeline.location import Location
 from floodmark.pipeline.progress import Progress
-from floodmark.pipeline.sinks.rejects import TOPIC_PREFIX, rejects_at
+from floodmark.pipeline.sinks.rejects import TOPIC_PREFIX, FolderRejects, Rejects
 from floodmark.pipeline.sinks.sink import Sink
+from floodmark.pipeline.sinks.topic.rejects import TopicRejects
 from floodmark.pipeline.spark.filesystems import locate
 from floodmark.pipeline.topic import Topic
 
@@ -46,3 +47,13 @@ class JobOptions:
     ) -> Job:
         folder, rejects = self.folder_of_checkpoint(spark), rejects_at(spark, servers, self.rejects)
         return Job(sink, progress, options, folder, rejects, self.new_job, self.max_rejects)
+
+
+def rejects_at(spark: SparkSession, servers: str, name: str | None) -> Rejects | None:
+    if name is None:
+        return None
+    if not name.startswith(TOPIC_PREFIX):
+        return FolderRejects(locate(spark, name))
+    # Loaded only here, since a query that prints its result should not wait for Arrow.
+
+    return TopicRejects(servers, name.removeprefix(TOPIC_PREFIX))

@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from pyspark.sql import DataFrame, SparkSession, functions
+from pyspark.sql import DataFrame, functions
 
 from floodmark.errors import FloodmarkError
 from floodmark.pipeline.batch import Batch
@@ -12,7 +12,6 @@ from floodmark.pipeline.identifiers import new_id
 from floodmark.pipeline.location import Location
 from floodmark.pipeline.sinks.folder import OutputFolder
 from floodmark.pipeline.sinks.sink import Staged
-from floodmark.pipeline.spark.filesystems import locate
 
 TOPIC_PREFIX = "topic:"
 # So many bad records without a good one mean that the feed has changed, not that it has a slip.
@@ -50,17 +49,6 @@ class FolderRejects(Rejects):
 
     def _output(self) -> OutputFolder:
         return OutputFolder(self.folder, f"rejects-{self._name}")
-
-
-def rejects_at(spark: SparkSession, servers: str, name: str | None) -> Rejects | None:
-    if name is None:
-        return None
-    if not name.startswith(TOPIC_PREFIX):
-        return FolderRejects(locate(spark, name))
-    # Loaded only here, since a query that prints its result should not wait for Arrow.
-    from floodmark.pipeline.sinks.topic.rejects import TopicRejects
-
-    return TopicRejects(servers, name.removeprefix(TOPIC_PREFIX))
 
 
 def described(rejects: DataFrame, job_id: str) -> DataFrame:

@@ -11,14 +11,14 @@ from floodmark.admin.resetting import parse_start
 from floodmark.errors import UsageError
 from floodmark.pipeline.batch import Batch
 from floodmark.pipeline.formats.json.values import as_json
-from floodmark.pipeline.jobs.common import JobOptions
+from floodmark.pipeline.jobs.common import JobOptions, rejects_at
 from floodmark.pipeline.jobs.sql import catalog
 from floodmark.pipeline.jobs.sql.joins import warn_of_plain_joins
 from floodmark.pipeline.jobs.sql.plan import Plan, Table
 from floodmark.pipeline.jobs.sql.query import Query, topic_and_view
 from floodmark.pipeline.progress import Progress, Step
 from floodmark.pipeline.schema.types import parse_schema
-from floodmark.pipeline.sinks.rejects import check_limit, rejects_at
+from floodmark.pipeline.sinks.rejects import check_limit
 from floodmark.pipeline.sources.topic import offsets
 from floodmark.pipeline.sources.topic.reader import Found, TopicReader, View
 from floodmark.pipeline.topic import Topic

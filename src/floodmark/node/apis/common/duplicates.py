@@ -1,0 +1,17 @@
+"""A reply can be a thousand times its request, so one that repeats itself must not be echoed."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import TypeVar
+
+Item = TypeVar("Item")
+
+MAX_WITH_DUPLICATES = 100
+"""Kafka answers each mention, and in a short request so do we."""
+
+
+def limit_duplicates(
+    items: Sequence[Item], key: Callable[[Item], Hashable] = str
+) -> Sequence[Item]:
+    if len(items) <= MAX_WITH_DUPLICATES:
+        return items
+    return list({key(each): each for each in items}.values())

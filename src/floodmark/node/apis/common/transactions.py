@@ -1,0 +1,69 @@
+"""The way from a request to its transaction, and adding partitions to one."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from floodmark.coordination.shards import LONGEST_ID
+from floodmark.node.context import Context
+from floodmark.node.rights import Rights
+from floodmark.protocol import private
+from floodmark.protocol.acls import Operation
+from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.runtime.marks import Mark
+from floodmark.transactions import state
+from floodmark.transactions.coordinator import TransactionShard, known
+from floodmark.transactions.state import Transaction
+
+FIRST_VERSION_WITH_FENCED = 2
+
+
+def may_use_transactional_id(rights: Rights, request: Any) -> ErrorCode:
+    return rights.transaction(Operation.WRITE, request.transactional_id)
+
+
+async def shard_of(context: Context, name: str) -> TransactionShard:
+    if not name or len(name.encode()) > LONGEST_ID:
+        raise Refusal(ErrorCode.INVALID_REQUEST)
+    return await context.transactions.of(name)
+
+
+def error_for_version(
+    error: ErrorCode, version: int, first_with_fenced: int = FIRST_VERSION_WITH_FENCED
+) -> ErrorCode:
+    too_new = error == ErrorCode.PRODUCER_FENCED and version < first_with_fenced
+    return ErrorCode.INVALID_PRODUCER_EPOCH if too_new else error
+
+
+async def add_to_transaction(
+    context: Context,
+    name: str,
+    producer: tuple[int, int],
+    places: Sequence[tuple[str, int]],
+    verify_only: bool,
+) -> private.EnlistResponse:
+    def exists(topic_name: str, index: int) -> bool:
+        topic = context.image.topics_by_name.get(topic_name)
+        return topic is not None and 0 <= index < len(topic.partitions)
+
+    def decide(found: Transaction | None, now: int) -> Transaction:
+        known(found).check_producer(producer)
+        return known(found) if verify_only else state.add_partitions(known(found), places, now)
+
+    if not all(exists(*place) for place in places):
+        unknown, others = ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, ErrorCode.OPERATION_NOT_ATTEMPTED
+        return private.EnlistResponse(
+            error_codes=[others if exists(*each) else unknown for each in places]
+        )
+    try:
+        shard = await shard_of(context, name)
+        included = set((await shard.change(name, decide)).partitions)
+    except Refusal as refusal:
+        return private.EnlistResponse(
+            coordinator_epoch=2**31 - 1, error_codes=[refusal.code] * len(places)
+        )
+    if not included.issuperset(places):
+        Mark.X4_WRITE_OUTSIDE_A_TRANSACTION.reach()
+    errors = [
+        ErrorCode.NONE if each in included else ErrorCode.TRANSACTION_ABORTABLE for each in places
+    ]
+    return private.EnlistResponse(coordinator_epoch=shard.epoch, error_codes=errors)

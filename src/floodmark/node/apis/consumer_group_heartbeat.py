@@ -1,0 +1,112 @@
+"""ConsumerGroupHeartbeat: how a member joins, stays and leaves under the consumer protocol."""
+
+from floodmark.config.node import NodeConfig
+from floodmark.coordination.patterns import whole_matcher
+from floodmark.groups.consumer.group import ConsumerGroup
+from floodmark.groups.consumer.members import AWAY, JOINING
+from floodmark.groups.coordinator import GroupShard
+from floodmark.network.exchange import Exchange
+from floodmark.node.apis.chain import ApiHandler
+from floodmark.node.apis.common.groups import caller_of, partitions_by_topic, run_on_group
+from floodmark.node.authorization import authorize_request
+from floodmark.node.context import Context
+from floodmark.node.rights import Rights
+from floodmark.protocol.acls import Operation
+from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.protocol.messages.consumer_group_heartbeat import (
+    API,
+    Assignment,
+    ConsumerGroupHeartbeatRequest,
+    ConsumerGroupHeartbeatResponse,
+    ResponseTopicPartitions,
+)
+
+NOT_FOUND = ErrorCode.GROUP_ID_NOT_FOUND
+
+
+def _may_subscribe(rights: Rights, request: ConsumerGroupHeartbeatRequest) -> ErrorCode:
+    errors = (
+        rights.topic(Operation.DESCRIBE, name) for name in request.subscribed_topic_names or ()
+    )
+    return rights.group(Operation.READ, request.group_id) or next(
+        filter(None, errors), ErrorCode.NONE
+    )
+
+
+authorize = authorize_request(_may_subscribe)
+
+
+async def handle(
+    context: Context, request: ConsumerGroupHeartbeatRequest, exchange: Exchange
+) -> ConsumerGroupHeartbeatResponse:
+    epoch = request.member_epoch
+    subscribes = (
+        request.subscribed_topic_names is not None or request.subscribed_topic_regex is not None
+    )
+    # A member that says everything again has lost an answer, and needs to be told everything.
+    is_full = (
+        request.rebalance_timeout_ms != -1 and subscribes and request.topic_partitions is not None
+    )
+
+    def beat(shard: GroupShard) -> ConsumerGroupHeartbeatResponse:
+        group = (shard.for_newcomer if epoch == JOINING else shard.find)(
+            request.group_id, ConsumerGroup, NOT_FOUND
+        )
+        if epoch < JOINING:
+            group.leave(request.member_id, request.instance_id, epoch)
+            return ConsumerGroupHeartbeatResponse(member_id=request.member_id, member_epoch=epoch)
+        member, changed = group.heartbeat(request, caller_of(exchange))
+        if changed or epoch == JOINING:
+            shard.watch(group)
+        topics = [
+            ResponseTopicPartitions(topic_id=topic_id, partitions=indexes)
+            for topic_id, indexes in partitions_by_topic(member.partitions).items()
+        ]
+        return ConsumerGroupHeartbeatResponse(
+            member_id=member.member_id,
+            member_epoch=member.epoch,
+            heartbeat_interval_ms=context.config.group_consumer_heartbeat_interval_ms,
+            assignment=Assignment(topic_partitions=topics) if changed or is_full else None,
+        )
+
+    try:
+        if problem := _request_problem(request, exchange.version, is_full):
+            raise Refusal(ErrorCode.INVALID_REQUEST, problem)
+        _check_choices(request, context.config)
+        return await run_on_group(context, request.group_id, beat, writes=True)
+    except Refusal as refusal:
+        return ConsumerGroupHeartbeatResponse(
+            error_code=refusal.code, error_message=refusal.message
+        )
+
+
+def _request_problem(
+    request: ConsumerGroupHeartbeatRequest, version: int, is_full: bool
+) -> str | None:
+    epoch = request.member_epoch
+    needed_member_id = request.member_id if version or epoch != JOINING else None
+    texts = {
+        "group id": request.group_id,
+        "member id": needed_member_id,
+        "instance id": request.instance_id,
+        "rack": request.rack_id,
+    }
+    for name, text in texts.items():
+        if text is not None and not text.strip():
+            return f"The {name} cannot be empty."
+    if epoch == JOINING and (not is_full or request.topic_partitions):
+        return "A member joins with a rebalance timeout, a subscription and no partitions."
+    if epoch < AWAY or (epoch == AWAY and request.instance_id is None):
+        return f"The member epoch cannot be {epoch}."
+    return None
+
+
+def _check_choices(request: ConsumerGroupHeartbeatRequest, config: NodeConfig) -> None:
+    if request.server_assignor not in (None, *config.group_consumer_assignors):
+        message = f"The assignor must be {' or '.join(config.group_consumer_assignors)}."
+        raise Refusal(ErrorCode.UNSUPPORTED_ASSIGNOR, message)
+    if request.subscribed_topic_regex:
+        whole_matcher(request.subscribed_topic_regex)
+
+
+HANDLER = ApiHandler(API, authorize, handle)

@@ -1,0 +1,49 @@
+"""CreateTopics. The controller decides, and the reply waits until this broker knows them."""
+
+from floodmark.network.exchange import Exchange
+from floodmark.node.apis.chain import ApiHandler
+from floodmark.node.apis.common.topic_creation import create_topics
+from floodmark.node.authorization import authorize_each, combined, filter_response
+from floodmark.node.context import Context
+from floodmark.node.rights import Rights
+from floodmark.protocol.acls import Operation, Resource
+from floodmark.protocol.errors import ErrorCode
+from floodmark.protocol.messages.create_topics import (
+    API,
+    CreatableTopicResult,
+    CreateTopicsRequest,
+    CreateTopicsResponse,
+)
+
+DENIED = ErrorCode.TOPIC_AUTHORIZATION_FAILED
+
+
+def _hide_settings(rights: Rights, response: CreateTopicsResponse) -> None:
+    for each in response.topics:
+        if not each.error_code and not rights.has(
+            Operation.DESCRIBE_CONFIGS, Resource.TOPIC, each.name
+        ):
+            each.configs, each.topic_config_error_code = (), DENIED
+            each.num_partitions = each.replication_factor = -1
+
+
+authorize = combined(
+    authorize_each(
+        "topics",
+        "topics",
+        lambda rights, _, topic: rights.topic_or_cluster(Operation.CREATE, topic.name),
+        lambda topic, error: CreatableTopicResult(
+            name=topic.name, error_code=error, error_message=None
+        ),
+    ),
+    filter_response(_hide_settings),
+)
+
+
+async def handle(
+    context: Context, request: CreateTopicsRequest, _: Exchange
+) -> CreateTopicsResponse:
+    return await create_topics(context, request)
+
+
+HANDLER = ApiHandler(API, authorize, handle)

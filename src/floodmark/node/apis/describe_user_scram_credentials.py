@@ -1,0 +1,51 @@
+"""DescribeUserScramCredentials: each user's mechanisms, and no secret."""
+
+from collections import Counter
+
+from floodmark.network.exchange import Exchange
+from floodmark.node.apis.chain import ApiHandler
+from floodmark.node.authorization import authorize_cluster
+from floodmark.node.context import Context
+from floodmark.protocol.acls import Operation
+from floodmark.protocol.credentials import MECHANISM_CODES
+from floodmark.protocol.errors import ErrorCode
+from floodmark.protocol.messages.describe_user_scram_credentials import (
+    API,
+    CredentialInfo,
+    DescribeUserScramCredentialsRequest,
+    DescribeUserScramCredentialsResponse,
+    DescribeUserScramCredentialsResult,
+)
+
+authorize = authorize_cluster(Operation.DESCRIBE)
+
+
+async def handle(
+    context: Context, request: DescribeUserScramCredentialsRequest, _: Exchange
+) -> DescribeUserScramCredentialsResponse:
+    known: dict[str, list[CredentialInfo]] = {}
+    for (user, mechanism), each in context.image.credentials.items():
+        known.setdefault(user, []).append(
+            CredentialInfo(mechanism=MECHANISM_CODES[mechanism], iterations=each.iterations)
+        )
+    results = []
+    for user, mentions in Counter(
+        [each.name for each in request.users or ()] or list(known)
+    ).items():
+        results.append(result := DescribeUserScramCredentialsResult(user=user))
+        if mentions > 1:
+            result.error_code, result.error_message = (
+                ErrorCode.DUPLICATE_RESOURCE,
+                "The request names this user twice.",
+            )
+        elif user not in known:
+            result.error_code, result.error_message = (
+                ErrorCode.RESOURCE_NOT_FOUND,
+                "There is no such user.",
+            )
+        else:
+            result.credential_infos = known[user]
+    return DescribeUserScramCredentialsResponse(results=results)
+
+
+HANDLER = ApiHandler(API, authorize, handle)

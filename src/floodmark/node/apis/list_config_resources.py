@@ -1,0 +1,42 @@
+"""ListConfigResources: the topics and brokers that have settings."""
+
+from floodmark.config.describe import ResourceType
+from floodmark.network.exchange import Exchange
+from floodmark.node.apis.chain import ApiHandler
+from floodmark.node.authorization import authorize_cluster
+from floodmark.node.context import Context
+from floodmark.protocol.acls import Operation
+from floodmark.protocol.errors import ErrorCode
+from floodmark.protocol.messages.list_config_resources import (
+    API,
+    ConfigResource,
+    ListConfigResourcesRequest,
+    ListConfigResourcesResponse,
+)
+
+TYPES_WITHOUT_RESOURCES = (8, 16, 32)
+"""Broker loggers, client metrics and groups."""
+
+authorize = authorize_cluster(Operation.DESCRIBE_CONFIGS)
+
+
+async def handle(
+    context: Context, request: ListConfigResourcesRequest, exchange: Exchange
+) -> ListConfigResourcesResponse:
+    names: dict[int, list[str]] = {each: [] for each in TYPES_WITHOUT_RESOURCES}
+    names[ResourceType.TOPIC] = list(context.image.topics_by_name)
+    names[ResourceType.BROKER] = [str(each) for each in sorted(context.image.active_brokers())]
+    # Version 0 asks for client metrics alone.
+    types = dict.fromkeys(request.resource_types or names) if exchange.version else {}
+    if not types.keys() <= names.keys():
+        return ListConfigResourcesResponse(error_code=ErrorCode.UNSUPPORTED_VERSION)
+    return ListConfigResourcesResponse(
+        config_resources=[
+            ConfigResource(resource_type=each, resource_name=name)
+            for each in types
+            for name in names[each]
+        ]
+    )
+
+
+HANDLER = ApiHandler(API, authorize, handle)

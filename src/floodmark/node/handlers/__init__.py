@@ -1,1 +1,0 @@
-"""One module for each request that a broker serves."""

@@ -1,0 +1,21 @@
+"""What the roles of one node share."""
+
+from dataclasses import dataclass
+
+from floodmark.config.node import NodeConfig
+from floodmark.metadata.view import MetadataView
+from floodmark.raft.quorum import Quorum
+from floodmark.runtime.tasks import Tasks
+from floodmark.runtime.world import Dialler, World
+from floodmark.storage.directory import DataDirectory
+
+
+@dataclass(frozen=True, slots=True)
+class NodeContext:
+    world: World
+    config: NodeConfig
+    tasks: Tasks
+    directory: DataDirectory
+    view: MetadataView
+    quorum: Quorum
+    to_brokers: Dialler

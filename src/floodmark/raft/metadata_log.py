@@ -1,0 +1,92 @@
+"""The replicated log of metadata: appending to it, committing, and applying what is committed.
+
+Only committed records reach the view, in order and a whole batch at a time. So every node passes
+through images that the controller has had, and none has to be taken back (Q5, Q6, Q11).
+"""
+
+from collections.abc import Sequence
+
+from floodmark.metadata.records import MetadataRecord, encode_record
+from floodmark.metadata.view import MetadataView
+from floodmark.protocol import batch as batches
+from floodmark.raft.snapshots import SnapshotId, Snapshots
+from floodmark.raft.state import LogPosition, QuorumState, Term
+from floodmark.runtime.tasks import Tasks, yield_to_loop
+from floodmark.runtime.world import Clock
+from floodmark.storage.log import Log
+from floodmark.storage.verification import read_verified
+
+METADATA_TOPIC_ID = (1).to_bytes(16)
+APPLY_SLICE_BYTES = 128 * 1024
+
+
+class MetadataLog:
+    def __init__(
+        self,
+        log: Log,
+        snapshots: Snapshots,
+        view: MetadataView,
+        state: QuorumState,
+        clock: Clock,
+        tasks: Tasks,
+    ) -> None:
+        self.log = log
+        self.snapshots = snapshots
+        self._view = view
+        self._state = state
+        self._clock = clock
+        self._tasks = tasks
+
+    @property
+    def position(self) -> LogPosition:
+        return self.log.epochs.last_epoch, self.log.end_offset
+
+    def append(self, records: Sequence[MetadataRecord]) -> None:
+        """As the leader, add records that commit together or not at all."""
+        assert self._state.term is not None
+        values = [encode_record(record) for record in records]
+        batch = batches.build_batch(values, self._clock.wall_milliseconds())
+        header = batches.read_header(batch)
+        batches.stamp(header, batch, self.log.end_offset, self._state.epoch)
+        self.log.append([header], batch)
+        self._tasks.start(self._flush_as_leader())
+        self._state.changed.notify()
+
+    async def committed(self, term: Term, end_offset: int) -> bool:
+        """Wait until the image holds a leader's records. False if its term ends first."""
+        image = self._view.image
+        await self._state.changed.until(
+            lambda: self._state.term is not term or image.end_offset >= end_offset
+        )
+        return self._state.term is term
+
+    async def install_snapshot(self, snapshot: SnapshotId, content: bytes) -> None:
+        await self.snapshots.install(snapshot, content)
+        self._state.commit_offset = max(self._state.commit_offset, self._view.image.end_offset)
+        self._state.changed.notify()
+
+    def advance_commit(self) -> None:
+        before = self._state.commit_offset
+        self._state.advance_commit(self.log.flushed_offset)
+        if self._state.commit_offset != before:
+            self._state.changed.notify()
+
+    async def keep_applying(self) -> None:
+        view = self._view
+        while True:
+            await self._state.changed.until(
+                lambda: self._state.commit_offset > view.image.end_offset
+            )
+            found = self.log.read(
+                view.image.end_offset, self._state.commit_offset, APPLY_SLICE_BYTES, overshoot=True
+            )
+            assert found is not None
+            content = read_verified(self.log, view.image.end_offset, found)
+            view.apply(content)
+            self.snapshots.note_applied(len(content))
+            self._state.changed.notify()
+            await yield_to_loop()
+
+    async def _flush_as_leader(self) -> None:
+        await self.log.flush()
+        self.advance_commit()
