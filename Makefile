@@ -20,7 +20,8 @@ test: $(ENVIRONMENT)/installed-dev java
 test-all: $(ENVIRONMENT)/installed-dev java
 	$(BIN)/pytest
 
-# Give it another PYTHON. It installs a copy, since an editable install would find the compiled modules.
+# Runs the tests on the interpreter that PYTHON names, as in make test-other PYTHON=python3.14.
+# It installs a copy, since an editable install would find the compiled modules.
 test-other:
 	rm -rf build/other && mkdir -p build/other && cp -r pyproject.toml setup.py README.md src build/other
 	find build/other -name '*.so' -delete

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Protocol
 
 from benchmarks.tls import tls_settings
-from floodmark.admin.client import Admin
+from floodmark.admin.admin_client import Admin
 from floodmark.cluster.layout import node_settings
 from floodmark.cluster.ports import LOOPBACK, reserve_ports
 from floodmark.config.parsing import parse_node_config
@@ -27,7 +27,7 @@ from floodmark.runtime.world import Address
 from tools.rig import active_controller, wait_for, wait_until_in_sync
 
 NODES = (1, 2, 3)
-PATIENCE = 300.0
+TIMEOUT = 300.0
 # These keep Kafka's housekeeping small, and free the disk between rounds.
 HOUSEKEEPING = {
     "group.initial.rebalance.delay.ms": "0",
@@ -77,7 +77,7 @@ class Deployment:
         self.client_settings = {"bootstrap.servers": self.bootstrap_servers, **for_clients}
         nodes = node_settings(self._directory, brokers, voters, secured)
         security = parse_node_config(nodes[1]).to_brokers
-        self.admin = held.enter_context(Admin(self.bootstrap_servers, PATIENCE, security))
+        self.admin = held.enter_context(Admin(self.bootstrap_servers, TIMEOUT, security))
         held.callback(lambda: self._end(*self._processes))
         for node_id, settings in nodes.items():
             self._file(node_id).write_text(format_properties(settings | HOUSEKEEPING))
@@ -141,7 +141,7 @@ class Deployment:
         )
         if code := self.admin.request(delete_topics.API, request).responses[0].error_code:
             raise FloodmarkError(f"{self.system.name} cannot delete {name}: {error_name(code)}")
-        wait_for(lambda: not any(self._directory.glob(f"*/{name}-*")), f"{name} to go", PATIENCE)
+        wait_for(lambda: not any(self._directory.glob(f"*/{name}-*")), f"{name} to go", TIMEOUT)
 
     def processor_seconds(self) -> float:
         """User and system time of all three nodes so far."""

@@ -37,7 +37,7 @@ Samples = Iterator[tuple[Row, float]]
 class Workload:
     run: Callable[[Deployment, Scale], Samples]
     rows: tuple[Row, ...]
-    most_rounds: int = FULL.rounds
+    max_rounds: int = FULL.rounds
     cold: bool = False
     """Each round gets nodes of its own, which are not yet started."""
     disruptive: bool = False

@@ -51,7 +51,7 @@ def _interleaved(
 ) -> Iterator[tuple[Workload, Contender]]:
     for number in range(scale.rounds):
         for workload in workloads:
-            if number < workload.most_rounds:
+            if number < workload.max_rounds:
                 for contender in reversed(contenders) if number % 2 else contenders:
                     yield workload, contender
 

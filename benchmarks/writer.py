@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from confluent_kafka import KafkaError, Message, Producer
 
-from benchmarks.deployment import PATIENCE, Deployment
+from benchmarks.deployment import TIMEOUT, Deployment
 from floodmark.errors import FloodmarkError
 
 RECORD_BYTES = 1000
@@ -30,7 +30,7 @@ class Writer:
                 "acks": "all",
                 "enable.idempotence": True,
                 "socket.nagle.disable": True,
-                "delivery.timeout.ms": round(1000 * PATIENCE),
+                "delivery.timeout.ms": round(1000 * TIMEOUT),
                 "on_delivery": self.note_outcome,
                 "logger": client_log,
                 **settings,

@@ -20,7 +20,7 @@ import pandas
 from pyspark.sql import SparkSession, functions
 
 from floodmark import Cluster, FloodmarkError, pipeline
-from floodmark.admin.client import Admin
+from floodmark.admin.admin_client import Admin
 
 TOPIC = "flights"
 PARTITIONS = 6

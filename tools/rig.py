@@ -5,10 +5,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
-from floodmark.admin.client import Admin
+from floodmark.admin.admin_client import Admin
 from floodmark.admin.health import wait_until_whole
 from floodmark.admin.quorum import find_quorum
-from floodmark.admin.topics import REQUEST_TIMEOUT
+from floodmark.client.retries import REQUEST_TIMEOUT
 from floodmark.cluster.cluster import Cluster
 from floodmark.cluster.local import LocalNodes
 from floodmark.config.endpoints import parse_addresses

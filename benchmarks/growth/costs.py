@@ -8,14 +8,14 @@ from statistics import median
 from time import time
 from typing import cast
 
-from benchmarks.deployment import NODES, PATIENCE, Deployment, Floodmark
+from benchmarks.deployment import NODES, TIMEOUT, Deployment, Floodmark
 from benchmarks.measures import Scale
 from benchmarks.workloads.bulk import LARGE_BATCH, write
 from benchmarks.writer import PARTITIONS, VALUE
-from floodmark.admin.coordinators import Coordinator, Kind
-from floodmark.admin.groups import commit_offsets
-from floodmark.admin.records import PartitionWriter
-from floodmark.admin.topics import leader_address
+from floodmark.client.coordinators import Coordinator, Kind
+from floodmark.client.group_offsets import commit_offsets
+from floodmark.client.metadata import leader_address
+from floodmark.client.partition_writer import PartitionWriter
 from floodmark.network.client import request_frame
 from floodmark.protocol.batch import build_batch
 from floodmark.protocol.messages import fetch
@@ -35,7 +35,7 @@ class Subject:
         self.admin = self.nodes.admin
         self.topic = self.nodes.create_topic(1, {"segment.ms": str(HOUR_MS), "retention.ms": "-1"})
         self.leader: Address = self.admin.run(leader_address(self.admin.connections, self.topic, 0))
-        self._writer = PartitionWriter(self.admin.connections, self.topic, 0, PATIENCE)
+        self._writer = PartitionWriter(self.admin.connections, self.topic, 0, TIMEOUT)
 
     def write(self, hours_ago: int = 0, producer_id: int = -1, records: int = 1) -> None:
         timestamp, first = round(1000 * time()) - hours_ago * HOUR_MS, min(producer_id, 0)
@@ -49,7 +49,7 @@ class Subject:
         self.admin.run(self._writer.write([batch]))
 
     def commit(self, group: int = 0) -> None:
-        coordinator = Coordinator(self.admin.connections, Kind.GROUP, f"group{group}", PATIENCE)
+        coordinator = Coordinator(self.admin.connections, Kind.GROUP, f"group{group}", TIMEOUT)
         self.admin.run(commit_offsets(coordinator, self.topic, {0: 0}))
 
     def microseconds_for(self, request: Callable[[], None]) -> float:

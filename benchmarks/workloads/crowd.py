@@ -55,4 +55,4 @@ def _close_all(consumers: list[Consumer]) -> None:
         list(threads.map(Consumer.close, consumers))
 
 
-WORKLOAD = Workload(run, (RATE,), most_rounds=3)
+WORKLOAD = Workload(run, (RATE,), max_rounds=3)

@@ -58,4 +58,4 @@ def _longest_wait(nodes: Deployment, writer: Writer, victim: int) -> float:
     return max(waits.values())
 
 
-WORKLOAD = Workload(run, (BROKER, CONTROLLER), most_rounds=1, disruptive=True)
+WORKLOAD = Workload(run, (BROKER, CONTROLLER), max_rounds=1, disruptive=True)

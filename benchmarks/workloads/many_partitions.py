@@ -38,4 +38,4 @@ def run(nodes: Deployment, scale: Scale) -> Samples:
         nodes.start(victim)
 
 
-WORKLOAD = Workload(run, (CREATION, IDLE, FAILOVER), most_rounds=1, disruptive=True)
+WORKLOAD = Workload(run, (CREATION, IDLE, FAILOVER), max_rounds=1, disruptive=True)

@@ -28,4 +28,4 @@ def run(nodes: Deployment, scale: Scale) -> Samples:
         yield RESTART, perf_counter() - start
 
 
-WORKLOAD = Workload(run, (RESTART,), most_rounds=1, disruptive=True)
+WORKLOAD = Workload(run, (RESTART,), max_rounds=1, disruptive=True)

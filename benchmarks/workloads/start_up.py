@@ -19,4 +19,4 @@ def run(nodes: Deployment, _: Scale) -> Samples:
         yield START_UP, perf_counter() - start
 
 
-WORKLOAD = Workload(run, (START_UP,), most_rounds=3, cold=True)
+WORKLOAD = Workload(run, (START_UP,), max_rounds=3, cold=True)

@@ -13,8 +13,8 @@ from random import Random
 
 import floodmark.protocol
 
-MOST_MEMORY = 2 * 1024**3
-LONGEST_TRIAL = 5.0
+MAX_MEMORY = 2 * 1024**3
+MAX_TRIAL = 5.0
 
 
 def load_uncompiled(name):
@@ -34,13 +34,13 @@ def main():
     if arguments.uncompiled:
         load_uncompiled("record_walk")
     logging.disable()
-    resource.setrlimit(resource.RLIMIT_DATA, (MOST_MEMORY, MOST_MEMORY))
+    resource.setrlimit(resource.RLIMIT_DATA, (MAX_MEMORY, MAX_MEMORY))
     trial = importlib.import_module(f"tests.fuzz.{arguments.target}").trial
     seed, outcomes = arguments.first_seed, Counter()
     while (began := time.process_time()) < 60 * arguments.minutes:
         try:
             outcomes[trial(Random(seed))] += 1
-            assert time.process_time() - began < LONGEST_TRIAL, "too slow"
+            assert time.process_time() - began < MAX_TRIAL, "too slow"
         except BaseException as error:
             error.add_note(f"To repeat it: --first-seed {seed}")
             raise

@@ -15,7 +15,7 @@ from floodmark.protocol.batch import (
     with_records,
 )
 from floodmark.protocol.compression import Codec, Decompressor
-from floodmark.protocol.errors import Refusal
+from floodmark.protocol.errors import ApiError
 from floodmark.protocol.validation import check_content, check_framing
 from floodmark.protocol.varint import read_signed
 from tests.support.batches import altered, client_batch
@@ -58,8 +58,8 @@ def spoilt(random):
 def check(batch, config=CONFIGS[0]):
     try:
         stored = check_content(check_framing(batch), batch, config, NOW, DECOMPRESSOR)
-    except Refusal as refusal:
-        return refusal.code.name
+    except ApiError as api_error:
+        return api_error.code.name
     header = read_header(stored)
     records = list(read_records(header, stored))
     assert is_intact(header, stored) and [each.offset for each in records] == list(

@@ -3,10 +3,10 @@
 from base64 import b64encode
 from contextlib import closing
 
-from floodmark.network.exchange import Woken
 from floodmark.network.limits import Limits
+from floodmark.network.request_context import ReadyQueue
 from floodmark.network.routes import route
-from floodmark.network.sasl.serving import Authenticator
+from floodmark.network.sasl.server import Authenticator
 from floodmark.network.server import Server
 from floodmark.protocol import messages
 from floodmark.protocol.credentials import Credential
@@ -91,13 +91,13 @@ def login_frames(random):
 def trial(random):
     served, needs_login = [], random.randrange(4) == 0
 
-    async def handle(request, exchange):
-        served.append(exchange.api)
-        encoded(exchange.api, exchange.version, request)
-        for topic in request.topic_data if exchange.api is messages.PRODUCE else ():
+    async def handle(request, context):
+        served.append(context.api)
+        encoded(context.api, context.version, request)
+        for topic in request.topic_data if context.api is messages.PRODUCE else ():
             for each in topic.partition_data:
                 batches.check(each.records or memoryview(b""))
-        return exchange.api.response()
+        return context.api.response()
 
     async def feed():
         passwords = {"PLAIN": {"ada": "right"}, "SCRAM-SHA-256": {}}
@@ -106,7 +106,7 @@ def trial(random):
             Authenticator(passwords, lambda *_: stored, Zeros, 0) if needs_login else None
         )
         server = Server(
-            "FUZZ", Limits(10**6, 1000, 10**7, 9, 9, 0), reraise, Woken(), None, authenticator
+            "FUZZ", Limits(10**6, 1000, 10**7, 9, 9, 0), reraise, ReadyQueue(), None, authenticator
         )
         server.open([route(api, handle) for api in ORDINARY])
         (connection := server.accept()).connected(Link())

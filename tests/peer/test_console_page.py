@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from floodmark.admin.client import Admin
+from floodmark.admin.admin_client import Admin
 from floodmark.admin.group_reports import coordinator_of
-from floodmark.admin.groups import commit_offsets
+from floodmark.client.group_offsets import commit_offsets
 from floodmark.cluster.client_settings import PRODUCER
 from floodmark.testing import SHORT_TIMEOUTS
 from tests.support.commands import reserve_ports_for_up, up

@@ -10,7 +10,7 @@ from zipfile import ZipFile
 
 import pytest
 
-from floodmark.admin.client import Admin
+from floodmark.admin.admin_client import Admin
 from tests.support.commands import finish, reserve_ports_for_up, started, up, wait_until
 from tests.support.flights import FLIGHTS, Journey, rows_written
 from tests.support.operator import fetch_page

@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks.apache_kafka import QUICK_START, ApacheKafka
 from benchmarks.deployment import NODES, Deployment
-from floodmark.admin.client import Admin
+from floodmark.admin.admin_client import Admin
 from floodmark.console.server import serve_console
 from tests.support.java import jdk
 from tests.support.operating_stories import STORIES

@@ -14,7 +14,7 @@ import pandas
 import pytest
 
 from floodmark import Cluster
-from floodmark.admin.client import Admin
+from floodmark.admin.admin_client import Admin
 from floodmark.admin.state import state_folder
 from floodmark.pipeline.topic import Topic
 from tests.support.commands import finish, run, started, wait_until

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from floodmark.admin.client import Admin
+from floodmark.admin.admin_client import Admin
 from tests.support.commands import finish, started, wait_until
 from tests.support.flights import FLIGHTS, Journey, killed_at, rows_written
 from tools.rig import wait_for

@@ -12,7 +12,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import functions
 
 from floodmark import FloodmarkError, pipeline
-from floodmark.admin.client import Admin
+from floodmark.admin.admin_client import Admin
 from tests.support.operator import Operator
 from tests.support.pipeline import column, messages, objects, open_transaction, produce
 

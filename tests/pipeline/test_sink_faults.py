@@ -9,9 +9,9 @@ from confluent_kafka.admin import NewPartitions
 from pyspark.errors import StreamingQueryException
 
 from floodmark import FloodmarkError, pipeline
-from floodmark.admin.client import Admin
-from floodmark.admin.coordinators import Refused
+from floodmark.admin.admin_client import Admin
 from floodmark.admin.group_reports import all_groups
+from floodmark.client.errors import BrokerError
 from floodmark.pipeline.sinks.topic import packed, transaction
 from floodmark.pipeline.sinks.topic.markers import (
     COMMITS_TOPIC,
@@ -60,7 +60,7 @@ def test_a_task_that_dies_after_sending_doubles_nothing(spark, servers, name, mo
 
 @pytest.mark.parametrize("got_through", [True, False])
 def test_a_commit_of_unknown_outcome_is_looked_up(spark, servers, name, monkeypatch, got_through):
-    refusal = Refused("EndTxn", ErrorCode.UNKNOWN_SERVER_ERROR)
+    refusal = BrokerError("EndTxn", ErrorCode.UNKNOWN_SERVER_ERROR)
     fail_once(monkeypatch, Transactions, "commit", refusal, after=got_through)
     assert pipeline.write(spark.range(3), name) == 3
     assert column(servers, name, "id") == [0, 1, 2]

@@ -89,7 +89,7 @@ def test_what_pandas_polars_and_duckdb_write(read, tmp_path):
             "range": pandas.interval_range(0, 1),
             "kind": pandas.Categorical(["a"]),
             "large": pandas.array([2**64 - 1], "UInt64"),
-            "half": pandas.Series([0.5], dtype="float16"),
+            "half": pandas.Segments([0.5], dtype="float16"),
             "none": [None],
         }
     )

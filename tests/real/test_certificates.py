@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from floodmark import Cluster, FloodmarkError
-from floodmark.admin.client import Admin
+from floodmark.admin.admin_client import Admin
 from floodmark.config.client import parse_client_security
 from tests.support.java import jdk
 from tests.support.secured import AUTHORIZER, SECRET, Authority

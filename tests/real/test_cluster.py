@@ -7,7 +7,7 @@ import tempfile
 import pytest
 
 from floodmark import Cluster, FloodmarkError
-from floodmark.admin.client import Admin
+from floodmark.admin.admin_client import Admin
 from tests.support.commands import living
 from tests.support.wire import batch, to_leader
 from tools.rig import Rig

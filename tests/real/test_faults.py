@@ -7,7 +7,7 @@ import pytest
 from confluent_kafka import Producer
 
 from floodmark import FloodmarkError
-from floodmark.admin.reading import read_partition
+from floodmark.client.fetching import read_partition
 from floodmark.testing import SHORT_TIMEOUTS, Record, compare
 from tests.support.operator import writing
 from tools.rig import Rig, wait_for

@@ -10,8 +10,8 @@ import cramjam
 import pytest
 
 from floodmark.protocol import messages
-from floodmark.protocol.codec import MOST_ELEMENTS, fields_of
-from floodmark.protocol.compression import MOST_DECOMPRESSED_BYTES, Codec
+from floodmark.protocol.codec import MAX_ELEMENTS, fields_of
+from floodmark.protocol.compression import MAX_DECOMPRESSED_BYTES, Codec
 from floodmark.protocol.errors import ErrorCode
 from tests.support import access_cases
 from tests.support.access_cases import codes_in, logged_in
@@ -111,7 +111,7 @@ def test_millions_of_tiny_elements_are_refused(start, header, element):
 
 def test_one_thing_asked_for_again_and_again_is_not_answered_as_often(start):
     node = start()
-    asked = [{"resource_type": 4, "resource_name": "1", "configuration_keys": None}] * MOST_ELEMENTS
+    asked = [{"resource_type": 4, "resource_name": "1", "configuration_keys": None}] * MAX_ELEMENTS
     reply = node.connect().ask(
         messages.DESCRIBE_CONFIGS, build(messages.DESCRIBE_CONFIGS.request, resources=asked)
     )
@@ -119,7 +119,7 @@ def test_one_thing_asked_for_again_and_again_is_not_answered_as_often(start):
 
 
 def test_a_batch_that_decompresses_to_too_much(start):
-    bomb = bytes(cramjam.zstd.compress(bytes(MOST_DECOMPRESSED_BYTES + 1)))
+    bomb = bytes(cramjam.zstd.compress(bytes(MAX_DECOMPRESSED_BYTES + 1)))
     refused = (
         start()
         .connect()
@@ -294,13 +294,17 @@ def test_random_requests_break_no_handler(start, settings):
     # These would rightly take away what the rest of the test needs.
     spared = (messages.UNREGISTER_BROKER, messages.DELETE_TOPICS)
     apis = [each for each in APIS if each.key in offered and each not in spared]
+    answered = set()
     for _ in range(5000):
         version = random.randint((api := random.choice(apis)).oldest, api.newest)
         with Connection(node.address) as connection:
             connection.socket.settimeout(0.02)
             connection.send(api, aimed(generate(api.request, version, random), random), version)
             with suppress(TimeoutError):
-                connection.has_ended()
+                if not connection.has_ended():
+                    answered.add(api)
+    assert answered == set(apis)
+    assert "request failed" not in node.log
     assert admin.produce("orders", batch(b"x")).error_code == 0
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from floodmark.admin.client import Admin
+from floodmark.admin.admin_client import Admin
 from floodmark.cluster.ports import LOOPBACK, reserve_ports
 from tests.support.commands import finish, reserve_ports_for_up, run, started, wait_until
 

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from floodmark.admin.survey import moves_in_progress
+from floodmark.admin.snapshot import ongoing_reassignments
 from floodmark.protocol.messages import describe_configs
 from floodmark.testing import SHORT_TIMEOUTS, Record, compare
 from tests.support.commands import finish, started, wait_until
@@ -76,7 +76,7 @@ def test_an_interrupted_plan_can_be_cancelled_or_resumed(rig, operator, tmp_path
     def interrupt():
         slowly = ("--throttle", "1kB", "--at-once", 1, "-b", rig.bootstrap_servers)
         with started("reassign", "apply", path, *slowly) as process:
-            wait_until(lambda: rig.admin.run(moves_in_progress(rig.admin.connections)), process)
+            wait_until(lambda: rig.admin.run(ongoing_reassignments(rig.admin.connections)), process)
             process.send_signal(signal.SIGINT)
             status, _, errors = finish(process)
         assert status == 1 and "floodmark reassign resume" in errors

@@ -7,10 +7,10 @@ import pytest
 from confluent_kafka import Producer
 
 from floodmark import FloodmarkError
-from floodmark.admin.client import Admin
+from floodmark.admin.admin_client import Admin
 from floodmark.admin.group_reports import all_groups, coordinator_of
-from floodmark.admin.groups import commit_offsets
-from floodmark.admin.moves.moving import reassign
+from floodmark.admin.reassignment.execution import reassign
+from floodmark.client.group_offsets import commit_offsets
 from floodmark.console.server import serve_console
 from floodmark.testing import SHORT_TIMEOUTS
 from tests.support.operator import Operator, consecutive_ports, fetch_page, scrape, total
@@ -212,4 +212,4 @@ def test_what_is_offline_is_not_taken_for_absent(start):
     rig.heal()
     coordinate_on(2)
     with pytest.raises(FloodmarkError, match="__consumer_offsets-0 have no coordinator"):
-        rig.admin.run(all_groups(connections, patience=1))
+        rig.admin.run(all_groups(connections, timeout=1))

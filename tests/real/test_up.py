@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from floodmark.admin.client import Admin
+from floodmark.admin.admin_client import Admin
 from floodmark.config.endpoints import parse_addresses
 from floodmark.config.properties import parse_properties
 from tests.support.commands import finish, living, reserve_ports_for_up, run, started, up

@@ -68,7 +68,7 @@ def test_k3_a_fetch_inside_a_gap_returns_the_next_survivor_across_segments(sim, 
     orders.put(b"k", b"last")
     close_segment(orders)
     for offset in range(5):
-        answer = orders.read(offset, most_bytes=1)
+        answer = orders.read(offset, max_bytes=1)
         assert (answer.error_code, values_in(answer)) == (0, [b"last"])
     assert orders.list_offset(EARLIEST).offset == 0
 

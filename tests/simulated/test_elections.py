@@ -8,7 +8,7 @@ from floodmark.protocol.errors import ErrorCode
 from floodmark.protocol.messages import alter_partition
 from tests.support.traffic import partitions_in
 
-PATIENCE = 5
+REPORT_TIMEOUT = 5
 
 
 def eligibility(partition):
@@ -100,7 +100,7 @@ def test_e4_unfencing_elects_an_eligible_replica_but_no_outsider(sim, orders):
     for broker in (3, 2, 1):
         sim.stop(broker)
     sim.restart(3)
-    assert not leader_appears(orders, 2 * PATIENCE)
+    assert not leader_appears(orders, 2 * REPORT_TIMEOUT)
     sim.restart(2)
     assert (orders.state.leader, orders.state.recovering) == (2, False)
 
@@ -119,8 +119,8 @@ def test_e5_e6_only_aggressive_gives_up_on_eligible_replicas(sim, settings, reco
     orders = leave_only_an_outsider(sim, **settings)
     sim.invariants.within_budget = not recovers
     sim.restart(3)
-    assert not leader_appears(orders, PATIENCE - 0.1)
-    assert leader_appears(orders, 3 * PATIENCE) == recovers
+    assert not leader_appears(orders, REPORT_TIMEOUT - 0.1)
+    assert leader_appears(orders, 3 * REPORT_TIMEOUT) == recovers
     assert eligibility(orders) == (({3}, set(), {1, 2}) if recovers else (set(), {1, 2}, set()))
     assert sim.said("Records are lost if") == recovers
 
@@ -130,7 +130,7 @@ def test_e5_e6_with_every_report_in_all_but_none_decide_at_once(sim, strategy):
     orders = leave_only_an_outsider(sim, unclean_recovery_strategy=strategy)
     sim.restart(1, 2, 3)
     assert leader_appears(orders, 0.1) == (strategy != "None")
-    assert leader_appears(orders, 3 * PATIENCE) == (strategy != "None")
+    assert leader_appears(orders, 3 * REPORT_TIMEOUT) == (strategy != "None")
 
 
 def test_e6_e7_balanced_awaits_all_last_known_replicas_and_others_only_briefly(sim):
@@ -138,11 +138,11 @@ def test_e6_e7_balanced_awaits_all_last_known_replicas_and_others_only_briefly(s
     sim.machines[1].wipe()
     reports = sim.hold(2, api=private.REPORT_LOGS)
     sim.restart(1, 2)
-    assert not leader_appears(orders, 3 * PATIENCE)
+    assert not leader_appears(orders, 3 * REPORT_TIMEOUT)
     assert eligibility(orders) == (set(), set(), {1, 2})
 
     sim.release(reports)
-    assert not leader_appears(orders, PATIENCE - 0.1)
+    assert not leader_appears(orders, REPORT_TIMEOUT - 0.1)
     assert leader_appears(orders, 3)
     assert (orders.state.leader, eligibility(orders)) == (2, ({2}, set(), {1}))
     sim.restart(3)
@@ -178,7 +178,7 @@ def test_e6_a_report_counts_only_under_the_current_epochs(sim, fault):
         logs=[private.LogReport(topic_id=alone.key[0], leader_epoch=leader_epoch)],
     )
     sim.ask_voter(private.REPORT_LOGS, request)
-    assert leader_appears(alone, 2 * PATIENCE) == (fault is None)
+    assert leader_appears(alone, 2 * REPORT_TIMEOUT) == (fault is None)
 
 
 def test_e6_a_new_controller_learns_the_reports_again(sim):
@@ -187,7 +187,7 @@ def test_e6_a_new_controller_learns_the_reports_again(sim):
     sim.run_for(1)
     sim.machines[9].power_off()
     sim.restart(9)
-    assert leader_appears(orders, PATIENCE + 4)
+    assert leader_appears(orders, REPORT_TIMEOUT + 4)
     assert orders.state.leader == 1
 
 
@@ -208,9 +208,9 @@ def test_e7_a_leader_that_appears_meanwhile_ends_the_recovery(sim):
     for broker in (3, 2, 1):
         sim.stop(broker)
     sim.restart(3)
-    sim.run_for(PATIENCE - 1)
+    sim.run_for(REPORT_TIMEOUT - 1)
     sim.restart(2)
-    sim.run_for(2 * PATIENCE)
+    sim.run_for(2 * REPORT_TIMEOUT)
     assert orders.summary[:3] == (2, {2, 3}, 2)
     assert not sim.said("Records are lost if")
 

@@ -132,7 +132,7 @@ def test_f8_only_the_first_batch_may_exceed_a_size_limit(sim, for_each, for_all,
     partitions = sim.create_topic("orders", (1,), (1,))
     for partition in partitions * 3:
         partition.commit(KILOBYTE)
-    wanted = [wanting(each, most_bytes=for_each) for each in partitions]
+    wanted = [wanting(each, max_bytes=for_each) for each in partitions]
     answers = partitions_in(sim.ask(messages.FETCH, fetching(*wanted, max_bytes=for_all), 1))
     assert [len(values_in(answer)) for answer in answers] == counts
 

@@ -26,7 +26,7 @@ def unregister(sim, broker):
 
 @pytest.mark.parametrize("enabled", [True, False])
 def test_e9_l4_preferred_leaders_return_at_the_next_check(simulate, monkeypatch, enabled):
-    monkeypatch.setattr(elections, "MOST_PER_BATCH", 2)
+    monkeypatch.setattr(elections, "MAX_PER_BATCH", 2)
     sim = simulate(auto_leader_rebalance_enable=enabled, leader_imbalance_check_interval_seconds=10)
     partitions = sim.create_topic("orders", *[(1, 2, 3)] * 5)
     sim.stop(1), sim.restart(1)

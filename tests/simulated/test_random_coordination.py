@@ -7,25 +7,25 @@ import pytest
 
 from floodmark.groups.consumer import group as consumer_group
 from floodmark.groups.coordinator import GroupShard
-from floodmark.replication import reading
+from floodmark.replication import replica
 from floodmark.replication.replica import Replica
 from floodmark.sim.plan import make_plan
 from floodmark.sim.run import run_seed
-from floodmark.storage.compaction.sieve import Sieve
+from floodmark.storage.compaction.record_filter import RecordFilter
 from floodmark.transactions import coordinator
 from floodmark.transactions.coordinator import TransactionShard
-from floodmark.transactions.markers import spread_marker
+from floodmark.transactions.markers import send_markers
 
-MOST_SEEDS = 40
+MAX_SEEDS = 40
 
 
 def aborts_reach_the_last_partition(peers, image, tasks, marker, serial, partitions):
-    async def spread():
-        await spread_marker(peers, image, tasks, marker, serial, partitions[:-1])
+    async def send():
+        await send_markers(peers, image, tasks, marker, serial, partitions[:-1])
         aborted = marker._replace(committed=False)
-        await spread_marker(peers, image, tasks, aborted, serial, partitions[-1:])
+        await send_markers(peers, image, tasks, aborted, serial, partitions[-1:])
 
-    return spread()
+    return send()
 
 
 def owners_are_not_tracked(group, member, put=consumer_group.ConsumerGroup._put):
@@ -36,8 +36,8 @@ def owners_are_not_tracked(group, member, put=consumer_group.ConsumerGroup._put)
 
 
 FLAWS = {
-    "one partition aborts": ("S9", coordinator, "spread_marker", aborts_reach_the_last_partition),
-    "aborts are not listed": ("S10", reading, "has_aborts", lambda *_: False),
+    "one partition aborts": ("S9", coordinator, "send_markers", aborts_reach_the_last_partition),
+    "aborts are not listed": ("S10", replica, "has_aborts", lambda *_: False),
     "open transactions show": (
         "S10",
         Replica,
@@ -46,7 +46,7 @@ FLAWS = {
     ),
     "offsets are not loaded": ("S11", GroupShard, "replay", lambda *_: None),
     "owners are not awaited": ("S12", consumer_group.ConsumerGroup, "_put", owners_are_not_tracked),
-    "last values are dropped": ("S13", Sieve, "keeps_record", lambda *_: False),
+    "last values are dropped": ("S13", RecordFilter, "keeps_record", lambda *_: False),
     "nothing times out": ("L5", TransactionShard, "_abort_if_late", lambda *_: None),
 }
 
@@ -54,7 +54,7 @@ FLAWS = {
 @pytest.mark.parametrize("flaw", FLAWS)
 def test_random_runs_catch_a_flaw(flaw):
     invariant, *replacement = FLAWS[flaw]
-    seeds = islice((each for each in count() if make_plan(each).coordinated), MOST_SEEDS)
+    seeds = islice((each for each in count() if make_plan(each).coordinated), MAX_SEEDS)
     with patch.object(*replacement):
         failures = (run.failure.invariant for run in map(run_seed, seeds) if run.failure)
         assert invariant in failures

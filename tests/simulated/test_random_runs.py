@@ -13,7 +13,7 @@ from floodmark.cli.main import app
 from floodmark.sim.run import run_seed
 from tests.support.guards import GUARDS
 
-MOST_SEEDS_PER_GUARD = 500
+MAX_SEEDS_PER_GUARD = 500
 BEYOND_RANDOM_SEEDS = {"G1", "G6", "G17"}
 
 
@@ -28,7 +28,7 @@ def simulate(*arguments, hash_seed="random"):
 
 
 @pytest.mark.timeout(900)
-def test_s1_s2_s3_s4_s5_s6_s7_s8_s9_s10_s11_s12_s13_l1_l2_l3_l4_l5_hold_under_random_faults():
+def test_the_invariants_hold_under_random_faults():
     report = simulate("--runs", "300")
     assert report["faults"] > 5 * report["runs"] == 1500
     assert min(report["acknowledged_writes"], report["elections"], report["truncations"]) > 50
@@ -65,7 +65,7 @@ def test_a_failure_shows_the_invariant_the_timeline_and_how_to_replay_it():
 @pytest.mark.parametrize("guard", [each for each in GUARDS if each not in BEYOND_RANDOM_SEEDS])
 def test_random_seeds_alone_catch_a_removed_guard(guard):
     with GUARDS[guard]():
-        runs = islice(map(run_seed, count()), MOST_SEEDS_PER_GUARD)
+        runs = islice(map(run_seed, count()), MAX_SEEDS_PER_GUARD)
         caught = next((run for run in runs if run.failure), None)
     assert caught is not None and caught.failure.invariant != "crash"
     assert run_seed(caught.seed).failure is None

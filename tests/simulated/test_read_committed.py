@@ -79,8 +79,8 @@ def test_x6_every_aborted_transaction_in_the_range_is_listed_oldest_first(sim, o
     slow.finish(False)
     assert aborted(orders.read_committed()) == [(slow.id, 0), (producer.id, 1), (producer.id, 5)]
     assert aborted(orders.read_committed(3)) == [(slow.id, 0), (producer.id, 5)]
-    assert aborted(orders.read_committed(0, most_bytes=1)) == [(slow.id, 0)]
-    assert orders.committed_values() == orders.committed_values(most_bytes=1) == [b"yes", LARGE]
+    assert aborted(orders.read_committed(0, max_bytes=1)) == [(slow.id, 0)]
+    assert orders.committed_values() == orders.committed_values(max_bytes=1) == [b"yes", LARGE]
 
 
 @pytest.mark.parametrize("event", ["failover", "stop", "kill", "wipe"])

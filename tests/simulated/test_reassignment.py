@@ -157,7 +157,7 @@ def test_r7_a_throttle_slows_a_newcomer_to_its_rate_and_never_the_isr(sim, order
     sim.run_for(5)
     assert 45_000 < orders.replica(4).log.size < 75_000
     assert not configure(sim, broker=broker, **{rate: None})
-    sim.run_until(lambda: not orders.state.is_moving, timeout=1)
+    sim.run_until(lambda: not orders.state.is_reassigning, timeout=1)
 
 
 def test_r7_a_throttle_spares_the_replicas_that_it_does_not_list(sim, orders):
@@ -165,7 +165,7 @@ def test_r7_a_throttle_spares_the_replicas_that_it_does_not_list(sim, orders):
     assert not configure(sim, leader_replication_throttled_rate=0)
     orders.commit(b"kept")
     assert not move(orders, [1, 2, 4])
-    sim.run_until(lambda: not orders.state.is_moving, timeout=1)
+    sim.run_until(lambda: not orders.state.is_reassigning, timeout=1)
 
     assert not configure(sim, "orders", leader_replication_throttled_replicas="*")
     assert not move(orders, [1, 2, 5])

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from confluent_kafka import Producer
 
-from floodmark.admin.client import Admin
+from floodmark.admin.admin_client import Admin
 from floodmark.pipeline.jobs.export import ExportJob
 from floodmark.pipeline.jobs.sql.into import SqlInto
 from floodmark.pipeline.jobs.sql.job import SqlJob

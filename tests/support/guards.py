@@ -5,15 +5,15 @@ from unittest.mock import patch
 from msgspec import json
 from msgspec.structs import replace
 
-from floodmark.controller import brokers, isr, partitions, recovery
+from floodmark.controller import brokers, isr, partitions, unclean_recovery
 from floodmark.node.broker import BrokerRole
 from floodmark.protocol.errors import ErrorCode
 from floodmark.raft import state_store
-from floodmark.raft.following import Following
-from floodmark.raft.state import NOBODY, Durable
-from floodmark.replication import proposals
+from floodmark.raft.fetcher import QuorumFetcher
+from floodmark.raft.state import NOBODY, ElectionState
+from floodmark.replication import alter_partition
+from floodmark.replication.fetch_operation import FetchOperation
 from floodmark.replication.leadership import Leadership
-from floodmark.replication.reading import Reading
 from floodmark.replication.replica import Replica
 from floodmark.storage.files import write_file
 
@@ -35,7 +35,7 @@ def removes(guard, owner, name):
 
 @removes("G1", state_store, "replace_file")
 async def votes_are_not_synced(original, disk, path, content, **options):
-    state = json.decode(content, type=Durable)
+    state = json.decode(content, type=ElectionState)
     if state.voted_for == NOBODY or state.leader != NOBODY:
         await original(disk, path, content, **options)
     else:
@@ -44,7 +44,7 @@ async def votes_are_not_synced(original, disk, path, content, **options):
         disk.rename(f"{path}.tmp", path)
 
 
-@removes("G2", Following, "_sync_log")
+@removes("G2", QuorumFetcher, "_sync_log")
 async def voters_fetch_on_before_they_have_synced(original, following):
     # Only the wait is gone: the log still reaches the disk, a little later.
 
@@ -64,11 +64,11 @@ async def brokers_serve_before_their_registration(_, broker):
     replicas = broker.replicas = broker._make_replicas(-1)
     if node.config.node_id in image.brokers:
         broker.open(replicas)
-    broker._epoch = await broker._membership.register(broker.incarnation, broker._epoch)
+    broker._epoch = await broker._lifecycle.register(broker.incarnation, broker._epoch)
     object.__setattr__(replicas.host, "broker_epoch", broker._epoch)
     replicas.host.submit_proposal.__self__.broker_epoch = broker._epoch
     broker._tasks.start(broker._open_when_unfenced(replicas))
-    await broker._membership.keep(replicas)
+    await broker._lifecycle.keep(replicas)
     broker.abort()
     broker._on_superseded()
 
@@ -88,7 +88,7 @@ def fetches_of_any_leader_epoch_count(*_):
     return ErrorCode.NONE
 
 
-@removes("G7", Reading, "_examine")
+@removes("G7", FetchOperation, "_examine")
 def diverging_fetches_count(original, reading, entry, arriving):
     found = original(reading, entry, arriving)
     if found[1].diverging_epoch is not None and arriving and entry.session.replica_id >= 0:
@@ -98,7 +98,7 @@ def diverging_fetches_count(original, reading, entry, arriving):
     return found
 
 
-@removes("G8", Leadership, "commit_point")
+@removes("G8", Leadership, "next_high_watermark")
 def the_high_watermark_moves_under_the_minimum(original, leadership, *arguments):
     minimum, leadership.minimum = leadership.minimum, 1
     point = original(leadership, *arguments)
@@ -134,9 +134,9 @@ def members_of_any_broker_epoch_pass(original, image, members):
     return original(image, [replace(each, broker_epoch=isr.UNCHECKED_EPOCH) for each in members])
 
 
-@removes("G14", proposals, "conclude")
+@removes("G14", alter_partition, "conclude")
 def any_refusal_rolls_back(original, replica, answer):
-    if answer is not None and answer.error_code in proposals.MAY_HAVE_BEEN_APPLIED:
+    if answer is not None and answer.error_code in alter_partition.MAY_HAVE_BEEN_APPLIED:
         answer = replace(answer, error_code=ErrorCode.INELIGIBLE_REPLICA)
     return original(replica, answer)
 
@@ -148,14 +148,14 @@ def eligible_replicas_stay_beside_a_sufficient_isr(original, partition, *argumen
     return updated if updated.elr else replace(updated, elr=kept)
 
 
-@removes("G16", recovery, "recover")
+@removes("G16", unclean_recovery, "recover")
 def the_first_report_wins(original, *arguments):
     def whoever_reported(partition, strategy, reports):
         awaited = () if partition.elr else partition.last_known_elr or partition.replicas
         return [each for each in awaited if each in reports] or strict(partition, strategy, reports)
 
-    strict = recovery.candidates
-    with patch.multiple(recovery, candidates=whoever_reported, PATIENCE=0):
+    strict = unclean_recovery.candidates
+    with patch.multiple(unclean_recovery, candidates=whoever_reported, REPORT_TIMEOUT=0):
         return original(*arguments)
 
 
@@ -171,6 +171,6 @@ def a_leader_elected_again_keeps_its_followers_positions(original, replica, part
         replica.advance_high_watermark()
 
 
-@removes("G18", partitions, "finish_move")
+@removes("G18", partitions, "complete_reassignment")
 def moves_complete_with_any_isr(original, partition, _):
     return original(partition, 1)

@@ -4,13 +4,13 @@ from floodmark.protocol.batch import read_records, split_batches
 from floodmark.protocol.messages import create_topics, fetch, produce
 
 
-def wanting(partition, offset=0, epoch=-1, last_epoch=-1, most_bytes=2**20):
+def wanting(partition, offset=0, epoch=-1, last_epoch=-1, max_bytes=2**20):
     wanted = fetch.FetchPartition(
         partition=partition.key[1],
         fetch_offset=offset,
         current_leader_epoch=epoch,
         last_fetched_epoch=last_epoch,
-        partition_max_bytes=most_bytes,
+        partition_max_bytes=max_bytes,
     )
     return fetch.FetchTopic(topic=partition.name, topic_id=partition.key[0], partitions=[wanted])
 

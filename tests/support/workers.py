@@ -200,10 +200,10 @@ def disturb_a_transform(story, backlog=60):
     """Kill each coordinator, and then the worker, while it has records to get through."""
     worker = story.start("transform")
 
-    def make_progress(patience=inf):
+    def make_progress(timeout=inf):
         before = len(worker.done)
         story.write(backlog)
-        deadline = time.monotonic() + patience
+        deadline = time.monotonic() + timeout
         story.until(
             lambda: len(worker.done) > before or time.monotonic() > deadline, "a transaction"
         )
@@ -211,13 +211,13 @@ def disturb_a_transform(story, backlog=60):
             worker.kill()
         story.until(lambda: len(worker.done) > before, "a transaction")
 
-    patience = 3 if story.may_hang else inf
+    timeout = 3 if story.may_hang else inf
     make_progress()
     for key_type in (1, 0):
         with story.lose_broker(story.coordinator(key_type)):
-            make_progress(patience)
+            make_progress(timeout)
         # A transaction may have ended just after the kill, and only the next one hung.
-        make_progress(patience)
+        make_progress(timeout)
     story.kill(worker)
     story.start("transform")
     story.write(backlog)

@@ -8,10 +8,10 @@ from random import Random
 import pytest
 
 from floodmark.network.client import Client, Unreachable
-from floodmark.network.exchange import Woken
 from floodmark.network.frames import LENGTH
 from floodmark.network.headers import REQUEST_HEADER
 from floodmark.network.limits import Limits
+from floodmark.network.request_context import ReadyQueue
 from floodmark.network.routes import route
 from floodmark.network.server import Server
 from floodmark.protocol import messages
@@ -25,7 +25,7 @@ from floodmark.runtime.world import DiskError, FileRange
 from floodmark.storage.files import read_file, write_file
 from tests.support.hosts import RealHost, SimulatedHost
 
-PATIENCE = 60
+TIMEOUT = 60
 MORE_THAN_SOCKETS_HOLD = Random(0).randbytes(2**20) * 24
 RUNNERS = {"asyncio": asyncio.run, "uvloop": real.run}
 
@@ -107,7 +107,7 @@ def test_the_real_disk_finishes_short_writes(tmp_path, monkeypatch):
 
 
 def test_the_real_disk_serves_more_files_than_it_keeps_open(tmp_path):
-    disk = RealDisk(most_open_files=2)
+    disk = RealDisk(max_open_files=2)
     files = [disk.open(f"{tmp_path}/{number}") for number in range(5)]
     for number, file in enumerate(files):
         file.write(0, bytes([number]))
@@ -141,7 +141,7 @@ class Peer:
         self._changed.notify()
 
     async def until(self, condition):
-        assert await self._changed.until(condition, PATIENCE)
+        assert await self._changed.until(condition, TIMEOUT)
 
 
 @asynccontextmanager
@@ -206,7 +206,7 @@ async def test_a_port_is_busy_while_it_listens_and_refuses_afterwards(host):
     ):
         await network.listen(host.address, Peer)
     with pytest.raises(Unreachable) as raised:
-        await Client(network, host.address).request(fetch.API, fetch.FetchRequest(), PATIENCE)
+        await Client(network, host.address).request(fetch.API, fetch.FetchRequest(), TIMEOUT)
     assert raised.value.refused
 
 
@@ -238,7 +238,9 @@ class Service:
 @asynccontextmanager
 async def serving(host):
     service, network = Service(), host.world.network
-    server = Server("PLAINTEXT", Limits(1000, 0, -1, 100, 100, 0), service.failures.append, Woken())
+    server = Server(
+        "PLAINTEXT", Limits(1000, 0, -1, 100, 100, 0), service.failures.append, ReadyQueue()
+    )
     server.open(
         [
             route(produce.API, service.write),
@@ -255,10 +257,10 @@ async def serving(host):
 
 
 def ask_versions(client):
-    return client.request(api_versions.API, api_versions.ApiVersionsRequest(), PATIENCE)
+    return client.request(api_versions.API, api_versions.ApiVersionsRequest(), TIMEOUT)
 
 
-def write(client, number, timeout=PATIENCE):
+def write(client, number, timeout=TIMEOUT):
     return client.request(produce.API, produce.ProduceRequest(timeout_ms=number), timeout)
 
 
@@ -272,7 +274,7 @@ async def test_writes_overlap_other_requests_wait_and_replies_keep_their_order(h
         requests = (write(client, 1), write(client, 2), ask_versions(client))
         first, second, last = map(asyncio.get_running_loop().create_task, requests)
         service.allow(2)
-        assert await service.changed.until(lambda: 2 in service.started, PATIENCE)
+        assert await service.changed.until(lambda: 2 in service.started, TIMEOUT)
         await asyncio.sleep(0.02)
         assert (service.started, second.done()) == ([1, 2], False)
         service.allow(1)
@@ -297,7 +299,7 @@ async def test_writes_overlap_other_requests_wait_and_replies_keep_their_order(h
 async def test_a_malformed_frame_closes_that_connection_only(host, frame):
     async with serving(host) as (service, client), dialled(host) as stranger:
         pending = asyncio.get_running_loop().create_task(write(client, 1))
-        assert await service.changed.until(lambda: service.started, PATIENCE)
+        assert await service.changed.until(lambda: service.started, TIMEOUT)
         stranger.link.send([frame])
         await stranger.until(lambda: stranger.ended)
         service.allow(1)
@@ -319,7 +321,7 @@ async def test_api_versions_that_is_too_new_gets_version_0_and_may_be_retried(ho
 async def test_a_client_connects_again_after_a_failed_handler_or_a_timeout(host):
     async with serving(host) as (service, client):
         with pytest.raises(Unreachable, match="closed") as raised:
-            await client.request(fetch.API, fetch.FetchRequest(), PATIENCE)
+            await client.request(fetch.API, fetch.FetchRequest(), TIMEOUT)
         assert not raised.value.refused
         assert [str(failure) for failure in service.failures] == ["a fault in a handler"]
         with pytest.raises(Unreachable, match="no reply"):

@@ -7,7 +7,7 @@ from floodmark.config.topic import HOUR, TopicConfig
 from floodmark.protocol import batch as batches
 from floodmark.protocol.batch import build_batch, is_intact, read_header, read_records
 from floodmark.protocol.compression import Decompressor
-from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.validation import check_content, check_framing
 from tests.support.batches import altered, client_batch, timed_batch
 
@@ -23,7 +23,7 @@ def validate(batch, **settings):
 
 
 def refusal(batch, **settings):
-    with pytest.raises(Refusal) as raised:
+    with pytest.raises(ApiError) as raised:
         validate(batch, **settings)
     return raised.value.code
 

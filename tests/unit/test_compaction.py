@@ -21,7 +21,7 @@ from floodmark.protocol.batch import (
 from floodmark.protocol.compression import Codec, Decompressor
 from floodmark.sim.contents import last_values
 from floodmark.storage.compaction.cleaner import BYTES_PER_KEY, RECORDS_PER_SLICE
-from floodmark.storage.compaction.sieve import Sieve
+from floodmark.storage.compaction.record_filter import RecordFilter
 from floodmark.storage.retention import retained_start
 from floodmark.storage.timestamps import first_at_or_after
 from tests.support.batches import altered, client_batch
@@ -59,7 +59,7 @@ async def test_k1_compaction_waits_for_an_open_transaction(host):
 
 
 async def test_k1_other_work_gets_a_turn_even_inside_one_large_batch(host, monkeypatch):
-    subject, keeps_record, slices = await CompactedLog(host).open(), Sieve.keeps_record, [0]
+    subject, keeps_record, slices = await CompactedLog(host).open(), RecordFilter.keeps_record, [0]
 
     def counted(sieve, record):
         if not slices[-1]:
@@ -67,7 +67,7 @@ async def test_k1_other_work_gets_a_turn_even_inside_one_large_batch(host, monke
         slices[-1] += 1
         return keeps_record(sieve, record)
 
-    monkeypatch.setattr(Sieve, "keeps_record", counted)
+    monkeypatch.setattr(RecordFilter, "keeps_record", counted)
     subject.put(*["k=v"] * 3 * RECORDS_PER_SLICE), subject.roll()
     await subject.compact()
     assert (sum(slices), max(slices)) == (3 * RECORDS_PER_SLICE, RECORDS_PER_SLICE)

@@ -11,7 +11,7 @@ from floodmark.config.topic import TopicConfig
 from floodmark.protocol import compression
 from floodmark.protocol.batch import HEADER_BYTES, read_header, read_records
 from floodmark.protocol.compression import Codec, Decompressor
-from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.validation import check_content
 from floodmark.protocol.varint import write_unsigned
 from tests.support.batches import altered, timed_batch
@@ -42,8 +42,8 @@ EVERY_FORM = pytest.mark.parametrize(("codec", "compress"), FORMS.values(), ids=
 def outcome(codec, data, decompressor=None):
     try:
         return bytes((decompressor or Decompressor()).decompress(codec, memoryview(bytes(data))))
-    except Refusal as refusal:
-        return refusal.code
+    except ApiError as api_error:
+        return api_error.code
 
 
 @EVERY_FORM
@@ -64,7 +64,7 @@ def test_a_compressed_batch_is_checked_inside_and_stored_as_it_came(codec, compr
     assert [record.value for record in read_records(header, batch)] == [TEXT, TEXT]
 
     miscounted = altered(batch, count=3, last_offset_delta=2)
-    with pytest.raises(Refusal, match="Record 2"):
+    with pytest.raises(ApiError, match="Record 2"):
         check_content(read_header(miscounted), miscounted, TopicConfig(), 0, Decompressor())
 
 
@@ -85,7 +85,7 @@ def test_a_mutated_stream_gives_bytes_or_an_invalid_record(codec, compress):
 
 @EVERY_FORM
 def test_a_bomb_is_refused_at_the_limit(monkeypatch, codec, compress):
-    monkeypatch.setattr(compression, "MOST_DECOMPRESSED_BYTES", 2**20)
+    monkeypatch.setattr(compression, "MAX_DECOMPRESSED_BYTES", 2**20)
     assert outcome(codec, compress(bytes(2**20))) == bytes(2**20)
     assert outcome(codec, compress(bytes(2**20 + 1))) == ErrorCode.MESSAGE_TOO_LARGE
 

@@ -55,7 +55,7 @@ def test_the_buffer_is_reused_unless_a_rare_frame_made_it_huge():
     buffer = reader.space().obj
     feed(reader, framed(bytes(1_000_000)) * 5)
     assert reader.space().obj is buffer
-    feed(reader, framed(bytes(frames.LARGEST_IDLE_BUFFER)))
+    feed(reader, framed(bytes(frames.MAX_IDLE_BUFFER)))
     assert len(reader.space().obj) <= frames.READ_AHEAD
 
 

@@ -68,16 +68,16 @@ class Subject:
         log, headers = self.log, self.headers
         for _ in range(10):
             offset, limit = sorted(random.randint(0, log.end_offset) for _ in "12")
-            most_bytes, overshoot = random.choice([0, 150, 700, 10**6]), random.random() < 0.5
+            max_bytes, overshoot = random.choice([0, 150, 700, 10**6]), random.random() < 0.5
             # A read ends with its segment.
             later = [each.base_offset for each in log.segments if each.base_offset > offset]
             expected = b""
             for header, batch in zip(headers, self.batches, strict=True):
                 if offset < header.end_offset <= min([limit, *later]):
-                    if len(expected + batch) > most_bytes and (expected or not overshoot):
+                    if len(expected + batch) > max_bytes and (expected or not overshoot):
                         break
                     expected += batch
-            found = log.read(offset, limit, most_bytes, overshoot=overshoot)
+            found = log.read(offset, limit, max_bytes, overshoot=overshoot)
             assert (found.read() if found else b"") == expected
 
     def _check_times(self, random):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from floodmark.controller.recovery import candidates, choose
+from floodmark.controller.unclean_recovery import candidates, choose
 from floodmark.metadata.records import NO_LEADER, Partition
 from floodmark.protocol.private import EpochStart, LogReport
 

@@ -8,7 +8,7 @@ from floodmark.config.topic import TopicConfig
 from floodmark.controller.placement import Placer
 from floodmark.metadata.image import Image
 from floodmark.metadata.records import Broker
-from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.protocol.errors import ApiError, ErrorCode
 
 
 def placer(count, fenced=()):
@@ -53,6 +53,6 @@ def test_a_fenced_broker_is_used_only_when_needed_and_comes_last():
 
 @pytest.mark.parametrize(("fenced", "factor"), [((), 3), ((0, 1), 1)])
 def test_too_few_brokers_are_refused(fenced, factor):
-    with pytest.raises(Refusal) as raised:
+    with pytest.raises(ApiError) as raised:
         placer(2, fenced).place(1, factor)
     assert raised.value.code == ErrorCode.INVALID_REPLICATION_FACTOR

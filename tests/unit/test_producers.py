@@ -3,7 +3,7 @@
 import pytest
 
 from floodmark.protocol.batch import build_batch, read_header
-from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.storage.producers import ProducerTable
 
 NEXT = "next"
@@ -28,15 +28,15 @@ def table_of(*headers):
 def verdict(table, batch):
     try:
         original = table.check(batch)
-    except Refusal as refusal:
-        return refusal.code
+    except ApiError as api_error:
+        return api_error.code
     return NEXT if original is None else original.base_offset
 
 
 def test_p6_the_last_five_batches_are_recognised():
     table = table_of(*(header(2 * number, offset=100 + number) for number in range(6)))
-    verdicts = [verdict(table, header(sequence)) for sequence in range(0, 16, 2)]
-    assert verdicts == [GAP, 101, 102, 103, 104, 105, NEXT, GAP]
+    verifications = [verdict(table, header(sequence)) for sequence in range(0, 16, 2)]
+    assert verifications == [GAP, 101, 102, 103, 104, 105, NEXT, GAP]
     assert verdict(table, header(10, count=1)) == GAP
 
 

@@ -18,7 +18,7 @@ from tests.support.generated import repeatably
 PLAIN = runpy.run_path(str(Path(record_pack.__file__).with_name("record_pack.py")))
 FORMS = {"installed": vars(record_pack), "plain": PLAIN}
 FORMS = {kind: {name: FORMS[kind][name] for name in ("Cells", "RecordPack")} for kind in FORMS}
-MOST_BYTES = 700
+MAX_BYTES = 700
 SCHEMA = pyarrow.schema(
     {
         "key": pyarrow.binary(),
@@ -44,12 +44,12 @@ def test_rows_keep_their_content_and_order_on_javas_partition(form, rows, skippe
     named = [dict(zip(SCHEMA.names, row, strict=True)) for row in rows]
     table = pyarrow.RecordBatch.from_pylist(named, SCHEMA)[skipped:]
     with patch.multiple(packing, **form):
-        batches = list(packing.Packer(partitions, MOST_BYTES, 0).batches(table))
+        batches = list(packing.Packer(partitions, MAX_BYTES, 0).batches(table))
 
     read, expected = ([[] for _ in range(partitions)] for _ in range(2))
     for partition, rank, data in batches:
         batch = DefaultRecordBatch(bytes(data))
-        assert batch.validate_crc() and len(data) <= MOST_BYTES
+        assert batch.validate_crc() and len(data) <= MAX_BYTES
         records = [(each.key, each.value, each.timestamp, each.headers, rank) for each in batch]
         assert batch.max_timestamp == max(record[2] for record in records)
         read[partition] += records

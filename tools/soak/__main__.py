@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tools.soak.run import soak
 
-MOST_FINDINGS_SHOWN = 20
+MAX_FINDINGS_SHOWN = 20
 
 
 def main() -> int:
@@ -38,7 +38,7 @@ def main() -> int:
     }
     for name, count in counts.items():
         print(f"{name:<24}{count:>10,}")
-    for finding in outcome.findings[:MOST_FINDINGS_SHOWN]:
+    for finding in outcome.findings[:MAX_FINDINGS_SHOWN]:
         print(finding)
     if outcome.findings:
         print(f"The data and logs are kept in {directory}", file=sys.stderr)

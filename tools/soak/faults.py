@@ -12,8 +12,8 @@ from tools.rig import Rig, active_controller
 TOPIC = "soak"
 PARTITIONS = 6
 SESSION_TIMEOUT = 3.0
-LONGEST_ABSENCE = 2.0
-LONGEST_CUT = 20_000
+MAX_ABSENCE = 2.0
+MAX_CUT = 20_000
 
 Fault = Callable[[Rig, Random], str]
 """Returns what it did."""
@@ -29,7 +29,7 @@ def cut_tail(rig: Rig, random: Random) -> str:
     def cut(node_id: int) -> None:
         for partition in range(PARTITIONS):
             for segment in rig.segments(node_id, TOPIC, partition)[-1:]:
-                length = max(0, segment.stat().st_size - random.randint(1, LONGEST_CUT))
+                length = max(0, segment.stat().st_size - random.randint(1, MAX_CUT))
                 os.truncate(segment, length)
 
     return _kill_and_restart(rig, random, cut)
@@ -78,7 +78,7 @@ def _kill_and_restart(rig: Rig, random: Random, damage: Callable[[int], None]) -
     rig.kill(node_id)
     damage(node_id)
     # An immediate return races the controller's noticing that the node was gone.
-    time.sleep(random.choice([0, random.uniform(0, LONGEST_ABSENCE)]))
+    time.sleep(random.choice([0, random.uniform(0, MAX_ABSENCE)]))
     rig.start(node_id)
     return description
 

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from floodmark.admin.connections import Connections
-from floodmark.admin.refusals import check_reply
-from floodmark.admin.topics import CHANGE_PATIENCE, REQUEST_TIMEOUT
+from floodmark.admin.topics import CHANGE_TIMEOUT
+from floodmark.client.connections import Connections
+from floodmark.client.errors import check_reply
+from floodmark.client.retries import REQUEST_TIMEOUT
 from floodmark.protocol.acls import Acl, AclFilter, Operation, Pattern, Permission, Resource
 from floodmark.protocol.messages import create_acls, delete_acls, describe_acls
 
@@ -44,7 +45,7 @@ async def add_acls(connections: Connections, acls: Sequence[Acl]) -> None:
     ]
     request = create_acls.CreateAclsRequest(creations=creations)
     for each in (
-        await connections.request_anywhere(create_acls.API, request, CHANGE_PATIENCE)
+        await connections.request_anywhere(create_acls.API, request, CHANGE_TIMEOUT)
     ).results:
         check_reply("add an ACL", each.error_code, each.error_message)
 
@@ -52,7 +53,7 @@ async def add_acls(connections: Connections, acls: Sequence[Acl]) -> None:
 async def remove_acls(connections: Connections, acls: Sequence[Acl]) -> None:
     filters = [delete_acls.DeleteAclsFilter(**_fields(each)) for each in acls]
     request = delete_acls.DeleteAclsRequest(filters=filters)
-    reply = await connections.request_anywhere(delete_acls.API, request, CHANGE_PATIENCE)
+    reply = await connections.request_anywhere(delete_acls.API, request, CHANGE_TIMEOUT)
     for each in reply.filter_results:
         check_reply("remove an ACL", each.error_code, each.error_message)
 

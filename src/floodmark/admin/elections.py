@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from floodmark.admin.connections import Connections
-from floodmark.admin.refusals import check_reply
-from floodmark.admin.survey import Place
-from floodmark.admin.topics import CHANGE_PATIENCE, CHANGE_TIMEOUT_MS
+from floodmark.admin.snapshot import TopicPartition
+from floodmark.admin.topics import CHANGE_TIMEOUT, CHANGE_TIMEOUT_MS
+from floodmark.client.connections import Connections
+from floodmark.client.errors import check_reply
 from floodmark.protocol.errors import ErrorCode, error_name
 from floodmark.protocol.messages import elect_leaders
 
@@ -15,26 +15,26 @@ _REASONS: dict[int, str] = {
 }
 
 
-def by_topic(places: Iterable[Place]) -> dict[str, list[int]]:
+def by_topic(topic_partitions: Iterable[TopicPartition]) -> dict[str, list[int]]:
     grouped: dict[str, list[int]] = {}
-    for topic, index in places:
+    for topic, index in topic_partitions:
         grouped.setdefault(topic, []).append(index)
     return grouped
 
 
 async def elect(
-    connections: Connections, places: Iterable[Place], *, forced: bool = False
-) -> dict[Place, str]:
+    connections: Connections, topic_partitions: Iterable[TopicPartition], *, forced: bool = False
+) -> dict[TopicPartition, str]:
     """Return why, for each partition where it failed."""
     request = elect_leaders.ElectLeadersRequest(
         election_type=int(forced),
         topic_partitions=[
             elect_leaders.TopicPartitions(topic=topic, partitions=indexes)
-            for topic, indexes in by_topic(places).items()
+            for topic, indexes in by_topic(topic_partitions).items()
         ],
         timeout_ms=CHANGE_TIMEOUT_MS,
     )
-    reply = await connections.request_anywhere(elect_leaders.API, request, CHANGE_PATIENCE)
+    reply = await connections.request_anywhere(elect_leaders.API, request, CHANGE_TIMEOUT)
     failures = {
         (topic.topic, each.partition_id): _REASONS.get(each.error_code)
         or each.error_message

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from floodmark.admin.inspection import Inspection, moment
-from floodmark.admin.refusals import brokers_text, counted
-from floodmark.admin.survey import Condition, PartitionState, Survey
+from floodmark.admin.snapshot import ClusterSnapshot, Condition, PartitionState
+from floodmark.admin.wording import brokers_text, counted
 from floodmark.metadata.narration import LEADER, LEFT
 from floodmark.protocol.private import Event, FollowerView, ReplicaView
 
@@ -25,13 +25,15 @@ class Explanation:
     advice: list[str]
 
 
-def explain(survey: Survey, state: PartitionState, inspection: Inspection) -> Explanation:
+def explain(
+    snapshot: ClusterSnapshot, state: PartitionState, inspection: Inspection
+) -> Explanation:
     events = [each for each in inspection.events if each.partition_index == state.partition]
-    case = _Case(survey, state, inspection.views[state.partition], events)
+    case = _Case(snapshot, state, inspection.views[state.partition], events)
     headline = _HEADLINES[state.condition]
-    if state.leader in survey.brokers and not survey.brokers[state.leader].answers:
+    if state.leader in snapshot.brokers and not snapshot.brokers[state.leader].answers:
         headline = "has a leader that does not answer"
-    if survey.quorum is None:
+    if snapshot.quorum is None:
         headline = f"was last known as {state.condition}, before the quorum was lost"
     if state.condition == Condition.OFFLINE:
         reasons = [*case.awaited(), *case.absentees(), case.forced_election()]
@@ -40,13 +42,13 @@ def explain(survey: Survey, state: PartitionState, inspection: Inspection) -> Ex
     return Explanation(f"{state.name} {headline}.", reasons, list(case.advice()))
 
 
-def cost_of_force(survey: Survey, state: PartitionState, inspection: Inspection) -> str:
-    return _Case(survey, state, inspection.views[state.partition], ()).forced_election()
+def cost_of_force(snapshot: ClusterSnapshot, state: PartitionState, inspection: Inspection) -> str:
+    return _Case(snapshot, state, inspection.views[state.partition], ()).forced_election()
 
 
 @dataclass(frozen=True, slots=True)
 class _Case:
-    survey: Survey
+    snapshot: ClusterSnapshot
     state: PartitionState
     views: Mapping[int, ReplicaView]
     events: Sequence[Event]
@@ -140,7 +142,7 @@ class _Case:
 
     def advice(self) -> Iterator[str]:
         state = self.state
-        if self.survey.quorum is None:
+        if self.snapshot.quorum is None:
             yield "Start the voters: more than half must run, and reach each other."
         down = [each for each in state.replicas if not self._answers(each)]
         if down:
@@ -149,14 +151,14 @@ class _Case:
             each for each in state.replicas if each not in down and not self._serves(each)
         ]:
             yield f"Check the network between {brokers_text(cut_off)} and the controllers."
-        if self.survey.quorum is None:
+        if self.snapshot.quorum is None:
             return
-        place = f"{state.topic} --partition {state.partition}"
+        topic_partition = f"{state.topic} --partition {state.partition}"
         if state.condition == Condition.OFFLINE:
             if any(map(self._serves, state.replicas)):
-                yield f"If their data is lost for good: floodmark elect {place} --force"
+                yield f"If their data is lost for good: floodmark elect {topic_partition} --force"
             return
-        spare = [each for each in self.survey.brokers if each not in state.replicas]
+        spare = [each for each in self.snapshot.brokers if each not in state.replicas]
         if down and sum(map(self._serves, spare)) >= len(down):
             yield f"If a host is gone for good: floodmark reassign drain {' '.join(map(str, down))}"
         if behind := [
@@ -167,7 +169,7 @@ class _Case:
                 "disks, network and follower.replication.throttled.rate."
             )
         if state.leader != state.replicas[0] and state.replicas[0] in state.isr:
-            yield f"To hand it back to its preferred leader now: floodmark elect {place}"
+            yield f"To hand it back to its preferred leader now: floodmark elect {topic_partition}"
 
     def _whereabouts(self, broker_id: int) -> str:
         if not self._answers(broker_id):
@@ -188,10 +190,10 @@ class _Case:
         return None
 
     def _answers(self, broker_id: int) -> bool:
-        return broker_id in self.survey.brokers and self.survey.brokers[broker_id].answers
+        return broker_id in self.snapshot.brokers and self.snapshot.brokers[broker_id].answers
 
     def _serves(self, broker_id: int) -> bool:
-        return self._answers(broker_id) and not self.survey.brokers[broker_id].fenced
+        return self._answers(broker_id) and not self.snapshot.brokers[broker_id].fenced
 
 
 def _follower_text(follower: FollowerView) -> str:

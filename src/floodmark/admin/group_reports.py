@@ -5,24 +5,33 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from floodmark.admin import topics
-from floodmark.admin.connections import Connections, NotServed
-from floodmark.admin.coordinators import Coordinator, Kind, Refused
 from floodmark.admin.elections import by_topic
-from floodmark.admin.groups import committed_offsets
-from floodmark.admin.refusals import Denied, unknown
-from floodmark.admin.survey import Place
+from floodmark.admin.snapshot import TopicPartition
+from floodmark.client.connections import Connections
+from floodmark.client.coordinators import Coordinator, Kind
+from floodmark.client.errors import (
+    AuthorizationError,
+    BrokerError,
+    RetriableError,
+    UnsupportedRequest,
+    unknown,
+)
+from floodmark.client.group_offsets import committed_offsets
+from floodmark.client.metadata import PartitionDescription, describe_topic
+from floodmark.client.offsets import offsets_at
+from floodmark.client.retries import with_retries
 from floodmark.metadata.names import OFFSETS_TOPIC
 from floodmark.network.client import Unreachable
 from floodmark.protocol.errors import ErrorCode, error_name
 from floodmark.protocol.messages import (
     consumer_group_describe,
+    delete_groups,
     describe_groups,
     list_groups,
 )
 from floodmark.protocol.offset_queries import LATEST
 
-PATIENCE = 15.0
+TIMEOUT = 15.0
 LISTING_TIMEOUT = 5.0
 _CONSUMERS = "consumer"
 
@@ -39,7 +48,7 @@ class Member:
     member_id: str
     client_id: str
     host: str
-    assignment: list[Place]
+    assignment: list[TopicPartition]
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,18 +60,18 @@ class Position:
     lag: int | None
 
 
-def coordinator_of(connections: Connections, group: str, patience: float = PATIENCE) -> Coordinator:
-    return Coordinator(connections, Kind.GROUP, group, patience)
+def coordinator_of(connections: Connections, group: str, timeout: float = TIMEOUT) -> Coordinator:
+    return Coordinator(connections, Kind.GROUP, group, timeout)
 
 
-async def all_groups(connections: Connections, patience: float = PATIENCE) -> list[ListedGroup]:
+async def all_groups(connections: Connections, timeout: float = TIMEOUT) -> list[ListedGroup]:
     async def attempt() -> list[ListedGroup]:
         # Asking also renews the list of brokers.
-        shards: Sequence[topics.PartitionDescription] = ()
-        with suppress(Denied):
-            shards = await topics.describe_topic(connections, OFFSETS_TOPIC) or ()
+        shards: Sequence[PartitionDescription] = ()
+        with suppress(AuthorizationError):
+            shards = await describe_topic(connections, OFFSETS_TOPIC) or ()
         if offline := [each.index for each in shards if each.leader not in connections.brokers]:
-            raise topics.NotYet(
+            raise RetriableError(
                 f"the groups in {OFFSETS_TOPIC}-{offline[0]} have no coordinator: it is offline"
             )
         found = {}
@@ -73,16 +82,16 @@ async def all_groups(connections: Connections, patience: float = PATIENCE) -> li
                     address, list_groups.API, request, LISTING_TIMEOUT
                 )
             except Unreachable as error:
-                raise topics.NotYet(
+                raise RetriableError(
                     f"broker {broker_id}, at {address}, does not answer: {error}"
                 ) from None
             if reply.error_code:
-                raise topics.NotYet(f"{address} lists no groups: {error_name(reply.error_code)}")
+                raise RetriableError(f"{address} lists no groups: {error_name(reply.error_code)}")
             for each in reply.groups:
                 found[each.group_id] = ListedGroup(each.group_id, each.group_state, each.group_type)
         return sorted(found.values())
 
-    return await topics.patiently(attempt, patience)
+    return await with_retries(attempt, timeout)
 
 
 async def existing_group(connections: Connections, name: str) -> ListedGroup:
@@ -95,9 +104,9 @@ async def existing_group(connections: Connections, name: str) -> ListedGroup:
 async def members(group: Coordinator) -> list[Member]:
     try:
         return await _members_of_the_new_protocol(group)
-    except (Refused, NotServed) as error:
+    except (BrokerError, UnsupportedRequest) as error:
         lacking = (ErrorCode.GROUP_ID_NOT_FOUND, ErrorCode.UNSUPPORTED_VERSION)
-        if isinstance(error, Refused) and error.code not in lacking:
+        if isinstance(error, BrokerError) and error.code not in lacking:
             raise
     request = describe_groups.DescribeGroupsRequest(groups=[group.key])
     reply = await group.ask(
@@ -117,17 +126,17 @@ async def members(group: Coordinator) -> list[Member]:
     ]
 
 
-async def positions(group: Coordinator, assigned: Iterable[Place] = ()) -> list[Position]:
+async def positions(group: Coordinator, assigned: Iterable[TopicPartition] = ()) -> list[Position]:
     """A partition without a leader has no known end, and so no lag."""
     committed = await committed_offsets(group)
     found = []
     for topic, indexes in by_topic(sorted({*committed, *assigned})).items():
-        described = await topics.describe_topic(group.connections, topic) or ()
+        described = await describe_topic(group.connections, topic) or ()
         ends: dict[int, int] = {}
         for leader in {each.leader for each in described}:
             led = [each for each in described if each.leader == leader]
-            with suppress(topics.NotYet, Unreachable):
-                ends |= await topics.offsets_at(group.connections, topic, led, LATEST)
+            with suppress(RetriableError, Unreachable):
+                ends |= await offsets_at(group.connections, topic, led, LATEST)
         for index in indexes:
             offset, end = committed.get((topic, index)), ends.get(index)
             lag = None if offset is None or end is None else max(end - offset, 0)
@@ -162,7 +171,7 @@ async def _members_of_the_new_protocol(group: Coordinator) -> list[Member]:
     ]
 
 
-def _assigned(assignment: bytes) -> Iterator[Place]:
+def _assigned(assignment: bytes) -> Iterator[TopicPartition]:
     """The bytes come from a client, and are empty during a rebalance: read what can be read."""
     with suppress(struct.error):
         [count], position = struct.unpack_from(">i", assignment, 2), 6
@@ -172,3 +181,10 @@ def _assigned(assignment: bytes) -> Iterator[Place]:
             indexes = struct.unpack_from(f">{size}i", assignment, position + length + 6)
             position += length + 6 + 4 * size
             yield from ((name.decode(errors="replace"), index) for index in indexes)
+
+
+async def delete_group(group: Coordinator) -> None:
+    request = delete_groups.DeleteGroupsRequest(groups_names=[group.key])
+    await group.ask(
+        delete_groups.API, 2, request, lambda reply: (each.error_code for each in reply.results)
+    )

@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from floodmark.admin.connections import Connections
 from floodmark.admin.quorum import ask_for_quorum
-from floodmark.admin.refusals import counted
-from floodmark.admin.survey import PATIENCE, Condition, PartitionState, Survey
-from floodmark.admin.topics import NotYet, patiently
+from floodmark.admin.snapshot import SNAPSHOT_TIMEOUT, ClusterSnapshot, Condition, PartitionState
+from floodmark.admin.wording import counted
+from floodmark.client.connections import Connections
+from floodmark.client.errors import RetriableError
+from floodmark.client.retries import with_retries
 from floodmark.metadata.names import INTERNAL_TOPICS
 from floodmark.protocol.messages import metadata
 from floodmark.runtime.world import Address
@@ -39,45 +40,45 @@ class BrokerSummary:
     replicas: int
 
 
-def broker_summaries(survey: Survey) -> list[BrokerSummary]:
-    leads = Counter(each.leader for each in survey.partitions)
-    holds = Counter(replica for each in survey.partitions for replica in each.replicas)
+def broker_summaries(snapshot: ClusterSnapshot) -> list[BrokerSummary]:
+    leads = Counter(each.leader for each in snapshot.partitions)
+    holds = Counter(replica for each in snapshot.partitions for replica in each.replicas)
     return [
         BrokerSummary(
             each.id, str(each.address), each.rack, each.state, leads[each.id], holds[each.id]
         )
-        for each in survey.brokers.values()
+        for each in snapshot.brokers.values()
     ]
 
 
-def unhealthy_partitions(survey: Survey) -> list[PartitionState]:
+def unhealthy_partitions(snapshot: ClusterSnapshot) -> list[PartitionState]:
     """Worst first, and users' topics before the coordinators' own."""
     return sorted(
-        (each for each in survey.partitions if each.condition != Condition.HEALTHY),
+        (each for each in snapshot.partitions if each.condition != Condition.HEALTHY),
         key=lambda each: (list(Condition).index(each.condition), each.topic in INTERNAL_TOPICS),
     )
 
 
-def is_critical(survey: Survey) -> bool:
+def is_critical(snapshot: ClusterSnapshot) -> bool:
     """Some writes cannot be made."""
     stuck = (Condition.OFFLINE, Condition.UNDER_MINIMUM)
-    return survey.quorum is None or any(each.condition in stuck for each in survey.partitions)
+    return snapshot.quorum is None or any(each.condition in stuck for each in snapshot.partitions)
 
 
-def problems(survey: Survey) -> list[str]:
+def problems(snapshot: ClusterSnapshot) -> list[str]:
     """Return a sentence for each, worst first."""
-    found = [] if survey.quorum else [QUORUM_LOST]
-    counts = Counter(each.condition for each in survey.partitions)
+    found = [] if snapshot.quorum else [QUORUM_LOST]
+    counts = Counter(each.condition for each in snapshot.partitions)
     found += [
         f"{counted(counts[condition], 'partition')} {words}."
         for condition, words in _PARTITION_TROUBLE.items()
         if counts[condition]
     ]
-    troubled = {each.id: each.state for each in survey.brokers.values() if not each.serves}
+    troubled = {each.id: each.state for each in snapshot.brokers.values() if not each.serves}
     found += [f"Broker {each} {_BROKER_TROUBLE[state]}." for each, state in troubled.items()]
     found += [
         f"Voter {each.id} is out of touch with the controller."
-        for each in (survey.quorum.voters if survey.quorum else ())
+        for each in (snapshot.quorum.voters if snapshot.quorum else ())
         if not each.in_touch and each.id not in troubled
     ]
     return found
@@ -90,15 +91,15 @@ async def wait_until_whole(
 
     async def check() -> None:
         for address in addresses:
-            if await ask_for_quorum(connections, address, PATIENCE) is None:
-                raise NotYet(f"the broker at {address} reaches no controller")
+            if await ask_for_quorum(connections, address, SNAPSHOT_TIMEOUT) is None:
+                raise RetriableError(f"the broker at {address} reaches no controller")
             request = metadata.MetadataRequest(topics=None)
-            reply = await connections.request_at(address, metadata.API, request, PATIENCE)
+            reply = await connections.request_at(address, metadata.API, request, SNAPSHOT_TIMEOUT)
             if not set(addresses) <= set(connections.brokers.values()):
-                raise NotYet("a broker is fenced")
+                raise RetriableError("a broker is fenced")
             for topic in reply.topics:
                 for each in topic.partitions:
                     if each.error_code or set(each.isr_nodes) != set(each.replica_nodes):
-                        raise NotYet(f"{topic.name}-{each.partition_index} is not in sync")
+                        raise RetriableError(f"{topic.name}-{each.partition_index} is not in sync")
 
-    await patiently(check, timeout)
+    await with_retries(check, timeout)

@@ -6,9 +6,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 
-from floodmark.admin import topics
-from floodmark.admin.connections import Connections
-from floodmark.admin.survey import PATIENCE, PartitionState, Survey
+from floodmark.admin.snapshot import SNAPSHOT_TIMEOUT, ClusterSnapshot, PartitionState
+from floodmark.client.connections import Connections
+from floodmark.client.errors import RetriableError
+from floodmark.client.metadata import PartitionDescription
+from floodmark.client.offsets import offsets_at
 from floodmark.metadata.records import METADATA_VERSION_FEATURE
 from floodmark.network.client import Unreachable
 from floodmark.protocol.messages import api_versions
@@ -30,13 +32,13 @@ class Inspection:
 
 async def inspect_topic(
     connections: Connections,
-    survey: Survey,
+    snapshot: ClusterSnapshot,
     partitions: Sequence[PartitionState],
-    timeout: float = PATIENCE,
+    timeout: float = SNAPSHOT_TIMEOUT,
 ) -> Inspection:
     """Of another kind of broker, only the leaders' offsets are to be had."""
     topic, indexes = partitions[0].topic, [each.partition for each in partitions]
-    asked = [each for each in survey.brokers.values() if each.answers]
+    asked = [each for each in snapshot.brokers.values() if each.answers]
     request = InspectRequest(topic=topic, partitions=indexes)
     answers = await asyncio.gather(
         *(_ask(connections, each.address, request, timeout) for each in asked)
@@ -58,7 +60,7 @@ async def inspect_topic(
 
 
 async def recent_events(connections: Connections, addresses: Iterable[Address]) -> list[Event]:
-    asking = (_ask(connections, each, InspectRequest(), PATIENCE) for each in addresses)
+    asking = (_ask(connections, each, InspectRequest(), SNAPSHOT_TIMEOUT) for each in addresses)
     return _merged(filter(None, await asyncio.gather(*asking)))
 
 
@@ -94,16 +96,14 @@ async def _ask(
 async def _public_view(connections: Connections, state: PartitionState) -> dict[int, ReplicaView]:
     index = state.partition
     described = [
-        topics.PartitionDescription(
-            index, state.leader, state.leader_epoch, state.replicas, state.isr
-        )
+        PartitionDescription(index, state.leader, state.leader_epoch, state.replicas, state.isr)
     ]
     try:
         start, stable, end = [
-            (await topics.offsets_at(connections, state.topic, described, *each))[index]
+            (await offsets_at(connections, state.topic, described, *each))[index]
             for each in ((EARLIEST, False), (LATEST, True), (LATEST, False))
         ]
-    except (topics.NotYet, Unreachable):
+    except (RetriableError, Unreachable):
         return {}
     view = ReplicaView(
         partition_index=index,

@@ -4,15 +4,15 @@ import asyncio
 from contextlib import suppress
 from dataclasses import dataclass
 
-from floodmark.admin.connections import Connections
-from floodmark.admin.refusals import check_allowed
+from floodmark.client.connections import Connections
+from floodmark.client.errors import check_allowed
 from floodmark.errors import FloodmarkError
 from floodmark.metadata.names import WHOLE_QUORUM
 from floodmark.network.client import Unreachable
 from floodmark.protocol.messages import describe_quorum, metadata
 from floodmark.runtime.world import Address
 
-LONGEST_SILENCE_MS = 5000
+MAX_SILENCE_MS = 5000
 SCOUTING_INTERVAL = 1.0
 GRACE = 0.2
 """For the slower brokers. To give up on a request costs its connection."""
@@ -72,8 +72,7 @@ def _state(found: describe_quorum.ResponsePartitionData) -> QuorumState:
         VoterState(
             each.replica_id,
             max(found.high_watermark - max(each.log_end_offset, 0), 0),
-            each.replica_id == found.leader_id
-            or now - each.last_fetch_timestamp < LONGEST_SILENCE_MS,
+            each.replica_id == found.leader_id or now - each.last_fetch_timestamp < MAX_SILENCE_MS,
         )
         for each in found.current_voters
     )

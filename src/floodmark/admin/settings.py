@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Mapping
 
-from floodmark.admin.connections import Connections
-from floodmark.admin.refusals import check_reply
-from floodmark.admin.topics import CHANGE_PATIENCE, REQUEST_TIMEOUT
+from floodmark.admin.topics import CHANGE_TIMEOUT
+from floodmark.client.connections import Connections
+from floodmark.client.errors import check_reply
+from floodmark.client.retries import REQUEST_TIMEOUT
 from floodmark.config.describe import ResourceType, Source
 from floodmark.protocol.messages import describe_configs
 from floodmark.protocol.messages import incremental_alter_configs as alter
@@ -43,7 +44,7 @@ async def alter_topic(
 ) -> None:
     """None takes a setting back to its default."""
     request = _request(ResourceType.TOPIC, name, changes)
-    [result] = (await connections.request_anywhere(alter.API, request, CHANGE_PATIENCE)).responses
+    [result] = (await connections.request_anywhere(alter.API, request, CHANGE_TIMEOUT)).responses
     check_reply(f"change topic {name}", result.error_code, result.error_message)
 
 
@@ -53,9 +54,9 @@ async def alter_broker(
     request = _request(ResourceType.BROKER, str(broker_id), changes)
     # Apache Kafka has a broker check its own settings.
     if address := connections.brokers.get(broker_id):
-        reply = await connections.request_at(address, alter.API, request, CHANGE_PATIENCE)
+        reply = await connections.request_at(address, alter.API, request, CHANGE_TIMEOUT)
     else:
-        reply = await connections.request_anywhere(alter.API, request, CHANGE_PATIENCE)
+        reply = await connections.request_anywhere(alter.API, request, CHANGE_TIMEOUT)
     [result] = reply.responses
     check_reply(f"change broker {broker_id}", result.error_code, result.error_message)
 

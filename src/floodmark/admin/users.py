@@ -2,9 +2,10 @@
 
 import secrets
 
-from floodmark.admin.connections import Connections
-from floodmark.admin.refusals import check_reply
-from floodmark.admin.topics import CHANGE_PATIENCE, REQUEST_TIMEOUT
+from floodmark.admin.topics import CHANGE_TIMEOUT
+from floodmark.client.connections import Connections
+from floodmark.client.errors import check_reply
+from floodmark.client.retries import REQUEST_TIMEOUT
 from floodmark.network.sasl.scram import salted
 from floodmark.protocol.credentials import MECHANISM_CODES, MECHANISM_NAMES
 from floodmark.protocol.messages import alter_user_scram_credentials as altering
@@ -41,5 +42,5 @@ async def set_password(
                 name=user, mechanism=code, iterations=ITERATIONS, salt=salt, salted_password=secret
             )
         ]
-    [result] = (await connections.request_anywhere(altering.API, request, CHANGE_PATIENCE)).results
+    [result] = (await connections.request_anywhere(altering.API, request, CHANGE_TIMEOUT)).results
     check_reply(f"change user {user}", result.error_code, result.error_message)

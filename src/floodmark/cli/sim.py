@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from floodmark.sim.campaign import Summary
 
 DEFAULT_RUNS = 20
-MOST_TIMELINES = 3
+MAX_TIMELINES = 3
 
 
 def sim(
@@ -88,7 +88,7 @@ def _print_json(summary: "Summary") -> None:
 def _print_text(summary: "Summary") -> None:
     for number, run in enumerate(summary.failed):
         assert run.failure is not None
-        if number < MOST_TIMELINES:
+        if number < MAX_TIMELINES:
             print(run.failure.timeline)
         print(f"Seed {run.seed} broke {run.failure.message}\n  To replay: {_replay(run.seed)}\n")
     counts = [f"{name.replace('_', ' ')} {count:,}" for name, count in summary.counts.items()]

@@ -14,8 +14,8 @@ from floodmark.cluster.faults import Faults
 
 HARMLESS = ("stop", "kill", "pause", "isolate", "delay", "drop_acknowledgement")
 LOSSY = ("power_off", "wipe")
-LONGEST_DELAY = 0.2
-LONGEST_REST = 1.0
+MAX_DELAY = 0.2
+MAX_REST = 1.0
 
 
 class Chaos:
@@ -48,10 +48,10 @@ class Chaos:
         while True:
             kind = random.choice(HARMLESS + LOSSY)
             node_id = random.choice(list(self._faults.nodes.settings))
-            self._inject(kind, node_id, round(random.uniform(0.01, LONGEST_DELAY), 2))
+            self._inject(kind, node_id, round(random.uniform(0.01, MAX_DELAY), 2))
             self._ending.wait(random.uniform(0, self._longest_fault))
             self._heal()
-            if self._ending.wait(random.uniform(0, LONGEST_REST)):
+            if self._ending.wait(random.uniform(0, MAX_REST)):
                 return
 
     def _inject(self, kind: str, node_id: int, delay: float) -> None:

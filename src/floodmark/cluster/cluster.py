@@ -7,10 +7,12 @@ from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from floodmark.admin import health, inspection, topics
-from floodmark.admin.client import Admin
-from floodmark.admin.refusals import chosen_partitions
-from floodmark.admin.survey import take_survey
+from floodmark.admin import health, inspection
+from floodmark.admin.admin_client import Admin
+from floodmark.admin.snapshot import take_snapshot
+from floodmark.client.errors import RetriableError, chosen_partitions
+from floodmark.client.metadata import existing_topic
+from floodmark.client.retries import with_retries
 from floodmark.cluster import client_settings
 from floodmark.cluster.chaos import Chaos
 from floodmark.cluster.faults import Faults
@@ -108,13 +110,13 @@ class Cluster:
         nodes, admin = self._nodes, self._admin
 
         async def find() -> int:
-            described = await topics.existing_topic(admin.connections, topic)
+            described = await existing_topic(admin.connections, topic)
             [index] = chosen_partitions(topic, partition, len(described))
             if described[index].leader not in [each.node_id for each in nodes.connected()]:
-                raise topics.NotYet(f"{topic}-{partition} has no leader")
+                raise RetriableError(f"{topic}-{partition} has no leader")
             return described[index].leader
 
-        return admin.run(topics.patiently(find, ELECTION_TIMEOUT))
+        return admin.run(with_retries(find, ELECTION_TIMEOUT))
 
     def stop(self, broker_id: int) -> None:
         """Stop a node cleanly, after it has handed its partitions over."""
@@ -169,8 +171,8 @@ class Cluster:
         """
 
         def survives_a_loss() -> bool:
-            survey = self._admin.run(take_survey(self._admin.connections))
-            return all(each.minimum > 1 for each in survey.partitions)
+            snapshot = self._admin.run(take_snapshot(self._admin.connections))
+            return all(each.minimum > 1 for each in snapshot.partitions)
 
         timeout = parse_node_config(self._nodes.settings[1]).broker_session_timeout_ms / 1000
         return Chaos(self._faults, self.heal, survives_a_loss, timeout).running(seed)

@@ -9,7 +9,7 @@ from floodmark.config.node import OLDER_NAMES
 from floodmark.config.parsing import parse_node_config
 from floodmark.errors import UsageError
 
-MOST_BROKERS = 100
+MAX_BROKERS = 100
 PROTOCOL = "security.inter.broker.protocol"
 PER_NODE = (
     *OLDER_NAMES,
@@ -20,8 +20,8 @@ PER_NODE = (
 
 def check_size(brokers: int, controllers: int) -> None:
     for name, count in (("brokers", brokers), ("controllers", controllers)):
-        if not isinstance(count, int) or not 1 <= count <= MOST_BROKERS:
-            raise UsageError(f"{name} must be from 1 to {MOST_BROKERS}, not {count!r}")
+        if not isinstance(count, int) or not 1 <= count <= MAX_BROKERS:
+            raise UsageError(f"{name} must be from 1 to {MAX_BROKERS}, not {count!r}")
 
 
 def default_minimum(brokers: int) -> int:

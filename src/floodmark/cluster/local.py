@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
-from floodmark.admin.client import Admin
+from floodmark.admin.admin_client import Admin
 from floodmark.cluster import control
 from floodmark.cluster.layout import node_settings
 from floodmark.cluster.links import Links

@@ -10,7 +10,7 @@ from floodmark.config.topic import MIN_INSYNC_REPLICAS
 from floodmark.errors import FloodmarkError, UsageError
 
 OPTIONS_FILE = "up.json"
-MOST_VOTERS = 3
+MAX_VOTERS = 3
 
 
 class UpOptions(Struct, frozen=True):
@@ -20,7 +20,7 @@ class UpOptions(Struct, frozen=True):
 
     @property
     def voters(self) -> int:
-        return min(self.brokers, MOST_VOTERS)
+        return min(self.brokers, MAX_VOTERS)
 
     @property
     def minimum(self) -> str:
@@ -40,7 +40,7 @@ def choose_options(
     )
     if kept is not None and chosen.voters != kept.voters:
         raise FloodmarkError(
-            f"{directory} was last used with --brokers {kept.brokers}, and the first {MOST_VOTERS} "
+            f"{directory} was last used with --brokers {kept.brokers}, and the first {MAX_VOTERS} "
             "nodes cannot come or go: leave that option out, or choose another --data-dir"
         )
     if kept is not None and chosen.minimum != kept.minimum:

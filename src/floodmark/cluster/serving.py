@@ -10,14 +10,14 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
-from floodmark.admin.properties_files import read_properties
+from floodmark.client.properties_files import read_properties
 from floodmark.config.node import NodeConfig
 from floodmark.config.parsing import parse_node_config
 from floodmark.errors import UsageError
 from floodmark.node.node import Node
 from floodmark.protocol import record_walk
 from floodmark.runtime import real
-from floodmark.runtime.real.disk import MOST_OPEN_FILES
+from floodmark.runtime.real.disk import MAX_OPEN_FILES
 from floodmark.runtime.world import World
 
 logger = logging.getLogger(__name__)
@@ -84,7 +84,7 @@ def _open_stores(world: World, config: NodeConfig) -> None:
 def _within_the_open_files(config: NodeConfig) -> NodeConfig:
     """Connections must leave the segments their share, since a file that cannot open is fatal."""
     allowed, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-    spare = allowed - min(allowed // 2, MOST_OPEN_FILES) - OWN_OPEN_FILES
+    spare = allowed - min(allowed // 2, MAX_OPEN_FILES) - OWN_OPEN_FILES
     room = max(spare // len(config.listeners), FEWEST_CONNECTIONS)
     if allowed == resource.RLIM_INFINITY or room >= config.max_connections:
         return config
@@ -95,8 +95,12 @@ def _within_the_open_files(config: NodeConfig) -> NodeConfig:
 def raise_open_file_limit() -> int | None:
     """Return the new limit, if there is one."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    for most in WANTED_OPEN_FILES:
-        if 0 <= soft < (wanted := most if hard == resource.RLIM_INFINITY else min(hard, most)):
+    for maximum in WANTED_OPEN_FILES:
+        if (
+            0
+            <= soft
+            < (wanted := maximum if hard == resource.RLIM_INFINITY else min(hard, maximum))
+        ):
             with suppress(ValueError, OSError):
                 resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
                 return wanted

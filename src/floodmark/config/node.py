@@ -208,7 +208,7 @@ class NodeConfig:
             "sasl.mechanism.inter.broker.protocol",
             self.sasl_mechanism_inter_broker_protocol,
         )
-        return self.security.dialling(self.inter_broker_listener_name, setting, mechanism)
+        return self.security.as_client(self.inter_broker_listener_name, setting, mechanism)
 
     @property
     def to_voters(self) -> ClientSecurity:
@@ -216,7 +216,7 @@ class NodeConfig:
             "sasl.mechanism.controller.protocol",
             self.sasl_mechanism_controller_protocol,
         )
-        return self.security.dialling(self.controller_listener_names[0], setting, mechanism)
+        return self.security.as_client(self.controller_listener_names[0], setting, mechanism)
 
     @property
     def super_principals(self) -> frozenset[str]:

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from floodmark.config.client import check_protocol
-from floodmark.config.coherence import check_coherent
 from floodmark.config.endpoints import (
     Voter,
 )
@@ -14,6 +13,7 @@ from floodmark.config.settings import (
     parse_declared,
 )
 from floodmark.config.topic import TopicConfig
+from floodmark.config.validation import check_coherent
 from floodmark.errors import UsageError
 
 

@@ -98,7 +98,7 @@ class SecuritySettings:
             tls, {each: users_from(each, self._jaas(values, each)) for each in mechanisms}
         )
 
-    def dialling(self, listener: str, setting: str, mechanism: str | None) -> ClientSecurity:
+    def as_client(self, listener: str, setting: str, mechanism: str | None) -> ClientSecurity:
         protocol, values, login = self.protocol_of(listener), self._values(listener), None
         if protocol.startswith("SASL"):
             mechanism = check_mechanism(setting, mechanism or "")

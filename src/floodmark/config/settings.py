@@ -44,17 +44,17 @@ def parse_declared(holder: Any, values: Mapping[str, str]) -> dict[str, Any]:
     }
 
 
-def integer(least: int, most: int = INT_MAX) -> Parser:
+def integer(minimum: int, maximum: int = INT_MAX) -> Parser:
     def parse(text: str) -> int:
-        if not re.fullmatch(r"[+-]?[0-9]{1,20}", text) or not least <= int(text) <= most:
-            raise ValueError(f"it must be a whole number from {least} to {most}")
+        if not re.fullmatch(r"[+-]?[0-9]{1,20}", text) or not minimum <= int(text) <= maximum:
+            raise ValueError(f"it must be a whole number from {minimum} to {maximum}")
         return int(text)
 
     return parse
 
 
-def long(least: int) -> Parser:
-    return integer(least, LONG_MAX)
+def long(minimum: int) -> Parser:
+    return integer(minimum, LONG_MAX)
 
 
 def fraction(text: str) -> float:

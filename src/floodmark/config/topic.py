@@ -81,7 +81,7 @@ class TopicConfig:
 
     @property
     def recovery_strategy(self) -> str:
-        """E5."""
+        """When the controller may compare logs to find a leader (E5)."""
         implied = "Aggressive" if self.unclean_leader_election_enable else "Balanced"
         return self.unclean_recovery_strategy or implied
 

@@ -9,9 +9,8 @@ from importlib.resources import files
 
 from msgspec import json
 
-from floodmark.admin.client import Admin
-from floodmark.admin.coordinators import Refused
-from floodmark.admin.topics import NotYet
+from floodmark.admin.admin_client import Admin
+from floodmark.client.errors import BrokerError, RetriableError
 from floodmark.cluster.faults import Faults
 from floodmark.cluster.ports import LOOPBACK
 from floodmark.console import state
@@ -51,7 +50,7 @@ class _Console:
             return self._post(request) if request.method == "POST" else self._get(request)
         except UsageError as error:
             return plain(HTTPStatus.BAD_REQUEST, str(error))
-        except (FloodmarkError, Refused, NotYet, Unreachable) as error:
+        except (FloodmarkError, BrokerError, RetriableError, Unreachable) as error:
             return plain(HTTPStatus.SERVICE_UNAVAILABLE, str(error))
 
     def _get(self, request: WebRequest) -> WebReply:
@@ -79,7 +78,7 @@ class _Console:
 
 
 def _is_foreign(request: WebRequest) -> bool:
-    hosts, origins = (request.headers.get_all(name, []) for name in ("Host", "Origin"))
+    hosts, origins = (request.headers.get_all(name, []) for name in ("Host", "LogStart"))
     if len(hosts) != 1 or not _OWN_HOST.fullmatch(hosts[0]):
         return True
     from_elsewhere = request.headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin")

@@ -5,25 +5,27 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict
 
-from floodmark.admin import group_reports, health, topics
-from floodmark.admin.connections import Connections
+from floodmark.admin import group_reports, health
 from floodmark.admin.explanation import explain
 from floodmark.admin.inspection import inspect_topic, recent_events, with_place
-from floodmark.admin.reading import Message, read_some
-from floodmark.admin.refusals import chosen_partitions
-from floodmark.admin.showing import as_text
-from floodmark.admin.survey import take_survey
+from floodmark.admin.record_text import as_text
+from floodmark.admin.snapshot import take_snapshot
+from floodmark.client.connections import Connections
+from floodmark.client.errors import chosen_partitions
+from floodmark.client.fetching import Message, read_some
+from floodmark.client.metadata import existing_topic
+from floodmark.client.offsets import offsets
 from floodmark.cluster.faults import Faults
 from floodmark.errors import FloodmarkError
 from floodmark.metadata.names import INTERNAL_TOPICS
 
-PATIENCE = 1.0
+TIMEOUT = 1.0
 """Short, so that the page moves on while a broker is silent."""
 PARTITIONS_PER_PAGE = 12
-MOST_EVENTS = 80
-MOST_GROUPS = 100
+MAX_EVENTS = 80
+MAX_GROUPS = 100
 RECORDS_PER_PAGE = 20
-LONGEST_TEXT = 2000
+MAX_TEXT_LENGTH = 2000
 
 Document = Mapping[str, object]
 
@@ -41,31 +43,31 @@ def local_nodes(faults: Faults | None) -> Document | None:
         else "running"
         for node_id, each in list(nodes.processes.items())
     }
-    return {"states": states, "journal": faults.journal[-MOST_EVENTS:]}
+    return {"states": states, "journal": faults.journal[-MAX_EVENTS:]}
 
 
 async def cluster_state(connections: Connections, topic: str, page: int) -> Document:
-    survey = await take_survey(connections, patience=PATIENCE)
+    snapshot = await take_snapshot(connections, timeout=TIMEOUT)
     names = sorted(
-        {each.topic for each in survey.partitions}, key=lambda name: (name[0] == "_", name)
+        {each.topic for each in snapshot.partitions}, key=lambda name: (name[0] == "_", name)
     )
     if topic not in names:
         topic = next((name for name in names if name not in INTERNAL_TOPICS), "")
     state = {
-        "problems": health.problems(survey),
-        "critical": health.is_critical(survey),
-        "controller": survey.quorum and survey.quorum.leader,
-        "brokers": health.broker_summaries(survey),
+        "problems": health.problems(snapshot),
+        "critical": health.is_critical(snapshot),
+        "controller": snapshot.quorum and snapshot.quorum.leader,
+        "brokers": health.broker_summaries(snapshot),
         "topics": names,
-        "troubled": sorted({each.topic for each in health.unhealthy_partitions(survey)}),
+        "troubled": sorted({each.topic for each in health.unhealthy_partitions(snapshot)}),
         "topic": topic,
     }
-    whole = survey.of_topic(topic)
+    whole = snapshot.of_topic(topic)
     pages = -(-len(whole) // PARTITIONS_PER_PAGE)
     page = max(min(page, pages - 1), 0)
     partitions, traffic = [], None
     if shown := whole[page * PARTITIONS_PER_PAGE :][:PARTITIONS_PER_PAGE]:
-        inspection = await inspect_topic(connections, survey, shown, PATIENCE)
+        inspection = await inspect_topic(connections, snapshot, shown, TIMEOUT)
         events, traffic = (
             inspection.events,
             {"in": inspection.bytes_in, "out": inspection.bytes_out},
@@ -75,15 +77,15 @@ async def cluster_state(connections: Connections, topic: str, page: int) -> Docu
             | {
                 "condition": each.condition,
                 "views": inspection.views[each.partition],
-                "explanation": explain(survey, each, inspection),
+                "explanation": explain(snapshot, each, inspection),
             }
             for each in shown
         ]
     else:
         events = await recent_events(
-            connections, (each.address for each in survey.brokers.values() if each.answers)
+            connections, (each.address for each in snapshot.brokers.values() if each.answers)
         )
-    timeline = [(each.at_ms, with_place(each)) for each in events[-MOST_EVENTS:]]
+    timeline = [(each.at_ms, with_place(each)) for each in events[-MAX_EVENTS:]]
     return state | {
         "page": page,
         "pages": pages,
@@ -96,8 +98,8 @@ async def cluster_state(connections: Connections, topic: str, page: int) -> Docu
 async def group_lags(connections: Connections, topic: str) -> Document:
     lags = {}
     with suppress(TimeoutError):
-        async with asyncio.timeout(PATIENCE):
-            for listed in (await group_reports.all_groups(connections))[:MOST_GROUPS]:
+        async with asyncio.timeout(TIMEOUT):
+            for listed in (await group_reports.all_groups(connections))[:MAX_GROUPS]:
                 found = await group_reports.positions(
                     group_reports.coordinator_of(connections, listed.group)
                 )
@@ -109,8 +111,8 @@ async def group_lags(connections: Connections, topic: str) -> Document:
 
 async def records(connections: Connections, topic: str, index: int, offset: int | None) -> Document:
     """Without an offset, return the newest."""
-    chosen = chosen_partitions(topic, index, len(await topics.existing_topic(connections, topic)))
-    [span] = await topics.offsets(connections, topic, chosen, PATIENCE, committed=True)
+    chosen = chosen_partitions(topic, index, len(await existing_topic(connections, topic)))
+    [span] = await offsets(connections, topic, chosen, TIMEOUT, committed=True)
     first = min(
         max(span.stop - RECORDS_PER_PAGE if offset is None else offset, span.start), span.stop
     )
@@ -134,9 +136,9 @@ async def records(connections: Connections, topic: str, index: int, offset: int 
 
 def _row(message: Message) -> Document:
     def shortened(data: bytes | None) -> str | None:
-        if data is None or len(data) <= LONGEST_TEXT:
+        if data is None or len(data) <= MAX_TEXT_LENGTH:
             return as_text(data)
-        return f"{as_text(data[:LONGEST_TEXT])}… ({len(data):,} bytes)"
+        return f"{as_text(data[:MAX_TEXT_LENGTH])}… ({len(data):,} bytes)"
 
     return {
         "offset": message.offset,

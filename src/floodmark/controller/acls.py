@@ -1,4 +1,7 @@
-"""Creating and deleting ACLs."""
+"""Creating and deleting ACLs.
+
+They are metadata records, so every node enforces the same ones, and a change survives any failover.
+"""
 
 from floodmark.controller.outcome import Outcome
 from floodmark.metadata.image import Image
@@ -15,7 +18,7 @@ from floodmark.protocol.acls import (
 from floodmark.protocol.errors import ErrorCode
 from floodmark.protocol.messages import create_acls, delete_acls
 
-MOST_IN_A_REQUEST = 10_000
+MAX_IN_A_REQUEST = 10_000
 UNKNOWN_NUMBER = "A resource type, pattern type, operation or permission is not valid here."
 
 
@@ -25,8 +28,8 @@ def create(
     results, created = [], dict[Acl, None]()
     for wanted in request.creations:
         try:
-            if len(request.creations) > MOST_IN_A_REQUEST:
-                raise ValueError(f"One request may create {MOST_IN_A_REQUEST} ACLs at most.")
+            if len(request.creations) > MAX_IN_A_REQUEST:
+                raise ValueError(f"One request may create {MAX_IN_A_REQUEST} ACLs at most.")
             created[_checked(wanted)] = None
             results.append(create_acls.AclCreationResult(error_message=None))
         except ValueError as error:

@@ -1,4 +1,9 @@
-"""Registration, fencing and controlled shutdown (B1-B8)."""
+"""Registration, fencing and controlled shutdown.
+
+Every ISR member is an active broker, since a broker leaves all ISRs in the batch that fences it.
+One that registers without proof of a clean stop may have lost its page cache, and so stops being
+eligible to lead (B1-B8).
+"""
 
 from dataclasses import dataclass
 
@@ -122,7 +127,7 @@ def deactivate(
 
 
 def unfence(image: Image, broker_id: int) -> list[MetadataRecord]:
-    """E4."""
+    """Make a broker active, and leader of each partition that was waiting for it (E4)."""
     active = image.active_brokers() | {broker_id}
     return [
         BrokerChanged(broker_id, fenced=False, shutting_down=False),

@@ -1,4 +1,9 @@
-"""Q8: runs decisions one at a time while this voter leads, and answers once they commit."""
+"""Runs decisions one at a time while this voter leads, and answers once they commit.
+
+A decision sees all earlier ones, committed or not, so no two can conflict. Its reply waits until
+everything that it saw is committed, so nobody acts on a decision that a failover takes back.
+Whatever was not committed is dropped with the leadership (Q8).
+"""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -6,7 +11,7 @@ from dataclasses import dataclass, field
 
 from floodmark.config.node import NodeConfig
 from floodmark.config.topic import MIN_INSYNC_REPLICAS
-from floodmark.controller import brokers, elections, recovery
+from floodmark.controller import brokers, elections, unclean_recovery
 from floodmark.controller.outcome import Outcome, Reply
 from floodmark.controller.probes import Probes
 from floodmark.metadata.image import Changes, Image
@@ -20,10 +25,10 @@ from floodmark.metadata.records import (
 )
 from floodmark.protocol.ids import PartitionKey, id_text, new_id
 from floodmark.raft.quorum import Quorum
-from floodmark.raft.state import Term
+from floodmark.raft.state import LeaderState
 from floodmark.runtime.marks import Mark
 from floodmark.runtime.tasks import Tasks
-from floodmark.runtime.world import Dialler, World
+from floodmark.runtime.world import Connector, World
 
 logger = logging.getLogger(__name__)
 
@@ -31,20 +36,20 @@ CHECKS_PER_SESSION_TIMEOUT = 20
 
 
 @dataclass(slots=True)
-class Reign:
+class ActiveState:
     """An active controller's state. All of it is dropped with the leadership."""
 
-    term: Term
+    leader_state: LeaderState
     image: Image
     """Runs ahead of the committed image: it includes every record appended."""
     sessions: dict[int, brokers.Session]
     checked_at: float
-    inquiries: dict[PartitionKey, recovery.Inquiry] = field(default_factory=dict)
+    log_reports: dict[PartitionKey, unclean_recovery.LogReports] = field(default_factory=dict)
 
 
 class Controller:
     def __init__(
-        self, config: NodeConfig, world: World, tasks: Tasks, quorum: Quorum, to_brokers: Dialler
+        self, config: NodeConfig, world: World, tasks: Tasks, quorum: Quorum, to_brokers: Connector
     ) -> None:
         self.config, self.quorum = config, quorum
         self.clock, self.random = world.clock, world.random
@@ -53,71 +58,79 @@ class Controller:
             config, quorum.view, quorum.identity, to_brokers, tasks, self._fence_lost_brokers
         )
         self._session_timeout = config.broker_session_timeout_ms / 1000
-        self._reign: Reign | None = None
+        self._active: ActiveState | None = None
         self._tasks.start(self._run())
 
     @property
-    def reign(self) -> Reign | None:
-        reign = self._reign
-        return reign if reign is not None and reign.term is self._state.term else None
+    def active(self) -> ActiveState | None:
+        active = self._active
+        return (
+            active
+            if active is not None and active.leader_state is self._state.leader_state
+            else None
+        )
 
-    async def decide(self, decision: Callable[[Reign], Outcome[Reply]]) -> Reply | None:
+    async def decide(self, decision: Callable[[ActiveState], Outcome[Reply]]) -> Reply | None:
         """Return the reply, or None if this node is not the active controller to the end."""
-        await self._state.changed.until(lambda: self.reign or not self._state.term)
-        if (reign := self.reign) is None:
+        await self._state.changed.until(lambda: self.active or not self._state.leader_state)
+        if (active := self.active) is None:
             return None
-        outcome = decision(reign)
-        self._write(reign, outcome.records)
+        outcome = decision(active)
+        self._write(active, outcome.records)
         # Even a refusal waits: the state that it rests on might never commit.
-        committed = await self._log.committed(reign.term, reign.image.end_offset)
+        committed = await self._log.committed(active.leader_state, active.image.end_offset)
         if not committed:
             Mark.Q8_DEPOSED_BEFORE_COMMIT.reach()
             return None
         return outcome.reply
 
-    def _write(self, reign: Reign, records: Sequence[MetadataRecord]) -> None:
+    def _write(self, active: ActiveState, records: Sequence[MetadataRecord]) -> None:
         if records:
             self._log.append(records)
             changes = Changes()
             for record in records:
-                reign.image.replay(record, changes)
+                active.image.replay(record, changes)
 
     async def _run(self) -> None:
         while True:
-            await self._state.changed.until(lambda: self._state.term)
-            term = self._state.term
-            assert term is not None
-            if await self._log.committed(term, term.start_offset + 1):
-                await self._rule(term)
+            await self._state.changed.until(lambda: self._state.leader_state)
+            leader_state = self._state.leader_state
+            assert leader_state is not None
+            if await self._log.committed(leader_state, leader_state.start_offset + 1):
+                await self._run_as_active(leader_state)
 
-    async def _rule(self, term: Term) -> None:
+    async def _run_as_active(self, leader_state: LeaderState) -> None:
         now = self.clock.now()
         image = self.quorum.view.image.copy()
-        reign = Reign(term, image, {each: brokers.Session(now) for each in image.brokers}, now)
-        self._reign = reign
+        active = ActiveState(
+            leader_state, image, {each: brokers.Session(now) for each in image.brokers}, now
+        )
+        self._active = active
         if image.cluster_id is None:
-            self._write(reign, self._founding_records())
+            self._write(active, self._founding_records())
         self._state.changed.notify()
         if self.config.auto_leader_rebalance_enable:
-            self._tasks.start(self._rebalance(reign))
+            self._tasks.start(self._rebalance(active))
         interval = self._session_timeout / CHECKS_PER_SESSION_TIMEOUT
-        while self.reign is reign:
+        while self.active is active:
             self._fence_lost_brokers()
-            self._write(reign, recovery.recover(image, reign.inquiries, self.clock.now()))
-            await self._state.changed.until(lambda: self.reign is not reign, interval)
-        self._reign = None
+            self._write(
+                active, unclean_recovery.recover(image, active.log_reports, self.clock.now())
+            )
+            await self._state.changed.until(lambda: self.active is not active, interval)
+        self._active = None
 
-    async def _rebalance(self, reign: Reign) -> None:
-        """E9."""
+    async def _rebalance(self, active: ActiveState) -> None:
+        """Return leadership to the preferred replicas, at intervals (E9)."""
         interval = self.config.leader_imbalance_check_interval_seconds
-        while not await self._state.changed.until(lambda: self.reign is not reign, interval):
-            while self.reign is reign and (records := elections.rebalance(reign.image)):
+        while not await self._state.changed.until(lambda: self.active is not active, interval):
+            while self.active is active and (records := elections.rebalance(active.image)):
                 Mark.E9_REBALANCED.reach()
-                self._write(reign, records)
-                await self._log.committed(reign.term, reign.image.end_offset)
+                self._write(active, records)
+                await self._log.committed(active.leader_state, active.image.end_offset)
 
     def _founding_records(self) -> list[MetadataRecord]:
-        """Q12, E11."""
+        """The first controller names the cluster and records min.insync.replicas (Q12, E11)."""
         minimum = self.config.topic_defaults.min_insync_replicas
         return [
             ClusterCreated(id_text(new_id(self.random)), METADATA_VERSIONS[-1]),
@@ -126,17 +139,17 @@ class Controller:
 
     def _fence_lost_brokers(self) -> None:
         """B5, B9: one batch for each, so that the last to leave an ISR is known."""
-        if (reign := self.reign) is None:
+        if (active := self.active) is None:
             return
-        checked_at, reign.checked_at = reign.checked_at, self.clock.now()
-        if reign.checked_at - checked_at > self._session_timeout / 2:
+        checked_at, active.checked_at = active.checked_at, self.clock.now()
+        if active.checked_at - checked_at > self._session_timeout / 2:
             # This process was paused, and has yet to read the heartbeats that came meanwhile.
-            for session in reign.sessions.values():
-                session.heard_at = reign.checked_at
-        for broker in list(reign.image.brokers.values()):
+            for session in active.sessions.values():
+                session.heard_at = active.checked_at
+        for broker in list(active.image.brokers.values()):
             if broker.fenced:
                 continue
-            silence = self.clock.now() - reign.sessions[broker.broker_id].heard_at
+            silence = self.clock.now() - active.sessions[broker.broker_id].heard_at
             if self.probes.dead.get(broker.broker_id) == broker.epoch:
                 Mark.B9_FENCED_BY_PROBE.reach()
                 logger.warning("fencing broker %d: its process is gone", broker.broker_id)
@@ -147,5 +160,5 @@ class Controller:
                 cause = SILENT
             else:
                 continue
-            records = brokers.deactivate(reign.image, broker.broker_id, fenced=True, cause=cause)
-            self._write(reign, records)
+            records = brokers.deactivate(active.image, broker.broker_id, fenced=True, cause=cause)
+            self._write(active, records)

@@ -1,4 +1,8 @@
-"""Elections of preferred leaders, and those that an operator asks for (E9, E10)."""
+"""Elections of preferred leaders, and those that an operator asks for.
+
+A preferred election picks only a member of the ISR, and so loses nothing. An unclean one may lose
+records, and is left to `unclean_recovery.py` (E9, E10).
+"""
 
 from itertools import islice
 
@@ -6,10 +10,10 @@ from msgspec.structs import replace
 
 from floodmark.controller.outcome import Outcome
 from floodmark.controller.partitions import change
-from floodmark.controller.recovery import Inquiry, insist
+from floodmark.controller.unclean_recovery import LogReports, request_unclean_election
 from floodmark.metadata.image import Image, Topic
 from floodmark.metadata.records import NO_LEADER, MetadataRecord, Partition
-from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.ids import PartitionKey
 from floodmark.protocol.messages.elect_leaders import (
     ElectLeadersRequest,
@@ -20,7 +24,7 @@ from floodmark.protocol.messages.elect_leaders import (
 from floodmark.runtime.marks import Mark
 
 PREFERRED, UNCLEAN = 0, 1
-MOST_PER_BATCH = 1000
+MAX_PER_BATCH = 1000
 
 
 def rebalance(image: Image) -> list[MetadataRecord]:
@@ -31,11 +35,14 @@ def rebalance(image: Image) -> list[MetadataRecord]:
         for topic, index, old in image.all_partitions()
         if old.leader != old.replicas[0] and old.replicas[0] in old.isr
     )
-    return list(islice(elections, MOST_PER_BATCH))
+    return list(islice(elections, MAX_PER_BATCH))
 
 
 def elect_leaders(
-    image: Image, inquiries: dict[PartitionKey, Inquiry], request: ElectLeadersRequest, now: float
+    image: Image,
+    log_reports: dict[PartitionKey, LogReports],
+    request: ElectLeadersRequest,
+    now: float,
 ) -> Outcome[ElectLeadersResponse]:
     """An unclean election is only begun here: it ends once the replicas' logs are compared."""
     if request.election_type not in (PREFERRED, UNCLEAN):
@@ -57,9 +64,11 @@ def elect_leaders(
             else:
                 _check_recoverable(old, active)
                 Mark.E10_UNCLEAN_ASKED.reach()
-                insist(inquiries, (topic.topic_id, index), old.leader_epoch, now)
-        except Refusal as refusal:
-            result.error_code, result.error_message = refusal.code, refusal.message
+                request_unclean_election(
+                    log_reports, (topic.topic_id, index), old.leader_epoch, now
+                )
+        except ApiError as api_error:
+            result.error_code, result.error_message = api_error.code, api_error.message
         if not (everything and result.error_code == ErrorCode.ELECTION_NOT_NEEDED):
             results.setdefault(name, []).append(result)
     topics = [
@@ -74,17 +83,17 @@ def _elect_preferred(
     old = topic.partitions[index]
     preferred = old.replicas[0]
     if old.leader == preferred:
-        raise Refusal(ErrorCode.ELECTION_NOT_NEEDED, f"Broker {preferred} leads already.")
+        raise ApiError(ErrorCode.ELECTION_NOT_NEEDED, f"Broker {preferred} leads already.")
     if preferred not in old.isr:
         message = f"The preferred leader, broker {preferred}, is not in sync."
-        raise Refusal(ErrorCode.PREFERRED_LEADER_NOT_AVAILABLE, message)
+        raise ApiError(ErrorCode.PREFERRED_LEADER_NOT_AVAILABLE, message)
     Mark.E10_PREFERRED_ELECTED.reach()
     return change(image, topic, index, replace(old, leader=preferred), active)
 
 
 def _check_recoverable(partition: Partition, active: frozenset[int]) -> None:
     if partition.leader != NO_LEADER:
-        raise Refusal(ErrorCode.ELECTION_NOT_NEEDED, f"Broker {partition.leader} leads.")
+        raise ApiError(ErrorCode.ELECTION_NOT_NEEDED, f"Broker {partition.leader} leads.")
     if active.isdisjoint(partition.replicas):
         message = f"None of the replicas {list(partition.replicas)} is running."
-        raise Refusal(ErrorCode.ELIGIBLE_LEADERS_NOT_AVAILABLE, message)
+        raise ApiError(ErrorCode.ELIGIBLE_LEADERS_NOT_AVAILABLE, message)

@@ -1,4 +1,8 @@
-"""Q15: raising the metadata version, once every node speaks the new one."""
+"""Raising the metadata version.
+
+It rises only once every voter and broker speaks the new one, so no node meets a record that it
+cannot read, and nodes can be upgraded one by one (Q15).
+"""
 
 from floodmark.controller.outcome import Outcome
 from floodmark.metadata import records
@@ -6,7 +10,7 @@ from floodmark.metadata.features import finalized_features
 from floodmark.metadata.image import Image
 from floodmark.network.client import Unreachable
 from floodmark.protocol import private
-from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.messages.update_features import (
     FeatureUpdateKey,
     UpdateFeaturesRequest,
@@ -43,11 +47,11 @@ def update_features(
     wanted = [each for each in updates if each.max_version_level != current.get(each.feature, 0)]
     try:
         if len({each.feature for each in updates}) < len(updates):
-            raise Refusal(ErrorCode.INVALID_REQUEST, "The request names a feature twice.")
+            raise ApiError(ErrorCode.INVALID_REQUEST, "The request names a feature twice.")
         raised = [_raise(image, each, voters) for each in wanted]
-    except Refusal as refusal:
+    except ApiError as api_error:
         return Outcome(
-            UpdateFeaturesResponse(error_code=refusal.code, error_message=refusal.message)
+            UpdateFeaturesResponse(error_code=api_error.code, error_message=api_error.message)
         )
     response = UpdateFeaturesResponse(error_message=None)
     return Outcome(response, () if request.validate_only else raised)
@@ -56,17 +60,17 @@ def update_features(
 def _raise(
     image: Image, update: FeatureUpdateKey, voters: dict[int, int]
 ) -> records.MetadataRecord:
-    def refusal(reason: str) -> Refusal:
+    def api_error(reason: str) -> ApiError:
         message = f"{update.feature} cannot become {update.max_version_level}: {reason}."
-        return Refusal(ErrorCode.INVALID_UPDATE_VERSION, message)
+        return ApiError(ErrorCode.INVALID_UPDATE_VERSION, message)
 
     if update.feature != records.METADATA_VERSION_FEATURE:
-        raise refusal(f"only {records.METADATA_VERSION_FEATURE} can be changed")
+        raise api_error(f"only {records.METADATA_VERSION_FEATURE} can be changed")
     if update.max_version_level < image.metadata_version:
-        raise refusal("it can only be raised")
+        raise api_error("it can only be raised")
     brokers = [(each.broker_id, each.metadata_versions[1]) for each in image.brokers.values()]
     for node_id, newest in (*voters.items(), *brokers):
         if newest < update.max_version_level:
             does = "does not answer" if newest == SILENT else f"speaks up to {newest}"
-            raise refusal(f"node {node_id} {does}")
+            raise api_error(f"node {node_id} {does}")
     return records.MetadataVersionRaised(update.max_version_level)

@@ -1,4 +1,9 @@
-"""A leader's proposals to change its ISR (I6, I7, E8)."""
+"""A leader's proposals to change its ISR.
+
+A proposal passes only if it was made from the partition's current state, and each member is the
+same run of its broker that the leader saw catch up. So neither a late request nor a restarted
+broker can bring a replica that lacks records into the ISR (I6, I7, E8).
+"""
 
 from collections.abc import Sequence
 

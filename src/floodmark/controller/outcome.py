@@ -1,4 +1,7 @@
-"""What a decision returns."""
+"""What a decision returns.
+
+Its records are appended as one batch, so every node sees all of a decision or none of it (Q8).
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

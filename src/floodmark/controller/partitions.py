@@ -1,4 +1,9 @@
-"""E1-E3, R3: the steps that every change to a partition goes through."""
+"""The steps that every change to a partition goes through, leader election among them.
+
+A leader comes from the ISR or else from the eligible leader replicas, all of whom have every
+committed record. Each change raises the partition epoch, and a new leader the leader epoch, so that
+whatever was sent before can be told from what comes after (E1-E3, R3).
+"""
 
 from collections.abc import Collection
 
@@ -13,13 +18,15 @@ def next_state(
     old: Partition, wanted: Partition, min_insync_replicas: int, active: Collection[int]
 ) -> Partition:
     """Return what `wanted` comes to once eligibility and leadership follow from it."""
-    new = update_eligible(finish_move(wanted, min_insync_replicas), old.isr, min_insync_replicas)
-    new = finish_move(elect(new, active), min_insync_replicas)
+    new = update_eligible(
+        complete_reassignment(wanted, min_insync_replicas), old.isr, min_insync_replicas
+    )
+    new = complete_reassignment(elect(new, active), min_insync_replicas)
     new = update_eligible(new, (), min_insync_replicas)
     # A replica that is dropped may be added again, empty: the leader must forget its position.
     new_epoch = (
         new.leader != old.leader
-        or (wanted.is_moving and not new.is_moving)
+        or (wanted.is_reassigning and not new.is_reassigning)
         or any(replica not in new.replicas for replica in old.replicas)
     )
     return replace(
@@ -27,9 +34,9 @@ def next_state(
     )
 
 
-def finish_move(partition: Partition, min_insync_replicas: int) -> Partition:
-    """R3."""
-    if not partition.is_moving:
+def complete_reassignment(partition: Partition, min_insync_replicas: int) -> Partition:
+    """Drop the old replicas once the new ones, and enough in all, are in sync (R3)."""
+    if not partition.is_reassigning:
         return partition
     target = without(partition.replicas, *partition.removing)
     isr = without(partition.isr, *partition.removing)
@@ -50,7 +57,7 @@ def enough_would_remain(
 def update_eligible(
     partition: Partition, previous_isr: Collection[int], min_insync_replicas: int
 ) -> Partition:
-    """E2."""
+    """Keep as eligible those who left the ISR and can have missed no commit (E2)."""
     if len(partition.isr) >= partition.required_in_sync(min_insync_replicas):
         # The high watermark moves again, so replicas outside the ISR will fall behind it.
         return replace(partition, elr=(), last_known_elr=())
@@ -64,7 +71,7 @@ def update_eligible(
 
 
 def elect(partition: Partition, active: Collection[int]) -> Partition:
-    """E3."""
+    """Keep the leader, or take the first ISR member, or the first active ELR member (E3)."""
     if partition.leader in partition.isr:
         return partition
     for replica in partition.replicas:

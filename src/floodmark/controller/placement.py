@@ -1,10 +1,14 @@
-"""Where a new partition's replicas go (E9)."""
+"""Where a new partition's replicas go.
+
+They are spread over racks before brokers, so that one rack's failure takes as few as it can, and
+the first replicas rotate, so that leadership is spread too (E9).
+"""
 
 from collections import Counter
 from collections.abc import Sequence
 
 from floodmark.metadata.image import Image
-from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.protocol.errors import ApiError, ErrorCode
 
 
 class Placer:
@@ -30,7 +34,7 @@ class Placer:
         self, partitions: int, replication_factor: int, existing: Sequence[tuple[int, ...]] = ()
     ) -> list[tuple[int, ...]]:
         if replication_factor > len(self._brokers) or not self._active:
-            raise Refusal(
+            raise ApiError(
                 ErrorCode.INVALID_REPLICATION_FACTOR,
                 f"A replication factor of {replication_factor} needs that many brokers, one of "
                 f"them running: {len(self._brokers)} are registered and {len(self._active)} run.",

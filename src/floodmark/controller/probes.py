@@ -1,4 +1,8 @@
-"""B9: notices a dead broker by its closed port, without waiting for its session to run out."""
+"""Notices a dead broker by its closed port, without waiting for its session to run out.
+
+Only evidence counts: a refusal at an address where this run of the broker has answered, or another
+run answering there. Silence proves nothing, and is left to the session timeout (B9).
+"""
 
 import asyncio
 from collections.abc import Callable
@@ -11,7 +15,7 @@ from floodmark.network.client import Client, Unreachable
 from floodmark.protocol import private
 from floodmark.raft.identity import ClusterIdentity
 from floodmark.runtime.tasks import Backoff, Tasks
-from floodmark.runtime.world import Dialler
+from floodmark.runtime.world import Connector
 
 
 class Probes:
@@ -22,7 +26,7 @@ class Probes:
         config: NodeConfig,
         view: MetadataView,
         identity: ClusterIdentity,
-        network: Dialler,
+        network: Connector,
         tasks: Tasks,
         on_death: Callable[[], None],
     ) -> None:

@@ -1,4 +1,8 @@
-"""Starting, replacing, cancelling and listing reassignments (R1, R2, R4, R5)."""
+"""Starting, replacing, cancelling and listing reassignments.
+
+New replicas are added before old ones go, and a dropped replica deletes its log. So a reassignment
+ends, or is cancelled, only when enough of those who stay are in sync (R1, R2, R4, R5).
+"""
 
 from collections.abc import Sequence
 
@@ -10,7 +14,7 @@ from floodmark.controller.partitions import change, without
 from floodmark.controller.topics import check_replicas
 from floodmark.metadata.image import Image, Topic
 from floodmark.metadata.records import Partition
-from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.messages import alter_partition_reassignments as alter
 from floodmark.protocol.messages import list_partition_reassignments as listing
 from floodmark.runtime.marks import Mark
@@ -35,8 +39,8 @@ def reassign(
                 wanted = _started(old, tuple(asked.replicas))
             if wanted != old:
                 draft.add(change(draft.image, topic, index, wanted, active))
-        except Refusal as refusal:
-            reply.error_code, reply.error_message = refusal.code, refusal.message
+        except ApiError as api_error:
+            reply.error_code, reply.error_message = api_error.code, api_error.message
         return reply
 
     response = alter.AlterPartitionReassignmentsResponse(
@@ -55,12 +59,12 @@ def reassign(
 def _check_factor(old: Partition, target: Sequence[int]) -> None:
     if len(target) != (factor := len(old.replicas) - len(old.adding)):
         message = f"The replication factor would change from {factor} to {len(target)}."
-        raise Refusal(ErrorCode.INVALID_REPLICATION_FACTOR, message)
+        raise ApiError(ErrorCode.INVALID_REPLICATION_FACTOR, message)
 
 
 def _started(old: Partition, target: tuple[int, ...]) -> Partition:
     """R2, R4. An abandoned newcomer stays in `adding`, so that cancelling still removes it."""
-    if old.is_moving:
+    if old.is_reassigning:
         Mark.R4_TARGET_REPLACED.reach()
     removing = tuple(sorted(without(old.replicas, *target)))
     adding = tuple(sorted((*old.adding, *without(target, *old.replicas))))
@@ -68,15 +72,15 @@ def _started(old: Partition, target: tuple[int, ...]) -> Partition:
 
 
 def _cancelled(image: Image, topic: Topic, old: Partition) -> Partition:
-    """R5."""
-    if not old.is_moving:
-        raise Refusal(ErrorCode.NO_REASSIGNMENT_IN_PROGRESS, "No reassignment is in progress.")
+    """Drop the new replicas, if enough of the others are in sync (R5)."""
+    if not old.is_reassigning:
+        raise ApiError(ErrorCode.NO_REASSIGNMENT_IN_PROGRESS, "No reassignment is in progress.")
     config = image.config_of(topic)
     replicas, isr = without(old.replicas, *old.adding), without(old.isr, *old.adding)
     enough = partitions.enough_would_remain(isr, replicas, config.min_insync_replicas)
     if not enough and config.recovery_strategy != "Aggressive":
         Mark.R5_CANCEL_REFUSED.reach()
-        raise Refusal(
+        raise ApiError(
             ErrorCode.INVALID_REPLICA_ASSIGNMENT,
             f"Of the original replicas {list(replicas)}, only {list(isr)} are in sync: cancelling "
             "now could lose records. Bring the others back first.",
@@ -93,7 +97,7 @@ def list_reassignments(
     }
     ongoing: dict[str, list[listing.OngoingPartitionReassignment]] = {}
     for topic, index, partition in image.all_partitions():
-        if partition.is_moving and (request.topics is None or (topic.name, index) in asked):
+        if partition.is_reassigning and (request.topics is None or (topic.name, index) in asked):
             ongoing.setdefault(topic.name, []).append(
                 listing.OngoingPartitionReassignment(
                     partition_index=index,

@@ -1,25 +1,28 @@
-"""The controller's requests: each is one decision."""
+"""The controller's requests, each paired with its decision.
+
+Only the active controller answers. Any other voter says NOT_CONTROLLER, and the broker asks again.
+"""
 
 from collections.abc import Callable
 
 from floodmark.controller import (
     acls,
     brokers,
+    create_partitions,
     elections,
     features,
-    growth,
     isr,
     reassignment,
-    recovery,
     settings,
     topics,
+    unclean_recovery,
     users,
 )
-from floodmark.controller.controller import Controller, Reign
+from floodmark.controller.controller import ActiveState, Controller
 from floodmark.controller.outcome import Outcome
 from floodmark.metadata.image import Image
 from floodmark.metadata.records import ProducerIdsAllocated
-from floodmark.network.exchange import CloseConnection, Exchange
+from floodmark.network.request_context import CloseConnection, RequestContext
 from floodmark.network.routes import Route, route
 from floodmark.protocol import messages, private
 from floodmark.protocol.errors import ErrorCode
@@ -42,10 +45,10 @@ def controller_routes(controller: Controller) -> list[Route]:
     config, random = controller.config, controller.random
 
     def decided(
-        api: Api[Request, Response], decision: Callable[[Reign, Request], Outcome[Response]]
+        api: Api[Request, Response], decision: Callable[[ActiveState, Request], Outcome[Response]]
     ) -> Route:
-        async def handle(request: Request, _: Exchange) -> Response:
-            reply = await controller.decide(lambda reign: decision(reign, request))
+        async def handle(request: Request, _: RequestContext) -> Response:
+            reply = await controller.decide(lambda active: decision(active, request))
             if reply is not None:
                 return reply
             if "error_code" not in api.response.__struct_fields__:
@@ -58,53 +61,53 @@ def controller_routes(controller: Controller) -> list[Route]:
     def by_image(
         api: Api[Request, Response], decision: Callable[[Image, Request], Outcome[Response]]
     ) -> Route:
-        return decided(api, lambda reign, request: decision(reign.image, request))
+        return decided(api, lambda active, request: decision(active.image, request))
 
     def elect(
-        reign: Reign, request: elect_leaders.ElectLeadersRequest
+        active: ActiveState, request: elect_leaders.ElectLeadersRequest
     ) -> Outcome[elect_leaders.ElectLeadersResponse]:
         return elections.elect_leaders(
-            reign.image, reign.inquiries, request, controller.clock.now()
+            active.image, active.log_reports, request, controller.clock.now()
         )
 
     async def raise_version(
-        request: update_features.UpdateFeaturesRequest, _: Exchange
+        request: update_features.UpdateFeaturesRequest, _: RequestContext
     ) -> update_features.UpdateFeaturesResponse:
         voters = await features.ask_voters(controller.quorum)
         reply = await controller.decide(
-            lambda reign: features.update_features(reign.image, request, voters)
+            lambda active: features.update_features(active.image, request, voters)
         )
         return reply or update_features.UpdateFeaturesResponse(error_code=ErrorCode.NOT_CONTROLLER)
 
     def register(
-        reign: Reign, request: broker_registration.BrokerRegistrationRequest
+        active: ActiveState, request: broker_registration.BrokerRegistrationRequest
     ) -> Outcome[broker_registration.BrokerRegistrationResponse]:
-        outcome = brokers.register(reign.image, request)
+        outcome = brokers.register(active.image, request)
         if outcome.records:
-            reign.sessions[request.broker_id] = brokers.Session(controller.clock.now())
+            active.sessions[request.broker_id] = brokers.Session(controller.clock.now())
         elif outcome.reply.error_code == ErrorCode.DUPLICATE_BROKER_REGISTRATION:
             controller.probes.probe_again(request.broker_id)
         return outcome
 
     def report_logs(
-        reign: Reign, request: private.ReportLogsRequest
+        active: ActiveState, request: private.ReportLogsRequest
     ) -> Outcome[private.ReportLogsResponse]:
-        recovery.note_reports(reign.image, reign.inquiries, request)
-        records = recovery.recover(reign.image, reign.inquiries, controller.clock.now())
+        unclean_recovery.note_reports(active.image, active.log_reports, request)
+        records = unclean_recovery.recover(active.image, active.log_reports, controller.clock.now())
         return Outcome(private.ReportLogsResponse(), records)
 
     return [
         decided(broker_registration.API, register),
         decided(
             broker_heartbeat.API,
-            lambda reign, request: brokers.heartbeat(
-                reign.image, reign.sessions, request, controller.clock.now()
+            lambda active, request: brokers.heartbeat(
+                active.image, active.sessions, request, controller.clock.now()
             ),
         ),
         by_image(alter_partition.API, isr.alter_partitions),
         by_image(messages.ALTER_PARTITION_REASSIGNMENTS, reassignment.reassign),
         by_image(messages.LIST_PARTITION_REASSIGNMENTS, reassignment.list_reassignments),
-        by_image(messages.CREATE_PARTITIONS, growth.create_partitions),
+        by_image(messages.CREATE_PARTITIONS, create_partitions.create_partitions),
         by_image(messages.INCREMENTAL_ALTER_CONFIGS, settings.alter_settings),
         by_image(messages.ALTER_CONFIGS, settings.replace_settings),
         by_image(messages.UNREGISTER_BROKER, brokers.unregister),
@@ -117,20 +120,20 @@ def controller_routes(controller: Controller) -> list[Route]:
         decided(allocate_producer_ids.API, _allocate_producer_ids),
         decided(
             create_topics.API,
-            lambda reign, request: topics.create_topics(reign.image, request, config, random),
+            lambda active, request: topics.create_topics(active.image, request, config, random),
         ),
         decided(
             delete_topics.API,
-            lambda reign, request: topics.delete_topics(reign.image, request, config),
+            lambda active, request: topics.delete_topics(active.image, request, config),
         ),
     ]
 
 
 def _allocate_producer_ids(
-    reign: Reign, request: allocate_producer_ids.AllocateProducerIdsRequest
+    active: ActiveState, request: allocate_producer_ids.AllocateProducerIdsRequest
 ) -> Outcome[allocate_producer_ids.AllocateProducerIdsResponse]:
     response = allocate_producer_ids.AllocateProducerIdsResponse
-    broker, start = reign.image.brokers.get(request.broker_id), reign.image.next_producer_id
+    broker, start = active.image.brokers.get(request.broker_id), active.image.next_producer_id
     if broker is None or broker.epoch != request.broker_epoch:
         return Outcome(response(error_code=ErrorCode.STALE_BROKER_EPOCH))
     reply = response(producer_id_start=start, producer_id_len=PRODUCER_ID_BLOCK)

@@ -1,4 +1,8 @@
-"""Changing the settings of a topic, of one broker or of all brokers at run time (E11)."""
+"""Changing the settings of a topic, of one broker or of all brokers at run time.
+
+A new min.insync.replicas changes the affected partitions in the same batch. Otherwise a leader on
+the old minimum could commit past a replica that still counts as eligible (E11).
+"""
 
 import re
 from collections import Counter
@@ -22,8 +26,8 @@ from floodmark.metadata.records import (
     MetadataRecord,
     TopicSettingsChanged,
 )
-from floodmark.protocol.codec import LONGEST_STRING
-from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.protocol.codec import MAX_STRING_BYTES
+from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.messages import alter_configs
 from floodmark.protocol.messages import incremental_alter_configs as incremental
 
@@ -55,10 +59,10 @@ def alter_settings(
         replies.append(reply)
         try:
             if mentions[resource.resource_type, resource.resource_name] > 1:
-                raise Refusal(ErrorCode.INVALID_REQUEST, "The request names this resource twice.")
+                raise ApiError(ErrorCode.INVALID_REQUEST, "The request names this resource twice.")
             draft.add(_alter(draft.image, resource, replacing))
-        except Refusal as refusal:
-            reply.error_code, reply.error_message = refusal.code, refusal.message
+        except ApiError as api_error:
+            reply.error_code, reply.error_message = api_error.code, api_error.message
         except UsageError as error:
             reply.error_code, reply.error_message = ErrorCode.INVALID_CONFIG, str(error)[:1000]
     draft.add(*_follow_minimum(image, draft.image))
@@ -115,7 +119,7 @@ def _alter(
 
     if resource.resource_type == ResourceType.TOPIC:
         if not name:
-            raise Refusal(ErrorCode.INVALID_REQUEST, "Topics have no default resource.")
+            raise ApiError(ErrorCode.INVALID_REQUEST, "Topics have no default resource.")
         check_topic_name(name)
         topic, _ = image.find_partition(name, 0)
         settings = edited(topic.settings, layers.describe_topic(topic.settings))
@@ -123,7 +127,7 @@ def _alter(
         return TopicSettingsChanged(topic.topic_id, settings)
     if resource.resource_type != ResourceType.BROKER:
         message = f"Resources of type {resource.resource_type} have no settings."
-        raise Refusal(ErrorCode.INVALID_REQUEST, message)
+        raise ApiError(ErrorCode.INVALID_REQUEST, message)
     if not name:
         settings = edited(image.settings, layers.describe_broker())
         _check_broker_settings(settings, image.node_file)
@@ -131,7 +135,7 @@ def _alter(
             raise UsageError(f"the cluster's {MIN_INSYNC_REPLICAS} can be changed, not removed")
         return ClusterSettingsChanged(settings)
     if not re.fullmatch(r"[0-9]{1,9}", name) or int(name) not in image.brokers:
-        raise Refusal(ErrorCode.INVALID_REQUEST, f"No broker has the id {name!r}.")
+        raise ApiError(ErrorCode.INVALID_REQUEST, f"No broker has the id {name!r}.")
     settings = edited(image.broker_settings.get(int(name), {}), layers.describe_broker())
     _check_broker_settings(image.settings | settings, image.node_file)
     for setting in DECIDED_BY_THE_CONTROLLER:
@@ -146,17 +150,17 @@ def _edit(
     """`lists` has the present values, defaults included, of the settings that are lists."""
     settings = dict(current)
     if len({each.name for each in edits}) < len(edits):
-        raise Refusal(ErrorCode.INVALID_REQUEST, "The request names a setting twice.")
+        raise ApiError(ErrorCode.INVALID_REQUEST, "The request names a setting twice.")
     for edit in edits:
         name, operation, value = edit.name, edit.config_operation, edit.value
         if operation == Operation.DELETE:
             settings.pop(name, None)
         elif value is None:
-            raise Refusal(ErrorCode.INVALID_REQUEST, f"{name} cannot be null.")
+            raise ApiError(ErrorCode.INVALID_REQUEST, f"{name} cannot be null.")
         elif operation == Operation.SET:
             settings[name] = value
         elif operation not in (Operation.APPEND, Operation.SUBTRACT):
-            raise Refusal(ErrorCode.INVALID_REQUEST, f"There is no operation {operation}.")
+            raise ApiError(ErrorCode.INVALID_REQUEST, f"There is no operation {operation}.")
         elif name not in lists:
             raise UsageError(f"{name} is not a list, so nothing can be appended or subtracted")
         else:
@@ -170,8 +174,8 @@ def _edit(
 
 def check_length(name: str, value: str) -> None:
     # Older versions of DescribeConfigs could not carry it.
-    if len(value.encode()) > LONGEST_STRING:
-        raise UsageError(f"the value of {name} is longer than {LONGEST_STRING} bytes")
+    if len(value.encode()) > MAX_STRING_BYTES:
+        raise UsageError(f"the value of {name} is longer than {MAX_STRING_BYTES} bytes")
 
 
 def _check_broker_settings(settings: dict[str, str], node: NodeConfig) -> None:
@@ -180,5 +184,5 @@ def _check_broker_settings(settings: dict[str, str], node: NodeConfig) -> None:
             raise UsageError(f"{name} is not a broker setting that Floodmark has")
         if name not in DYNAMIC_SETTINGS:
             message = f"{name} cannot be changed while the cluster runs: edit the node's file."
-            raise Refusal(ErrorCode.INVALID_REQUEST, message)
+            raise ApiError(ErrorCode.INVALID_REQUEST, message)
     node.with_dynamic_settings(settings).topic_defaults.check_together()

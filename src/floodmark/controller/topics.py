@@ -1,4 +1,8 @@
-"""Creating and deleting topics."""
+"""Creating and deleting topics.
+
+A topic appears with all its partitions in one batch, under a new id. So a replica of a deleted
+topic is never taken for one of a later topic of that name.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -17,7 +21,7 @@ from floodmark.metadata.records import (
     TopicCreated,
     TopicDeleted,
 )
-from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.ids import new_id
 from floodmark.protocol.messages.create_topics import (
     CreatableTopic,
@@ -36,7 +40,7 @@ from floodmark.protocol.schema import ZERO_ID
 from floodmark.runtime.world import Random
 
 USE_DEFAULT = -1
-MOST_PARTITIONS_PER_REQUEST = 10_000
+MAX_PARTITIONS_PER_REQUEST = 10_000
 
 
 def create_topics(
@@ -48,12 +52,12 @@ def create_topics(
     for wanted in {wanted.name: wanted for wanted in request.topics}.values():
         try:
             if mentions[wanted.name] > 1:
-                raise Refusal(ErrorCode.INVALID_REQUEST, "The request names this topic twice.")
+                raise ApiError(ErrorCode.INVALID_REQUEST, "The request names this topic twice.")
             results.append(creation.add(wanted))
-        except Refusal as refusal:
+        except ApiError as api_error:
             results.append(
                 CreatableTopicResult(
-                    name=wanted.name, error_code=refusal.code, error_message=refusal.message
+                    name=wanted.name, error_code=api_error.code, error_message=api_error.message
                 )
             )
     records = [] if request.validate_only else creation.records
@@ -97,25 +101,25 @@ class _Creation:
     def _check_name(self, name: str) -> None:
         check_topic_name(name)
         if name == METADATA_TOPIC:
-            raise Refusal(ErrorCode.INVALID_REQUEST, f"The name {name} is reserved.")
+            raise ApiError(ErrorCode.INVALID_REQUEST, f"The name {name} is reserved.")
         if name in self._image.topics_by_name:
-            raise Refusal(ErrorCode.TOPIC_ALREADY_EXISTS, f"Topic '{name}' already exists.")
+            raise ApiError(ErrorCode.TOPIC_ALREADY_EXISTS, f"Topic '{name}' already exists.")
         if other := self._names.get(_folded(name)):
             message = f"Topic '{name}' collides with '{other}': they differ only in '.' and '_'."
-            raise Refusal(ErrorCode.INVALID_TOPIC_EXCEPTION, message)
+            raise ApiError(ErrorCode.INVALID_TOPIC_EXCEPTION, message)
 
     def _settings(self, wanted: CreatableTopic) -> dict[str, str]:
         settings = {}
         for each in wanted.configs:
             if each.value is None:
-                raise Refusal(ErrorCode.INVALID_CONFIG, f"{each.name} cannot be null.")
+                raise ApiError(ErrorCode.INVALID_CONFIG, f"{each.name} cannot be null.")
             settings[each.name] = each.value
         try:
             for name, value in settings.items():
                 check_length(name, value)
             self._image.default_config.with_topic_settings(settings).check_together()
         except UsageError as error:
-            raise Refusal(ErrorCode.INVALID_CONFIG, str(error)) from None
+            raise ApiError(ErrorCode.INVALID_CONFIG, str(error)) from None
         return settings
 
     def _placed(self, wanted: CreatableTopic) -> list[tuple[int, ...]]:
@@ -126,22 +130,22 @@ class _Creation:
             partitions = self._config.num_partitions
         if factor < 1:
             message = f"The replication factor must be at least 1, not {factor}."
-            raise Refusal(ErrorCode.INVALID_REPLICATION_FACTOR, message)
+            raise ApiError(ErrorCode.INVALID_REPLICATION_FACTOR, message)
         if partitions < 1:
             message = f"A topic needs at least 1 partition, not {partitions}."
-            raise Refusal(ErrorCode.INVALID_PARTITIONS, message)
+            raise ApiError(ErrorCode.INVALID_PARTITIONS, message)
         self._room.check(partitions)
         return self._placer.place(partitions, factor)
 
     def _assigned(self, wanted: CreatableTopic) -> list[tuple[int, ...]]:
         if (wanted.num_partitions, wanted.replication_factor) != (USE_DEFAULT, USE_DEFAULT):
             message = "With an assignment, the partition count and replication factor must be -1."
-            raise Refusal(ErrorCode.INVALID_REQUEST, message)
+            raise ApiError(ErrorCode.INVALID_REQUEST, message)
         self._room.check(len(wanted.assignments))
         ordered = sorted(wanted.assignments, key=lambda each: each.partition_index)
         if [each.partition_index for each in ordered] != list(range(len(ordered))):
             message = "Partitions must be numbered from 0, without gaps or repeats."
-            raise Refusal(ErrorCode.INVALID_REPLICA_ASSIGNMENT, message)
+            raise ApiError(ErrorCode.INVALID_REPLICA_ASSIGNMENT, message)
         assignment = [tuple(each.broker_ids) for each in ordered]
         check_assignment(self._image, assignment, len(assignment[0]))
         return assignment
@@ -160,12 +164,12 @@ class Room:
         self._most, self._present = image.node.max_partitions, image.partition_count()
 
     def check(self, partitions: int) -> None:
-        if self.taken + partitions > MOST_PARTITIONS_PER_REQUEST:
-            message = f"One request may create {MOST_PARTITIONS_PER_REQUEST} partitions at most."
-            raise Refusal(ErrorCode.POLICY_VIOLATION, message)
+        if self.taken + partitions > MAX_PARTITIONS_PER_REQUEST:
+            message = f"One request may create {MAX_PARTITIONS_PER_REQUEST} partitions at most."
+            raise ApiError(ErrorCode.POLICY_VIOLATION, message)
         if self._present + self.taken + partitions > self._most:
             message = f"The cluster would have more partitions than max.partitions ({self._most})."
-            raise Refusal(ErrorCode.POLICY_VIOLATION, message)
+            raise ApiError(ErrorCode.POLICY_VIOLATION, message)
 
 
 def check_replicas(image: Image, replicas: Sequence[int]) -> None:
@@ -178,7 +182,7 @@ def check_replicas(image: Image, replicas: Sequence[int]) -> None:
         problem = f"names broker {unknown[0]}, which is not registered"
     if problem:
         message = f"The assignment {list(replicas)} {problem}."
-        raise Refusal(ErrorCode.INVALID_REPLICA_ASSIGNMENT, message)
+        raise ApiError(ErrorCode.INVALID_REPLICA_ASSIGNMENT, message)
 
 
 def check_assignment(image: Image, assignment: Sequence[tuple[int, ...]], factor: int) -> None:
@@ -187,16 +191,16 @@ def check_assignment(image: Image, assignment: Sequence[tuple[int, ...]], factor
         check_replicas(image, replicas)
         if len(replicas) != factor:
             message = f"The assignment {list(replicas)} must have {factor} replicas, like the rest."
-            raise Refusal(ErrorCode.INVALID_REPLICA_ASSIGNMENT, message)
+            raise ApiError(ErrorCode.INVALID_REPLICA_ASSIGNMENT, message)
         if active.isdisjoint(replicas):
             message = f"None of the brokers {list(replicas)} is running."
-            raise Refusal(ErrorCode.INVALID_REPLICA_ASSIGNMENT, message)
+            raise ApiError(ErrorCode.INVALID_REPLICA_ASSIGNMENT, message)
 
 
 def new_partitions(
     image: Image, topic_id: bytes, first_index: int, assignment: Sequence[tuple[int, ...]]
 ) -> list[MetadataRecord]:
-    """E4."""
+    """A new partition starts with its active replicas in sync, and the first leads (E4)."""
     active = image.active_brokers()
     records: list[MetadataRecord] = []
     for index, replicas in enumerate(assignment, first_index):

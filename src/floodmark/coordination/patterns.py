@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import lru_cache
 
-from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.protocol.errors import ApiError, ErrorCode
 
 
 @lru_cache(maxsize=128)
@@ -17,7 +17,7 @@ def whole_matcher(pattern: str) -> Callable[[str], object]:
         matcher: Callable[[str], object] = re2.compile(pattern, options).fullmatch
     except re2.error as error:
         reason = error.args[0].decode(errors="replace")
-        raise Refusal(
+        raise ApiError(
             ErrorCode.INVALID_REGULAR_EXPRESSION, f"Bad regular expression: {reason}"
         ) from None
     return matcher

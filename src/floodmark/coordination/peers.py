@@ -8,15 +8,15 @@ from floodmark.network.client import Client, Unreachable
 from floodmark.protocol.ids import PartitionKey
 from floodmark.protocol.schema import Api, Request, Response
 from floodmark.runtime.tasks import Tasks
-from floodmark.runtime.world import Address, Dialler
+from floodmark.runtime.world import Address, Connector
 
-MOST_IDLE_CONNECTIONS = 32
+MAX_IDLE_CONNECTIONS = 32
 
 
 class Peers:
     """A connection answers in order, so each request in flight has one of its own."""
 
-    def __init__(self, view: MetadataView, network: Dialler, tasks: Tasks) -> None:
+    def __init__(self, view: MetadataView, network: Connector, tasks: Tasks) -> None:
         self._image: Image = view.image
         self._view = view
         self._network = network
@@ -40,7 +40,7 @@ class Peers:
             return None
         finally:
             del self._busy[client]
-        if len(idle) < MOST_IDLE_CONNECTIONS:
+        if len(idle) < MAX_IDLE_CONNECTIONS:
             idle.append(client)
         else:
             client.close()

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 
 from floodmark.protocol import batch as batches
 from floodmark.protocol.batch import Header
-from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.markers import Marker, read_marker
 from floodmark.replication.replica import Replica
 from floodmark.runtime.tasks import Signal, Tasks, yield_to_loop
@@ -81,15 +81,15 @@ class Shard:
     def check_writable(self) -> None:
         leadership = self.replica.leadership
         if leadership is None or not self.is_current:
-            raise Refusal(ErrorCode.NOT_COORDINATOR)
+            raise ApiError(ErrorCode.NOT_COORDINATOR)
         if leadership.under_minimum:
             message = f"Too few replicas of {self.replica.name} are in sync."
-            raise Refusal(ErrorCode.COORDINATOR_NOT_AVAILABLE, message)
+            raise ApiError(ErrorCode.COORDINATOR_NOT_AVAILABLE, message)
 
     def write(self, entries: Sequence[Entry], producer: tuple[int, int] | None = None) -> int:
         """Append one batch, in the transaction of a producer if one is given. Return its offset."""
         if not self.is_current:
-            raise Refusal(ErrorCode.NOT_COORDINATOR)
+            raise ApiError(ErrorCode.NOT_COORDINATOR)
         self.catch_up()
         offset, (producer_id, epoch) = self._applied_offset, producer or (-1, -1)
         if entries:
@@ -110,11 +110,11 @@ class Shard:
         """Wait until the state as it is now cannot be lost, or refuse."""
         error = await self.replica.committed(self.config.offsets_commit_timeout_ms / 1000)
         if error == ErrorCode.REQUEST_TIMED_OUT:
-            raise Refusal(
+            raise ApiError(
                 ErrorCode.COORDINATOR_NOT_AVAILABLE, f"{self.replica.name} does not commit."
             )
         if error:
-            raise Refusal(ErrorCode.NOT_COORDINATOR)
+            raise ApiError(ErrorCode.NOT_COORDINATOR)
 
     def every(
         self, milliseconds: int, items: Callable[[], list[str]], action: Callable[[str], None]

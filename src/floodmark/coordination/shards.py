@@ -7,16 +7,16 @@ from typing import Generic, TypeVar
 
 from floodmark.coordination.shard import Shard
 from floodmark.metadata.image import Image
-from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.ids import PartitionKey
 from floodmark.replication.manager import ReplicaManager
 from floodmark.replication.replica import Replica
 
 Kind = TypeVar("Kind", bound=Shard)
 
-LOAD_PATIENCE = 0.5
+LOAD_TIMEOUT = 0.5
 """Most loads take less time than a client would back off for."""
-LONGEST_ID = 32_767
+MAX_ID_BYTES = 32_767
 
 
 def partition_for(image: Image, topic_name: str, key: str) -> PartitionKey | None:
@@ -24,7 +24,7 @@ def partition_for(image: Image, topic_name: str, key: str) -> PartitionKey | Non
     topic = image.topics_by_name.get(topic_name)
     if topic is None:
         return None
-    return topic.topic_id, _java_hash(key[:LONGEST_ID]) % len(topic.partitions)
+    return topic.topic_id, _java_hash(key[:MAX_ID_BYTES]) % len(topic.partitions)
 
 
 @lru_cache(maxsize=1024)
@@ -51,11 +51,11 @@ class Shards(Generic[Kind]):
         key = partition_for(replicas.image, self._topic_name, name)
         shard = self._shards.get(key) if key else None
         if shard is None or not shard.is_current:
-            await replicas.caught_up(LOAD_PATIENCE)
+            await replicas.caught_up(LOAD_TIMEOUT)
             self._reconcile()
             shard = self._shards.get(key) if key else None
         if shard is None:
-            raise Refusal(ErrorCode.NOT_COORDINATOR)
+            raise ApiError(ErrorCode.NOT_COORDINATOR)
         return await self._when_loaded(shard)
 
     async def all(self) -> list[Kind]:
@@ -63,11 +63,11 @@ class Shards(Generic[Kind]):
 
     async def _when_loaded(self, shard: Kind) -> Kind:
         if not shard.loaded:
-            await shard.changed.until(lambda: shard.loaded or shard.closed, LOAD_PATIENCE)
+            await shard.changed.until(lambda: shard.loaded or shard.closed, LOAD_TIMEOUT)
         if not shard.is_current:
-            raise Refusal(ErrorCode.NOT_COORDINATOR)
+            raise ApiError(ErrorCode.NOT_COORDINATOR)
         if not shard.loaded:
-            raise Refusal(ErrorCode.COORDINATOR_LOAD_IN_PROGRESS)
+            raise ApiError(ErrorCode.COORDINATOR_LOAD_IN_PROGRESS)
         shard.catch_up()
         return shard
 

@@ -12,11 +12,11 @@ from floodmark.coordination.shard import Entry, Shard
 from floodmark.groups import offsets
 from floodmark.groups.classic.group import ClassicGroup
 from floodmark.groups.consumer.group import MEMBER, ConsumerGroup
-from floodmark.groups.group import EMPTY, Group, Surroundings
-from floodmark.groups.offsets import NEVER, Committed, OffsetTable, Place
+from floodmark.groups.group import EMPTY, Group, GroupEnvironment
+from floodmark.groups.offsets import NEVER, Committed, OffsetTable, TopicPartition
 from floodmark.metadata.authorizer import Authorizer
 from floodmark.protocol.batch import Header, Record
-from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.markers import Marker
 from floodmark.protocol.schema import ZERO_ID
 from floodmark.replication.replica import Replica
@@ -30,7 +30,7 @@ class GroupShard(Shard):
         super().__init__(replica, random)
         self.groups: dict[str, Group] = {}
         self.offsets = OffsetTable()
-        self.around = Surroundings(
+        self.around = GroupEnvironment(
             self.config, self.host.image, authorizer, self.clock, random, self.write
         )
         self._stored: dict[bytes, bytes] = {}
@@ -83,10 +83,10 @@ class GroupShard(Shard):
         group = self.groups.get(group_id)
         if not isinstance(group, kind):
             problem = "was not found" if group is None else f"uses the {group.kind} protocol"
-            raise Refusal(otherwise, f"Group {group_id} {problem}.")
+            raise ApiError(otherwise, f"Group {group_id} {problem}.")
         return group
 
-    def for_newcomer(self, group_id: str, kind: type[Kind], otherwise: ErrorCode) -> Kind:
+    def find_or_create(self, group_id: str, kind: type[Kind], otherwise: ErrorCode) -> Kind:
         """An empty group can change its protocol. A new one exists only once it is watched."""
         group = self.groups.get(group_id)
         self.check_room(group_id)
@@ -96,7 +96,7 @@ class GroupShard(Shard):
 
     def check_room(self, group_id: str) -> None:
         if group_id not in self.groups and len(self.groups) >= self.config.max_groups_per_partition:
-            raise Refusal(
+            raise ApiError(
                 ErrorCode.POLICY_VIOLATION, "The coordinator is at max.groups.per.partition."
             )
 
@@ -114,39 +114,52 @@ class GroupShard(Shard):
             timer = asyncio.get_running_loop().call_later(delay, self._expire, group.group_id)
             self._timers[group.group_id] = deadline, timer
 
-    def committed_offsets(self, group_id: str) -> dict[Place, Committed]:
+    def committed_offsets(self, group_id: str) -> dict[TopicPartition, Committed]:
         """Offsets in a topic that has been deleted count for nothing in a new one of its name."""
         topics = self.host.image.topics_by_name
         return {
-            place: committed
-            for place, (_, committed) in self.offsets.groups.get(group_id, {}).items()
-            if place.topic in topics
-            and committed.topic_id in (ZERO_ID, topics[place.topic].topic_id)
+            topic_partition: committed
+            for topic_partition, (_, committed) in self.offsets.groups.get(group_id, {}).items()
+            if topic_partition.topic in topics
+            and committed.topic_id in (ZERO_ID, topics[topic_partition.topic].topic_id)
         }
 
     def commit_offsets(
-        self, group_id: str, wanted: Mapping[Place, Committed], producer: tuple[int, int] | None
+        self,
+        group_id: str,
+        wanted: Mapping[TopicPartition, Committed],
+        producer: tuple[int, int] | None,
     ) -> None:
         entries = [
-            (offsets.encode_key(group_id, place), offsets.encode_value(each))
-            for place, each in wanted.items()
+            (offsets.encode_key(group_id, topic_partition), offsets.encode_value(each))
+            for topic_partition, each in wanted.items()
         ]
         first = self.write(entries, producer)
-        for position, (place, committed) in enumerate(wanted.items(), first):
-            self.offsets.note(group_id, place, committed, position, producer[0] if producer else -1)
+        for position, (topic_partition, committed) in enumerate(wanted.items(), first):
+            self.offsets.note(
+                group_id, topic_partition, committed, position, producer[0] if producer else -1
+            )
 
     def delete_offsets(
-        self, group_id: str, places: Iterable[Place], also: Iterable[Entry] = ()
+        self, group_id: str, topic_partitions: Iterable[TopicPartition], also: Iterable[Entry] = ()
     ) -> None:
-        places = dict.fromkeys(places)
-        self.write([*((offsets.encode_key(group_id, place), None) for place in places), *also])
-        for place in places:
-            self.offsets.note(group_id, place, None, 0)
+        topic_partitions = dict.fromkeys(topic_partitions)
+        self.write(
+            [
+                *(
+                    (offsets.encode_key(group_id, topic_partition), None)
+                    for topic_partition in topic_partitions
+                ),
+                *also,
+            ]
+        )
+        for topic_partition in topic_partitions:
+            self.offsets.note(group_id, topic_partition, None, 0)
 
     def delete_group(self, group: Group) -> None:
         group_id = group.group_id
-        places = [*self.offsets.groups.get(group_id, ()), *self.offsets.pending(group_id)]
-        self.delete_offsets(group_id, places, group.tombstones())
+        topic_partitions = [*self.offsets.groups.get(group_id, ()), *self.offsets.pending(group_id)]
+        self.delete_offsets(group_id, topic_partitions, group.tombstones())
         del self.groups[group_id]
 
     def _expire(self, group_id: str) -> None:
@@ -169,10 +182,10 @@ class GroupShard(Shard):
         )
         live = self.committed_offsets(group_id)
 
-        def has_expired(place: Place) -> bool:
-            if (committed := live.get(place)) is None:
+        def has_expired(topic_partition: TopicPartition) -> bool:
+            if (committed := live.get(topic_partition)) is None:
                 return True
-            if subscribed is None or place.topic in subscribed:
+            if subscribed is None or topic_partition.topic in subscribed:
                 return False
             if committed.expires_at != NEVER:
                 return now >= committed.expires_at

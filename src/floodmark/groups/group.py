@@ -8,7 +8,7 @@ from msgspec import json
 
 from floodmark.config.node import NodeConfig
 from floodmark.coordination.shard import Entry
-from floodmark.groups.offsets import Place
+from floodmark.groups.offsets import TopicPartition
 from floodmark.metadata.authorizer import Authorizer
 from floodmark.metadata.image import Image
 from floodmark.runtime.world import Clock, Random
@@ -18,7 +18,7 @@ EMPTY, STABLE = "Empty", "Stable"
 
 
 @dataclass(frozen=True, slots=True)
-class Surroundings:
+class GroupEnvironment:
     config: NodeConfig
     image: Image
     authorizer: Authorizer
@@ -55,7 +55,7 @@ class Group:
     kind: ClassVar[str]
     protocol_type: str
 
-    def __init__(self, group_id: str, around: Surroundings) -> None:
+    def __init__(self, group_id: str, around: GroupEnvironment) -> None:
         self.group_id = group_id
         self.around = around
 
@@ -71,7 +71,9 @@ class Group:
         """Return the time from which offsets age, if not from their own commits."""
         return None
 
-    def check_commit(self, committer: Committer, places: Sequence[Place]) -> None:
+    def check_commit(
+        self, committer: Committer, topic_partitions: Sequence[TopicPartition]
+    ) -> None:
         raise NotImplementedError
 
     def check_reader(self, member_id: str | None, epoch: int) -> None:

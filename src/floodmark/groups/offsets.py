@@ -30,14 +30,16 @@ _KEY = Api("OffsetKey", -1, 0, 0, LATEST, _Key, _Key)
 _VALUE = Api("OffsetValue", -1, 0, NEWEST_VERSION, NEWEST_VERSION, Committed, Committed)
 
 
-class Place(NamedTuple):
+class TopicPartition(NamedTuple):
     topic: str
     partition: int
 
 
-def encode_key(group: str, place: Place) -> bytes:
+def encode_key(group: str, topic_partition: TopicPartition) -> bytes:
     out = bytearray(KEY_VERSION)
-    encoder(_KEY, 0, True)(_Key(group=group, topic=place.topic, partition=place.partition), out)
+    encoder(_KEY, 0, True)(
+        _Key(group=group, topic=topic_partition.topic, partition=topic_partition.partition), out
+    )
     return bytes(out)
 
 
@@ -48,12 +50,12 @@ def encode_value(committed: Committed) -> bytes:
     return bytes(out)
 
 
-def decode(key: bytes, value: bytes | None) -> tuple[str, Place, Committed | None]:
+def decode(key: bytes, value: bytes | None) -> tuple[str, TopicPartition, Committed | None]:
     found: _Key = decoder(_KEY, 0, True)(memoryview(key), 2)
     committed = (
         decoder(_VALUE, int.from_bytes(value[:2]), True)(memoryview(value), 2) if value else None
     )
-    return found.group, Place(found.topic, found.partition), committed
+    return found.group, TopicPartition(found.topic, found.partition), committed
 
 
 class OffsetTable:
@@ -61,40 +63,47 @@ class OffsetTable:
     transaction that commits after it, since compaction will decide the same."""
 
     def __init__(self) -> None:
-        self.groups: dict[str, dict[Place, tuple[int, Committed]]] = {}
-        self._pending: dict[int, dict[tuple[str, Place], tuple[int, Committed]]] = {}
+        self.groups: dict[str, dict[TopicPartition, tuple[int, Committed]]] = {}
+        self._pending: dict[int, dict[tuple[str, TopicPartition], tuple[int, Committed]]] = {}
         """By producer."""
 
     def note(
         self,
         group: str,
-        place: Place,
+        topic_partition: TopicPartition,
         committed: Committed | None,
         position: int,
         producer_id: int = -1,
     ) -> None:
         if committed is None:
-            self._remove(group, place)
+            self._remove(group, topic_partition)
         elif producer_id >= 0:
-            self._pending.setdefault(producer_id, {})[group, place] = position, committed
-        elif position > (offsets := self.groups.setdefault(group, {})).get(place, (-1,))[0]:
-            offsets[place] = position, committed
+            self._pending.setdefault(producer_id, {})[group, topic_partition] = position, committed
+        elif (
+            position > (offsets := self.groups.setdefault(group, {})).get(topic_partition, (-1,))[0]
+        ):
+            offsets[topic_partition] = position, committed
 
     def end_transaction(self, marker: Marker) -> None:
-        for (group, place), (position, committed) in self._pending.pop(
+        for (group, topic_partition), (position, committed) in self._pending.pop(
             marker.producer_id, {}
         ).items():
             if marker.committed:
-                self.note(group, place, committed, position)
+                self.note(group, topic_partition, committed, position)
 
     def group_ids(self) -> list[str]:
         return [*self.groups, *(group for each in self._pending.values() for group, _ in each)]
 
-    def pending(self, group: str) -> list[Place]:
-        return [place for each in self._pending.values() for name, place in each if name == group]
+    def pending(self, group: str) -> list[TopicPartition]:
+        return [
+            topic_partition
+            for each in self._pending.values()
+            for name, topic_partition in each
+            if name == group
+        ]
 
-    def _remove(self, group: str, place: Place) -> None:
+    def _remove(self, group: str, topic_partition: TopicPartition) -> None:
         for each in self._pending.values():
-            each.pop((group, place), None)
-        if (offsets := self.groups.get(group, {})).pop(place, None) and not offsets:
+            each.pop((group, topic_partition), None)
+        if (offsets := self.groups.get(group, {})).pop(topic_partition, None) and not offsets:
             del self.groups[group]

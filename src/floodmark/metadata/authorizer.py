@@ -11,8 +11,8 @@ from floodmark.protocol.acls import (
     Resource,
 )
 
-MOST_REMEMBERED = 20_000
-LONGEST_REMEMBERED_NAME = 255
+MAX_REMEMBERED = 20_000
+MAX_REMEMBERED_NAME = 255
 _IMPLIED_BY = {
     Operation.DESCRIBE: (Operation.READ, Operation.WRITE, Operation.DELETE, Operation.ALTER),
     Operation.DESCRIBE_CONFIGS: (Operation.ALTER_CONFIGS,),
@@ -44,9 +44,9 @@ class Authorizer:
         question = principal, host, operation, resource, name
         if (verdict := self._verdicts.get(question)) is None:
             verdict = self._decide(*question)
-            if len(self._verdicts) >= MOST_REMEMBERED:
+            if len(self._verdicts) >= MAX_REMEMBERED:
                 self._verdicts.clear()
-            if len(name) <= LONGEST_REMEMBERED_NAME:
+            if len(name) <= MAX_REMEMBERED_NAME:
                 self._verdicts[question] = verdict
         return verdict
 

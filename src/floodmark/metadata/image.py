@@ -14,7 +14,7 @@ from floodmark.metadata import records
 from floodmark.metadata.records import Broker, MetadataRecord, Partition
 from floodmark.protocol.acls import Acl
 from floodmark.protocol.credentials import Credential
-from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.ids import PartitionKey
 
 
@@ -115,7 +115,7 @@ class Image:
         topic = self.topics_by_name.get(name)
         if topic is None or not 0 <= index < len(topic.partitions):
             missing = f"topic {name}" if topic is None else f"partition {name}-{index}"
-            raise Refusal(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, f"There is no {missing}.")
+            raise ApiError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, f"There is no {missing}.")
         return topic, topic.partitions[index]
 
     def all_partitions(self) -> Iterator[tuple[Topic, int, Partition]]:

@@ -2,14 +2,14 @@
 
 import re
 
-from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.messages import describe_quorum
 
 METADATA_TOPIC = "__cluster_metadata"
 OFFSETS_TOPIC = "__consumer_offsets"
 TRANSACTIONS_TOPIC = "__transaction_state"
 INTERNAL_TOPICS = (OFFSETS_TOPIC, TRANSACTIONS_TOPIC)
-LONGEST_NAME = 249
+MAX_NAME_LENGTH = 249
 _LEGAL = re.compile(r"[A-Za-z0-9._-]+")
 WHOLE_QUORUM = describe_quorum.DescribeQuorumRequest(
     topics=[
@@ -21,9 +21,10 @@ WHOLE_QUORUM = describe_quorum.DescribeQuorumRequest(
 
 
 def check_topic_name(name: str) -> None:
-    if name in (".", "..") or len(name) > LONGEST_NAME or not _LEGAL.fullmatch(name):
-        raise Refusal(
+    if name in (".", "..") or len(name) > MAX_NAME_LENGTH or not _LEGAL.fullmatch(name):
+        raise ApiError(
             ErrorCode.INVALID_TOPIC_EXCEPTION,
-            f"Topic name {name[: LONGEST_NAME + 1]!r} is invalid: a name has 1 to {LONGEST_NAME} "
+            f"Topic name {name[: MAX_NAME_LENGTH + 1]!r} is invalid: "
+            f"a name has 1 to {MAX_NAME_LENGTH} "
             "ASCII letters, digits, '.', '_' or '-', and is neither '.' nor '..'.",
         )

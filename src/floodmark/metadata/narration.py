@@ -35,7 +35,7 @@ def tell_change(change: Change) -> Iterator[tuple[str, int, str]]:
     if old is None:
         yield LEADER, new.leader, f"Broker {new.leader} was the first choice for the new partition."
         return
-    if new.is_moving and (new.adding, new.removing) != (old.adding, old.removing):
+    if new.is_reassigning and (new.adding, new.removing) != (old.adding, old.removing):
         target = [each for each in new.replicas if each not in new.removing]
         yield OTHER, NO_LEADER, f"A move to brokers {target} began."
     for member in old.isr:
@@ -50,7 +50,7 @@ def tell_change(change: Change) -> Iterator[tuple[str, int, str]]:
         if member in new.last_known_elr and not new.recovering:
             lost = "it did not stop cleanly, so it may have lost records"
             yield OTHER, member, f"Broker {member} ceased to be eligible as leader: {lost}."
-    if not new.is_moving and (old.is_moving or new.replicas != old.replicas):
+    if not new.is_reassigning and (old.is_reassigning or new.replicas != old.replicas):
         yield OTHER, NO_LEADER, f"A move ended, with the replicas on brokers {list(new.replicas)}."
 
 

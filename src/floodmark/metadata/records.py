@@ -30,7 +30,7 @@ class Partition(Struct, frozen=True, omit_defaults=True, gc=False):
     removing: tuple[int, ...] = ()
 
     @property
-    def is_moving(self) -> bool:
+    def is_reassigning(self) -> bool:
         return bool(self.adding or self.removing)
 
     def required_in_sync(self, min_insync_replicas: int) -> int:

@@ -10,13 +10,13 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Metric, generate_latest
 from prometheus_client.registry import Collector
 
 from floodmark.monitoring.group_lag import group_lag
-from floodmark.monitoring.readings import broker_metrics, controller_metrics, trouble
+from floodmark.monitoring.metrics import broker_metrics, controller_metrics, trouble
 from floodmark.monitoring.requests import RequestTimes
 from floodmark.node.node import Node
 from floodmark.runtime.real.web import WebReply, WebRequest, plain, web_server
 from floodmark.runtime.world import Address
 
-PATIENCE = 5.0
+TIMEOUT = 5.0
 
 Result = TypeVar("Result")
 
@@ -43,7 +43,7 @@ def metrics_endpoint(node: Node, address: Address) -> AbstractContextManager[int
         return trouble(node)
 
     def on_loop(work: Coroutine[Any, Any, Result]) -> Result:
-        return asyncio.run_coroutine_threadsafe(work, loop).result(PATIENCE)
+        return asyncio.run_coroutine_threadsafe(work, loop).result(TIMEOUT)
 
     def answer(request: WebRequest) -> WebReply:
         try:

@@ -8,9 +8,9 @@ from contextlib import suppress
 from prometheus_client import Metric
 from prometheus_client.core import GaugeMetricFamily
 
-from floodmark.groups.offsets import Place
-from floodmark.node.context import Context
-from floodmark.protocol.errors import Refusal
+from floodmark.groups.offsets import TopicPartition
+from floodmark.node.broker_context import BrokerContext
+from floodmark.protocol.errors import ApiError
 from floodmark.protocol.ids import PartitionKey
 from floodmark.protocol.messages import list_offsets
 from floodmark.protocol.offset_queries import LATEST
@@ -18,38 +18,42 @@ from floodmark.protocol.offset_queries import LATEST
 TIMEOUT = 1.0
 
 
-async def group_lag(context: Context) -> Metric:
+async def group_lag(broker: BrokerContext) -> Metric:
     """A partition whose leader does not answer is left out."""
-    committed: dict[tuple[str, Place], int] = {}
-    with suppress(Refusal):
+    committed: dict[tuple[str, TopicPartition], int] = {}
+    with suppress(ApiError):
         committed = {
-            (group_id, place): each.offset
-            for shard in await context.groups.all()
+            (group_id, topic_partition): each.offset
+            for shard in await broker.groups.all()
             for group_id in shard.offsets.groups
-            for place, each in shard.committed_offsets(group_id).items()
+            for topic_partition, each in shard.committed_offsets(group_id).items()
             if each.offset >= 0
         }
-    ends = await _ends(context, {place for _, place in committed})
+    ends = await _ends(broker, {topic_partition for _, topic_partition in committed})
     gauge = GaugeMetricFamily(
         "kafka_consumergroup_lag",
         "Offsets between a group's commit and the high watermark.",
         labels=["consumergroup", "topic", "partition"],
     )
-    for (group_id, place), offset in committed.items():
-        if place in ends:
-            labels = [group_id, place.topic, str(place.partition)]
-            gauge.add_metric(labels, max(ends[place] - offset, 0))
+    for (group_id, topic_partition), offset in committed.items():
+        if topic_partition in ends:
+            labels = [group_id, topic_partition.topic, str(topic_partition.partition)]
+            gauge.add_metric(labels, max(ends[topic_partition] - offset, 0))
     return gauge
 
 
-async def _ends(context: Context, places: Iterable[Place]) -> dict[Place, int]:
-    by_leader: defaultdict[int, dict[PartitionKey, Place]] = defaultdict(dict)
-    for place in places:
-        with suppress(Refusal):
-            topic, partition = context.image.find_partition(*place)
-            by_leader[partition.leader][topic.topic_id, place.partition] = place
+async def _ends(
+    broker: BrokerContext, topic_partitions: Iterable[TopicPartition]
+) -> dict[TopicPartition, int]:
+    by_leader: defaultdict[int, dict[PartitionKey, TopicPartition]] = defaultdict(dict)
+    for topic_partition in topic_partitions:
+        with suppress(ApiError):
+            topic, partition = broker.image.find_partition(*topic_partition)
+            by_leader[partition.leader][topic.topic_id, topic_partition.partition] = topic_partition
 
-    async def ask(led: dict[PartitionKey, Place]) -> list_offsets.ListOffsetsResponse | None:
+    async def ask(
+        led: dict[PartitionKey, TopicPartition],
+    ) -> list_offsets.ListOffsetsResponse | None:
         wanted = defaultdict(list)
         for name, index in led.values():
             wanted[name].append(
@@ -60,10 +64,10 @@ async def _ends(context: Context, places: Iterable[Place]) -> dict[Place, int]:
             for name, each in wanted.items()
         ]
         request = list_offsets.ListOffsetsRequest(replica_id=-1, topics=topics)
-        return await context.peers.ask_leader(next(iter(led)), list_offsets.API, request, TIMEOUT)
+        return await broker.peers.ask_leader(next(iter(led)), list_offsets.API, request, TIMEOUT)
 
     return {
-        Place(topic.name, each.partition_index): each.offset
+        TopicPartition(topic.name, each.partition_index): each.offset
         for reply in await asyncio.gather(*map(ask, by_leader.values()))
         for topic in (reply.topics if reply else ())
         for each in topic.partitions

@@ -9,7 +9,7 @@ from typing import Any
 from prometheus_client import Metric
 from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily
 
-from floodmark.network.exchange import Exchange
+from floodmark.network.request_context import RequestContext
 from floodmark.network.routes import Route
 from floodmark.protocol.schema import Message
 from floodmark.runtime.world import Clock
@@ -33,11 +33,11 @@ class RequestTimes:
     def timed(self, route: Route) -> Route:
         tally, now = self._tallies.setdefault(route.api.name, _Tally()), self._now
 
-        async def handle(request: Any, exchange: Exchange) -> Message | None:
+        async def handle(request: Any, context: RequestContext) -> Message | None:
             began = now()
             tally.waiting += 1
             try:
-                return await route.handler(request, exchange)
+                return await route.handler(request, context)
             finally:
                 seconds = now() - began
                 tally.waiting -= 1

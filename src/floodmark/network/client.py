@@ -12,11 +12,11 @@ from floodmark.network.headers import REQUEST_HEADER, response_has_tags, skip_ta
 from floodmark.protocol.codec import MALFORMED, decoder, encoder
 from floodmark.protocol.schema import Api, Request, Response
 from floodmark.runtime.tasks import Alarm, Signal
-from floodmark.runtime.world import Address, Dialler, Link, Part, Rejected
+from floodmark.runtime.world import Address, Connector, Link, Part, Rejected
 
 CLIENT_ID = b"floodmark"
 CLOSED = "the connection was closed"
-LARGEST_RESPONSE = 2**31 - 1
+MAX_RESPONSE_BYTES = 2**31 - 1
 
 
 class Unreachable(Exception):
@@ -46,8 +46,8 @@ class _Connection:
         self.calls: deque[_Call] = deque()
         self.failure: Unreachable | None = None
         self.ended = Signal()
-        self.dialling: asyncio.Task[None] | None = None
-        self._frames = FrameReader(LARGEST_RESPONSE)
+        self.as_client: asyncio.Task[None] | None = None
+        self._frames = FrameReader(MAX_RESPONSE_BYTES)
         self.receive_buffer = self._frames.space
         self._link: Link | None = None
         self._unsent: list[Part] = []
@@ -55,7 +55,7 @@ class _Connection:
         self._now = asyncio.get_running_loop().time
         self._alarm = Alarm(self._time_out)
 
-    async def dial(self, network: Dialler, address: Address) -> None:
+    async def dial(self, network: Connector, address: Address) -> None:
         try:
             await network.connect(address, self)
         except OSError as error:
@@ -88,8 +88,8 @@ class _Connection:
         self._alarm.cancel()
         if self._link is not None:
             self._link.close()
-        elif self.dialling is not None:
-            self.dialling.cancel()
+        elif self.as_client is not None:
+            self.as_client.cancel()
         while self.calls:
             result = self.calls.popleft().result
             if result is not None and not result.done():
@@ -158,7 +158,7 @@ class Client:
     Records in a reply are a view of the receive buffer, valid until the next request.
     """
 
-    def __init__(self, network: Dialler, address: Address) -> None:
+    def __init__(self, network: Connector, address: Address) -> None:
         self.address = address
         self._network = network
         self._connection: _Connection | None = None
@@ -206,7 +206,7 @@ class Client:
         connection = self._connection
         if connection is None or connection.failure is not None:
             connection = self._connection = _Connection()
-            connection.dialling = asyncio.get_running_loop().create_task(
+            connection.as_client = asyncio.get_running_loop().create_task(
                 connection.dial(self._network, self.address)
             )
         connection.send(call, request)

@@ -7,21 +7,21 @@ from typing import Any, Protocol
 
 from floodmark.config.security import ANONYMOUS
 from floodmark.config.tls import TlsConfig
-from floodmark.network.exchange import Exchange, Woken
 from floodmark.network.frames import READ_AHEAD, BadFrame, FrameReader
 from floodmark.network.headers import REQUEST_HEADER, skip_tags
 from floodmark.network.limits import BufferBudget, Limits
+from floodmark.network.request_context import ReadyQueue, RequestContext
 from floodmark.network.routes import Route
-from floodmark.network.sasl.serving import Authenticator, Gate
+from floodmark.network.sasl.server import Authenticator, SaslSession
 from floodmark.protocol.codec import MALFORMED, decoder
 from floodmark.protocol.errors import ErrorCode
 from floodmark.protocol.messages import api_versions, fetch, produce
 from floodmark.protocol.schema import Api
-from floodmark.runtime.notices import Notices
+from floodmark.runtime.limited_log import LimitedLog
 from floodmark.runtime.tasks import Alarm
 from floodmark.runtime.world import FileRange, Link, Part
 
-MOST_UNANSWERED_REQUESTS = 1024
+MAX_UNANSWERED_REQUESTS = 1024
 SWEEPS_UNTIL_IDLE = 4
 
 
@@ -33,8 +33,8 @@ class Acceptor(Protocol):
     tls: TlsConfig | None
     authenticator: Authenticator | None
     budget: BufferBudget
-    notices: Notices
-    woken: Woken
+    notices: LimitedLog
+    ready_queue: ReadyQueue
     routes: dict[int, Route]
     ready: bool
     holding: bool
@@ -48,15 +48,15 @@ class Acceptor(Protocol):
 class Connection:
     def __init__(self, server: Acceptor) -> None:
         self.server = server
-        self.listener_name, self.woken = server.listener_name, server.woken
-        self.gate: Gate | None = None
+        self.listener_name, self.ready_queue = server.listener_name, server.ready_queue
+        self.sasl: SaslSession | None = None
         """Set until a connection that must log in has done so."""
         self.principal = ""
         """Known by the first request that is served."""
         self._quiet_sweeps = self._unsent_bytes = 0
         self._frames = FrameReader(server.limits.request_bytes, self._note_buffers)
         self.receive_buffer = self._frames.space
-        self._unanswered: deque[Exchange] = deque()
+        self._unanswered: deque[RequestContext] = deque()
         self.alarm = Alarm(self._time_out)
         self.closed = False
         self._waiting = False
@@ -69,13 +69,13 @@ class Connection:
         self._link = link
         self.host = link.peer_host()
         if (authenticator := self.server.authenticator) is not None:
-            self.gate = authenticator.open_session(self)
-            self._frames.largest_frame = self.server.limits.request_bytes_before_login
+            self.sasl = authenticator.open_session(self)
+            self._frames.max_frame_bytes = self.server.limits.request_bytes_before_login
         self.server.enter(self)
 
     def admit(self, principal: str) -> None:
-        self.principal, self.gate = principal, None
-        self._frames.largest_frame = self.server.limits.request_bytes
+        self.principal, self.sasl = principal, None
+        self._frames.max_frame_bytes = self.server.limits.request_bytes
 
     def _name_the_peer(self) -> None:
         tls, subject = self.server.tls, self._link.peer_name()
@@ -108,14 +108,14 @@ class Connection:
     def received(self, count: int) -> None:
         self._quiet_sweeps = 0
         self._frames.filled(count)
-        woken = self.woken
-        planned, woken.will_run = woken.will_run, True
+        ready_queue = self.ready_queue
+        planned, ready_queue.will_run = ready_queue.will_run, True
         try:
             self.serve()
         finally:
-            woken.will_run = planned
-        if woken.exchanges:
-            woken.run()
+            ready_queue.will_run = planned
+        if ready_queue.requests:
+            ready_queue.run()
 
     def drained(self) -> None:
         self._quiet_sweeps = self._unsent_bytes = 0
@@ -125,8 +125,8 @@ class Connection:
     def disconnected(self, rejection: str | None = None) -> None:
         self.closed = True
         self.alarm.cancel()
-        if self.gate is not None:
-            self.gate.end()
+        if self.sasl is not None:
+            self.sasl.end()
         self.server.leave(self)
         # The connection is in a cycle of references, and would keep its buffer until a collection.
         self._frames.shrink()
@@ -143,9 +143,9 @@ class Connection:
         self.server.on_failure(error)
 
     def completed(self) -> None:
-        woken = self.woken.exchanges
+        ready_queue = self.ready_queue.requests
         # One commit often completes several requests: let them share a system call.
-        if woken and woken[0].connection is self and woken[0].api is produce.API:
+        if ready_queue and ready_queue[0].connection is self and ready_queue[0].api is produce.API:
             if not self._scheduled:
                 # The next may not complete after all.
                 self._scheduled = True
@@ -172,11 +172,11 @@ class Connection:
             self._link.set_reading(reading)
 
     def _time_out(self, now: float) -> None:
-        for exchange in self._unanswered:
-            if exchange.deadline <= now:
-                exchange.wake(in_time=False)
+        for context in self._unanswered:
+            if context.deadline <= now:
+                context.wake(in_time=False)
             else:
-                self.alarm.ring_by(exchange.deadline, now)
+                self.alarm.ring_by(context.deadline, now)
 
     def _send_replies(self) -> bool:
         unanswered = self._unanswered
@@ -205,18 +205,18 @@ class Connection:
     def _start_requests(self) -> bool:
         """Return True if a whole request is left waiting."""
         while not self.closed and (frame := self._frames.peek()) is not None:
-            if (gate := self.gate) is not None and gate.is_shut:
+            if (sasl := self.sasl) is not None and sasl.has_failed:
                 return True
-            if gate is not None and gate.takes_bare_tokens:
+            if sasl is not None and sasl.takes_bare_tokens:
                 self._frames.consume(frame)
                 self._send_replies()
-                self._link.send(gate.step_bare(bytes(frame)))
+                self._link.send(sasl.step_bare(bytes(frame)))
                 continue
             if len(frame) < REQUEST_HEADER.size:
                 raise BadFrame("a request is shorter than its header")
             key, version, correlation_id, client_id_length = REQUEST_HEADER.unpack_from(frame)
-            if gate is not None:
-                gate.check(key)
+            if sasl is not None:
+                sasl.check(key)
             elif not self.principal:
                 self._name_the_peer()
             found = self.server.routes.get(key)
@@ -241,7 +241,7 @@ class Connection:
         # Writes overlap, which doubles the rate of small ones. Anything else sees the effects
         # of all earlier requests, as in Kafka, and so a connection holds one fetch's data at most.
         if api is produce.API and (last.api is produce.API or last.api is fetch.API):
-            return not last.exclusive and len(self._unanswered) < MOST_UNANSWERED_REQUESTS
+            return not last.exclusive and len(self._unanswered) < MAX_UNANSWERED_REQUESTS
         if last.on_followed is not None:
             last.on_followed()
         return False
@@ -253,9 +253,9 @@ class Connection:
         if not api.oldest <= version <= api.newest:
             if api is not api_versions.API:
                 raise BadFrame(f"{api.name} version {version} is not supported")
-            exchange = Exchange(self, api, 0, correlation_id)
-            exchange.answer(_ask_for_an_older_version())
-            self._unanswered.append(exchange)
+            context = RequestContext(self, api, 0, correlation_id)
+            context.answer(_ask_for_an_older_version())
+            self._unanswered.append(context)
             return
         flexible = version >= api.flexible_since
         try:
@@ -265,11 +265,11 @@ class Connection:
             request = decoder(api, version, True)(frame, position)
         except MALFORMED as error:
             raise BadFrame(f"malformed {api.name} v{version} request: {error}") from error
-        exchange = Exchange(self, api, version, correlation_id)
+        context = RequestContext(self, api, version, correlation_id)
         if api is not produce.API and api is not fetch.API:
-            exchange.client_id = str(frame[REQUEST_HEADER.size :][:skipped], "utf-8", "ignore")
-        self._unanswered.append(exchange)
-        exchange.run(found.handler(request, exchange))
+            context.client_id = str(frame[REQUEST_HEADER.size :][:skipped], "utf-8", "ignore")
+        self._unanswered.append(context)
+        context.run(found.handler(request, context))
 
 
 def _ask_for_an_older_version() -> api_versions.ApiVersionsResponse:

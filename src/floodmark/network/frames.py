@@ -9,7 +9,7 @@ LENGTH = struct.Struct(">i")
 LENGTH_BYTES = LENGTH.size
 SMALLEST_BUFFER = 4096
 READ_AHEAD = 128 * 1024
-LARGEST_IDLE_BUFFER = 16 * 1024 * 1024
+MAX_IDLE_BUFFER = 16 * 1024 * 1024
 
 
 class BadFrame(ValueError):
@@ -19,9 +19,9 @@ class BadFrame(ValueError):
 class FrameReader:
     """A frame is a view of the buffer, and is valid only until more bytes arrive."""
 
-    def __init__(self, largest_frame: int, on_resize: Callable[[], None] = lambda: None) -> None:
+    def __init__(self, max_frame_bytes: int, on_resize: Callable[[], None] = lambda: None) -> None:
         self._on_resize = on_resize
-        self.largest_frame = largest_frame
+        self.max_frame_bytes = max_frame_bytes
         self._view = memoryview(bytearray(SMALLEST_BUFFER))
         self._first_space = self._view
         self._start = 0
@@ -70,8 +70,8 @@ class FrameReader:
         if start > self._end:
             return None
         [length] = LENGTH.unpack_from(self._view, self._start)
-        if not 0 <= length <= self.largest_frame:
-            raise BadFrame(f"a frame of {length} bytes is outside 0 to {self.largest_frame}")
+        if not 0 <= length <= self.max_frame_bytes:
+            raise BadFrame(f"a frame of {length} bytes is outside 0 to {self.max_frame_bytes}")
         if start + length > self._end:
             self._wanted = LENGTH_BYTES + length
             return None
@@ -83,7 +83,7 @@ class FrameReader:
         self._wanted = 0
         if self._start < self._end:
             return True
-        if self._end > LARGEST_IDLE_BUFFER:
+        if self._end > MAX_IDLE_BUFFER:
             self.shrink()
         self._start = self._end = 0
         return False

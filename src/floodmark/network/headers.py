@@ -11,7 +11,7 @@ REQUEST_HEADER = struct.Struct(">hhih")
 """Key, version, correlation id and the length of the client id, which follows."""
 RESPONSE_START = struct.Struct(">4xi")
 """Room for the frame's length, then the correlation id."""
-MOST_TAGS = 100
+MAX_TAGS = 100
 
 
 def response_has_tags(api: Api[Any, Any], version: int) -> bool:
@@ -21,8 +21,8 @@ def response_has_tags(api: Api[Any, Any], version: int) -> bool:
 
 def skip_tags(frame: memoryview, position: int) -> int:
     count, position = read_unsigned(frame, position)
-    if count > MOST_TAGS:
-        raise ValueError(f"a header has over {MOST_TAGS} tags")
+    if count > MAX_TAGS:
+        raise ValueError(f"a header has over {MAX_TAGS} tags")
     for _ in range(count):
         _, position = read_unsigned(frame, position)
         size, position = read_unsigned(frame, position)

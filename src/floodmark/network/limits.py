@@ -28,8 +28,8 @@ class Holder(Protocol):
 class BufferBudget:
     """Counts requests that are not yet whole, and replies that are not yet read."""
 
-    def __init__(self, most: int) -> None:
-        self._most = most
+    def __init__(self, maximum: int) -> None:
+        self._max_bytes = maximum
         self._total = 0
         self._held: dict[Holder, int] = {}
 
@@ -38,16 +38,16 @@ class BufferBudget:
         self._total += growth
         if size:
             self._held[holder] = size
-        if growth > 0 and 0 <= self._most < self._total:
+        if growth > 0 and 0 <= self._max_bytes < self._total:
             self._relieve(holder, lambda each: each.shed())
-            if self._total > self._most:
+            if self._total > self._max_bytes:
                 reason = "the listener is over queued.max.request.bytes, and it holds the most"
                 self._relieve(holder, lambda each: each.refuse(reason))
 
     def _relieve(self, spared: Holder, act: Callable[[Holder], None]) -> None:
         # The one that grows is in the middle of a read. Its turn comes when another grows.
         for each in sorted(self._held, key=self._held.__getitem__, reverse=True):
-            if self._total <= RELIEF * self._most:
+            if self._total <= RELIEF * self._max_bytes:
                 return
             if each is not spared:
                 act(each)

@@ -3,18 +3,18 @@
 from collections.abc import Callable, Coroutine
 from typing import Any, NamedTuple
 
-from floodmark.network.exchange import Exchange
+from floodmark.network.request_context import RequestContext
 from floodmark.protocol.schema import Api, Message, Request, Response
 
 
 class Route(NamedTuple):
     api: Api[Any, Any]
-    handler: Callable[[Any, Exchange], Coroutine[Any, Any, Message | None]]
+    handler: Callable[[Any, RequestContext], Coroutine[Any, Any, Message | None]]
 
 
 def route(
     api: Api[Request, Response],
-    handler: Callable[[Request, Exchange], Coroutine[Any, Any, Response | None]],
+    handler: Callable[[Request, RequestContext], Coroutine[Any, Any, Response | None]],
 ) -> Route:
     """Pair a request with its handler, which returns None to send no reply.
 

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable
 
 from floodmark.config.tls import TlsConfig
 from floodmark.network.connection import SWEEPS_UNTIL_IDLE, Connection
-from floodmark.network.exchange import Woken
 from floodmark.network.limits import BufferBudget, Limits
+from floodmark.network.request_context import ReadyQueue
 from floodmark.network.routes import Route
-from floodmark.network.sasl.serving import Authenticator
-from floodmark.runtime.notices import Notices
+from floodmark.network.sasl.server import Authenticator
+from floodmark.runtime.limited_log import LimitedLog
 
 
 class Server:
@@ -19,15 +19,15 @@ class Server:
         listener_name: str,
         limits: Limits,
         on_failure: Callable[[BaseException], None],
-        woken: Woken,
+        ready_queue: ReadyQueue,
         tls: TlsConfig | None = None,
         authenticator: Authenticator | None = None,
     ) -> None:
-        self.woken = woken
+        self.ready_queue = ready_queue
         self.listener_name = listener_name
         self.limits, self.tls, self.authenticator = limits, tls, authenticator
         self.budget = BufferBudget(limits.buffered_bytes)
-        self.notices = Notices(__name__)
+        self.notices = LimitedLog(__name__)
         self._hosts: Counter[str] = Counter()
         self._sweeping: asyncio.TimerHandle | None = None
         self.on_failure = on_failure

@@ -7,7 +7,7 @@ or take from the reply what the sender may not see.
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeAlias
 
-from floodmark.network.exchange import CloseConnection
+from floodmark.network.request_context import CloseConnection
 from floodmark.node.rights import Rights
 from floodmark.protocol.acls import Operation
 from floodmark.protocol.errors import ErrorCode
@@ -24,7 +24,7 @@ def authorize_request(check: Callable[[Rights, Any], ErrorCode], **fields: objec
     async def guard(rights: Rights, request: Any, proceed: Proceed) -> Any:
         if not (error := check(rights, request)):
             return await proceed(request)
-        response = rights.exchange.api.response
+        response = rights.context.api.response
         if "error_code" not in response.__struct_fields__:
             raise CloseConnection
         return response(error_code=error, **fields)
@@ -49,7 +49,7 @@ def authorize_each(
         if not (refused := [refusal(item, error) for item, error in judged if error]):
             return await proceed(request)
         setattr(request, items, allowed := [item for item, error in judged if not error])
-        response = await proceed(request) if allowed else rights.exchange.api.response()
+        response = await proceed(request) if allowed else rights.context.api.response()
         if response is None or getattr(request, "acks", None) == 0:
             # Its sender reads no reply.
             raise CloseConnection
@@ -78,6 +78,6 @@ def combined(outer: Authorization, inner: Authorization) -> Authorization:
 def reference_of(rights: Rights, topic: Any, first_version_by_id: int) -> str | bytes:
     """Return what the handler will look the topic up by."""
     reference: str | bytes = (
-        topic.topic_id if rights.exchange.version >= first_version_by_id else topic.name
+        topic.topic_id if rights.context.version >= first_version_by_id else topic.name
     )
     return reference

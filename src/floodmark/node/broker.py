@@ -6,14 +6,14 @@ from collections.abc import Callable, Sequence
 
 from floodmark.node.apis import probe
 from floodmark.node.apis.chain import Chain, Middleware
-from floodmark.node.context import Context
+from floodmark.node.broker_context import BrokerContext
+from floodmark.node.lifecycle import BrokerLifecycle
 from floodmark.node.listeners import Listeners
-from floodmark.node.membership import Membership
 from floodmark.node.node_context import NodeContext
 from floodmark.node.routes import BROKER_APIS
 from floodmark.protocol.ids import new_id
+from floodmark.replication.alter_partition import AlterPartitionSender
 from floodmark.replication.manager import ReplicaManager
-from floodmark.replication.proposals import ProposalSender
 from floodmark.runtime.marks import Mark
 from floodmark.runtime.tasks import Tasks
 from floodmark.storage.store import LogStore
@@ -33,7 +33,7 @@ class BrokerRole:
     ) -> None:
         self._chain = Chain(node.view, middleware)
         self.replicas: ReplicaManager | None = None
-        self.context: Context | None = None
+        self.context: BrokerContext | None = None
         self.serving = False
         self._node = node
         self._on_superseded = on_superseded
@@ -41,7 +41,7 @@ class BrokerRole:
         self._storage_tasks = Tasks(node.tasks.on_failure)
         self.incarnation = new_id(node.world.random)
         self._listeners = Listeners(node, node.config.broker_listeners)
-        self._membership = Membership(node, self._tasks)
+        self._lifecycle = BrokerLifecycle(node, self._tasks)
         self.store = LogStore(node.world, self._storage_tasks, node.directory.path)
         self._epoch: int | None = None
         """What a clean stop writes in the marker. None until the logs are recovered."""
@@ -62,7 +62,7 @@ class BrokerRole:
 
     async def stop(self, *, hand_over: bool) -> None:
         """Stop cleanly; with `hand_over`, after other brokers have taken over the leaderships."""
-        membership = self._membership
+        membership = self._lifecycle
         if hand_over and self.replicas is not None:
             membership.leave()
             timeout = self._node.config.broker_session_timeout_ms / 1000
@@ -89,7 +89,7 @@ class BrokerRole:
             self.halted, self.serving = True, False
             self._listeners.close()
             self._tasks.cancel()
-            self._membership.close()
+            self._lifecycle.close()
             if self.replicas is not None:
                 self.replicas.close()
 
@@ -100,11 +100,11 @@ class BrokerRole:
             lambda: image.cluster_id and node.directory.cluster_id
         )
         self._epoch = await self.store.recover(node.config.topic_defaults)
-        self._epoch = epoch = await self._membership.register(self.incarnation, self._epoch)
+        self._epoch = epoch = await self._lifecycle.register(self.incarnation, self._epoch)
         await self._await_registration(epoch)
         replicas = self.replicas = self._make_replicas(epoch)
         self._tasks.start(self._open_when_unfenced(replicas))
-        await self._membership.keep(replicas)
+        await self._lifecycle.keep(replicas)
         Mark.B4_STALE_BROKER_EPOCH.reach()
         logger.warning("the controller no longer knows broker epoch %d: starting again", epoch)
         self.abort()
@@ -112,7 +112,7 @@ class BrokerRole:
 
     def _make_replicas(self, epoch: int) -> ReplicaManager:
         node, tasks = self._node, self._tasks
-        proposals = ProposalSender(node.config, node.quorum.channel(tasks), tasks, epoch)
+        proposals = AlterPartitionSender(node.config, node.quorum.channel(tasks), tasks, epoch)
         return ReplicaManager(
             node.config, node.world.clock, node.view, node.to_brokers, tasks, self.store, proposals
         )
@@ -131,7 +131,7 @@ class BrokerRole:
 
     def open(self, replicas: ReplicaManager) -> None:
         node = self._node
-        self.context = Context(node, replicas)
+        self.context = BrokerContext(node, replicas)
         self._listeners.open([self._chain.route_for(self.context, each) for each in BROKER_APIS])
         self.serving = True
         logger.info("serving on %s", ", ".join(map(str, node.config.broker_listeners)))

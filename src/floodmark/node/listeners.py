@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from floodmark.config.endpoints import Endpoint
 from floodmark.errors import FloodmarkError
-from floodmark.network.exchange import Woken
 from floodmark.network.limits import Limits
+from floodmark.network.request_context import ReadyQueue
 from floodmark.network.routes import Route
-from floodmark.network.sasl.serving import Authenticator
+from floodmark.network.sasl.server import Authenticator
 from floodmark.network.server import Server
 from floodmark.node.apis.api_versions import api_versions_route
 from floodmark.node.node_context import NodeContext
@@ -19,10 +19,10 @@ logger = logging.getLogger(__name__)
 
 class Listeners:
     def __init__(self, node: NodeContext, endpoints: Sequence[Endpoint]) -> None:
-        woken = Woken()
+        ready_queue = ReadyQueue()
         self._node = node
         self._sockets: list[Listener] = []
-        self.servers = {each: self._server(each.name, woken) for each in endpoints}
+        self.servers = {each: self._server(each.name, ready_queue) for each in endpoints}
 
     async def bind(self) -> None:
         network = self._node.world.network
@@ -54,7 +54,7 @@ class Listeners:
         for server in self.servers.values():
             server.close()
 
-    def _server(self, name: str, woken: Woken) -> Server:
+    def _server(self, name: str, ready_queue: ReadyQueue) -> Server:
         config, image = self._node.config, self._node.view.image
         limits = Limits(
             config.socket_request_max_bytes,
@@ -72,7 +72,7 @@ class Listeners:
                 self._node.world.random,
                 config.connection_failed_authentication_delay_ms / 1000,
             )
-        return Server(name, limits, self._handler_failed, woken, security.tls, authenticator)
+        return Server(name, limits, self._handler_failed, ready_queue, security.tls, authenticator)
 
     def _handler_failed(self, error: BaseException) -> None:
         if isinstance(error, DiskError):

@@ -6,7 +6,7 @@ from floodmark.config.node import NodeConfig
 from floodmark.config.topic import MIN_INSYNC_REPLICAS
 from floodmark.controller.controller import Controller
 from floodmark.controller.service import controller_routes
-from floodmark.network.sasl.dialling import secure_dialler
+from floodmark.network.sasl.client import secure_connector
 from floodmark.node.apis.chain import Chain, Middleware
 from floodmark.node.authorization import authorize_cluster
 from floodmark.node.broker import BrokerRole
@@ -14,7 +14,7 @@ from floodmark.node.listeners import Listeners
 from floodmark.node.node_context import NodeContext
 from floodmark.protocol.acls import Operation
 from floodmark.raft.elections import Elections
-from floodmark.raft.following import Following
+from floodmark.raft.fetcher import QuorumFetcher
 from floodmark.raft.quorum import Quorum
 from floodmark.runtime.tasks import Signal, Tasks
 from floodmark.runtime.world import World
@@ -40,7 +40,7 @@ class Node:
         self._broker_should_stop = self._should_stop = self.broker_stopped = False
         self._hand_over = True
         self._tasks = Tasks(self._fail)
-        self._following: Following | None = None
+        self._following: QuorumFetcher | None = None
         self._listeners: Listeners | None = None
         self._finished = False
 
@@ -71,7 +71,7 @@ class Node:
         directory = DataDirectory(self.world.disk, config.log_dirs, config.node_id, voters)
         await directory.claim()
         quorum = self.quorum = await Quorum.open(self.world, self._tasks, config, directory)
-        to_brokers = secure_dialler(self.world.network, config.to_brokers, self.world.random)
+        to_brokers = secure_connector(self.world.network, config.to_brokers, self.world.random)
         node = NodeContext(
             self.world, config, self._tasks, directory, quorum.view, quorum, to_brokers
         )

@@ -6,7 +6,7 @@ from floodmark.config.node import NodeConfig
 from floodmark.metadata.view import MetadataView
 from floodmark.raft.quorum import Quorum
 from floodmark.runtime.tasks import Tasks
-from floodmark.runtime.world import Dialler, World
+from floodmark.runtime.world import Connector, World
 from floodmark.storage.directory import DataDirectory
 
 
@@ -18,4 +18,4 @@ class NodeContext:
     directory: DataDirectory
     view: MetadataView
     quorum: Quorum
-    to_brokers: Dialler
+    to_brokers: Connector

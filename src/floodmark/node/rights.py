@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 
 from floodmark.metadata.view import MetadataView
-from floodmark.network.exchange import Exchange
+from floodmark.network.request_context import RequestContext
 from floodmark.protocol.acls import CLUSTER_NAME, Operation, Resource
 from floodmark.protocol.errors import ErrorCode
-from floodmark.runtime.notices import Notices
+from floodmark.runtime.limited_log import LimitedLog
 
 _ERRORS = {
     Resource.TOPIC: ErrorCode.TOPIC_AUTHORIZATION_FAILED,
@@ -18,10 +18,10 @@ NOT_ASKED = -(2**31)
 
 
 class Rights:
-    def __init__(self, view: MetadataView, exchange: Exchange, denials: Notices) -> None:
-        self.image, self.exchange = view.image, exchange
+    def __init__(self, view: MetadataView, context: RequestContext, denials: LimitedLog) -> None:
+        self.image, self.context = view.image, context
         self._authorizer, self._denials = view.authorizer, denials
-        self._sender = exchange.connection.principal, exchange.client_host
+        self._sender = context.connection.principal, context.client_host
 
     def has(self, operation: Operation, resource: Resource, name: str = CLUSTER_NAME) -> bool:
         """For filtering and for a second way in: a no is not logged."""

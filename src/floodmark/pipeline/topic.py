@@ -5,9 +5,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
-from floodmark.admin import topics
-from floodmark.admin.client import Admin
-from floodmark.admin.refusals import unknown
+from floodmark.admin.admin_client import Admin
+from floodmark.client.errors import RetriableError, unknown
+from floodmark.client.metadata import (
+    PartitionDescription,
+    check_writable,
+    describe_topic,
+    topic_id,
+    topic_names,
+)
+from floodmark.client.retries import REQUEST_TIMEOUT, with_retries
 from floodmark.config.endpoints import DEFAULT_SERVERS, SERVERS_VARIABLE
 from floodmark.errors import FloodmarkError, UsageError
 
@@ -25,20 +32,20 @@ class Topic:
     @classmethod
     def find(cls, servers: str, name: str) -> Self | None:
         with Admin(servers) as admin:
-            found = admin.run(topics.topic_id(admin.connections, name))
+            found = admin.run(topic_id(admin.connections, name))
             return None if found is None else cls(admin.connections.known_servers, name, found)
 
     @classmethod
     def existing(cls, servers: str, name: str) -> Self:
         if (topic := cls.find(servers, name)) is None:
             with Admin(servers) as admin:
-                known = admin.run(topics.topic_names(admin.connections))
+                known = admin.run(topic_names(admin.connections))
             raise unknown("topic", name, known, f" at {servers}")
         return topic
 
     @classmethod
     def find_output(cls, servers: str, name: str, partitions: int | None) -> Self | None:
-        topics.check_writable(name)
+        check_writable(name)
         topic = cls.find(servers, name)
         if topic is not None and partitions not in (None, count := topic.partitions()):
             raise UsageError(
@@ -57,7 +64,7 @@ class Topic:
     ) -> Self:
         with Admin(servers) as admin:
             admin.create_topic(name, partitions, settings=settings, exist_ok=True)
-            found = admin.run(topics.topic_id(admin.connections, name))
+            found = admin.run(topic_id(admin.connections, name))
             if found is None:
                 raise FloodmarkError(f"topic {name} was deleted as soon as it was created")
             return cls(admin.connections.known_servers, name, found)
@@ -90,14 +97,14 @@ class Topic:
     def check_unchanged(self) -> None:
         self.partitions()
 
-    async def _described(self, admin: Admin) -> list[topics.PartitionDescription]:
-        async def attempt() -> list[topics.PartitionDescription]:
-            found = await topics.topic_id(admin.connections, self.name)
+    async def _described(self, admin: Admin) -> list[PartitionDescription]:
+        async def attempt() -> list[PartitionDescription]:
+            found = await topic_id(admin.connections, self.name)
             if found not in (None, self.id):
                 raise FloodmarkError(f"topic {self.name} was deleted and created again meanwhile")
             # A broker may be a moment behind the one that told us of the topic.
-            if not (described := await topics.describe_topic(admin.connections, self.name)):
-                raise topics.NotYet(f"topic {self.name} has been deleted")
+            if not (described := await describe_topic(admin.connections, self.name)):
+                raise RetriableError(f"topic {self.name} has been deleted")
             return described
 
-        return await topics.patiently(attempt, topics.REQUEST_TIMEOUT, through_outage=True)
+        return await with_retries(attempt, REQUEST_TIMEOUT, through_outage=True)

@@ -18,8 +18,8 @@ from floodmark.runtime.world import FileRange, Part
 Decoder = Callable[[memoryview, int], Any]
 Encoder = Callable[[Any, bytearray], list[Part]]
 
-LONGEST_STRING = 32_767
-MOST_ELEMENTS = 250_000
+MAX_STRING_BYTES = 32_767
+MAX_ELEMENTS = 250_000
 """In all the arrays and tags of a request. One byte can stand for an object of a hundred."""
 FIXED = {
     "bool": "?",
@@ -62,7 +62,7 @@ def _impossible(length: int) -> None:
 
 
 def _too_many() -> None:
-    raise ValueError(f"it has over {MOST_ELEMENTS} elements")
+    raise ValueError(f"it has over {MAX_ELEMENTS} elements")
 
 
 def _read_length(buffer: memoryview, position: int, least: int) -> tuple[int, int]:
@@ -214,8 +214,8 @@ class _DecoderCompiler(_Compiler):
                 self.emit(f"position += {length}")
                 if kind == "string":
                     # Older versions could not pass it on. An invalid byte is replaced by three.
-                    too_long = f"len({name}.encode()) > {LONGEST_STRING}"
-                    with self.block(f"if {length} > {LONGEST_STRING // 3} and {too_long}:"):
+                    too_long = f"len({name}.encode()) > {MAX_STRING_BYTES}"
+                    with self.block(f"if {length} > {MAX_STRING_BYTES // 3} and {too_long}:"):
                         self.emit("raise ValueError('a string is too long')")
         return name
 
@@ -351,7 +351,7 @@ def decoder(api: Api[Any, Any], version: int, is_request: bool) -> Decoder:
     message = api.request if is_request else api.response
     compiler = _DecoderCompiler(version, version >= api.flexible_since)
     compiler.is_limited = is_request
-    compiler.emit("end = len(buffer)", f"allowance = {MOST_ELEMENTS}")
+    compiler.emit("end = len(buffer)", f"allowance = {MAX_ELEMENTS}")
     built = compiler.message(message)
     compiler.emit("if position > end: raise ValueError('the message is cut short')")
     compiler.emit(f"return {built}")

@@ -5,17 +5,17 @@ from enum import IntEnum
 
 import cramjam
 
-from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.runtime.world import Bytes
 
-MOST_DECOMPRESSED_BYTES = 256 * 1024 * 1024
+MAX_DECOMPRESSED_BYTES = 256 * 1024 * 1024
 USUAL_DECOMPRESSED_BYTES = 4 * 1024 * 1024
 USUAL_ZSTD_LEVEL = 3
 XERIAL_MAGIC = b"\x82SNAPPY\x00"
 XERIAL_HEADER_BYTES = 16
 XERIAL_VERSIONS = 2 * (1).to_bytes(4)
 XERIAL_BLOCK_BYTES = 32 * 1024
-MOST_SNAPPY_EXPANSION = 22
+MAX_SNAPPY_EXPANSION = 22
 """Its densest element is a copy of 64 bytes, written in three."""
 
 
@@ -33,7 +33,7 @@ class _NoRoom(Exception):
 
 def _snappy_block(block: memoryview, out: memoryview) -> int:
     claimed = cramjam.snappy.decompress_raw_len(block)
-    if claimed > MOST_SNAPPY_EXPANSION * len(block):
+    if claimed > MAX_SNAPPY_EXPANSION * len(block):
         raise cramjam.DecompressionError(f"{len(block)} bytes cannot hold {claimed}")
     if claimed > len(out):
         raise _NoRoom
@@ -70,7 +70,7 @@ class Decompressor:
 
     def decompress(self, codec: int, data: memoryview) -> memoryview:
         if codec not in _DECOMPRESSORS:
-            raise Refusal(ErrorCode.INVALID_RECORD, f"Compression type {codec} does not exist.")
+            raise ApiError(ErrorCode.INVALID_RECORD, f"Compression type {codec} does not exist.")
         out = self._buffer
         while True:
             try:
@@ -81,10 +81,10 @@ class Decompressor:
                 # The library has no error type for a full buffer.
                 if "failed to write whole buffer" not in str(error):
                     message = f"The batch is not valid {Codec(codec).name.lower()}: {error}"
-                    raise Refusal(ErrorCode.INVALID_RECORD, message) from error
-            if len(out) >= MOST_DECOMPRESSED_BYTES:
-                message = f"The batch decompresses to over {MOST_DECOMPRESSED_BYTES} bytes."
-                raise Refusal(ErrorCode.MESSAGE_TOO_LARGE, message)
+                    raise ApiError(ErrorCode.INVALID_RECORD, message) from error
+            if len(out) >= MAX_DECOMPRESSED_BYTES:
+                message = f"The batch decompresses to over {MAX_DECOMPRESSED_BYTES} bytes."
+                raise ApiError(ErrorCode.MESSAGE_TOO_LARGE, message)
             out = memoryview(bytearray(max(4 * len(out), 64 * 1024)))
             if len(out) <= USUAL_DECOMPRESSED_BYTES:
                 self._buffer = out

@@ -112,7 +112,7 @@ def error_name(code: int) -> str:
         return f"error {code}"
 
 
-class Refusal(Exception):
+class ApiError(Exception):
     """One item of a request is refused. The handler answers it with the code and goes on."""
 
     def __init__(self, code: ErrorCode, message: str | None = None) -> None:

@@ -32,7 +32,7 @@ cdef class RecordPack:
     cpdef list place(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t partitions)
 
     @cython.locals(length=cython.longlong, end=cython.longlong)
-    cpdef Py_ssize_t fill(self, Py_ssize_t row, long long most_bytes) except -2
+    cpdef Py_ssize_t fill(self, Py_ssize_t row, long long max_bytes) except -2
 
     @cython.locals(first=Py_ssize_t, stop=Py_ssize_t, header=Py_ssize_t, length=cython.longlong)
     cdef Py_ssize_t _record_length(self, Py_ssize_t row) except -1

@@ -91,17 +91,17 @@ class RecordPack:
             heads[partition] = row
         return list(heads)
 
-    def fill(self, row: int, most_bytes: int) -> int:
+    def fill(self, row: int, max_bytes: int) -> int:
         """Pack one row of a chain, and more while they fit. Return the next row, or -1."""
         self.size = self.count = 0
         self.base_timestamp = self.max_timestamp = self.timestamps[row]
         while row >= 0:
             length = self._record_length(row)
             end = self.size + _varint_size(length) + length
-            if end > most_bytes and self.count:
+            if end > max_bytes and self.count:
                 break
             if end > len(self.out):
-                self.buffer = bytearray(max(end, most_bytes))
+                self.buffer = bytearray(max(end, max_bytes))
                 self.out = memoryview(self.buffer)
             self._write_record(row, length)
             row = self.following[row]

@@ -4,26 +4,26 @@ from floodmark.config.topic import TopicConfig
 from floodmark.protocol import batch as batches
 from floodmark.protocol.batch import Header
 from floodmark.protocol.compression import Codec, Decompressor
-from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.record_walk import RecordWalk
 
 NO_TIMESTAMP = -1
 CODECS = {"uncompressed": Codec.NONE} | {each.name.lower(): each for each in Codec if each}
 MAGIC_POSITION = 16
-LARGEST_TIMESTAMP = 2**63 - 1
+MAX_TIMESTAMP = 2**63 - 1
 
 
 def check_framing(batch: memoryview) -> Header:
     """Return the header of what must be exactly one batch of format 2."""
     if len(batch) > MAGIC_POSITION and batch[MAGIC_POSITION] in (0, 1):
-        raise Refusal(ErrorCode.INVALID_RECORD, "Only record batches of format 2 are accepted.")
+        raise ApiError(ErrorCode.INVALID_RECORD, "Only record batches of format 2 are accepted.")
     if len(batch) < batches.HEADER_BYTES:
-        raise Refusal(ErrorCode.INVALID_RECORD, "The request holds no whole record batch.")
+        raise ApiError(ErrorCode.INVALID_RECORD, "The request holds no whole record batch.")
     header = batches.read_header(batch)
     if header.magic != batches.MAGIC or header.size < batches.HEADER_BYTES:
-        raise Refusal(ErrorCode.CORRUPT_MESSAGE, "The batch's header is corrupt.")
+        raise ApiError(ErrorCode.CORRUPT_MESSAGE, "The batch's header is corrupt.")
     if header.size != len(batch):
-        raise Refusal(ErrorCode.INVALID_RECORD, "A partition takes exactly one whole batch.")
+        raise ApiError(ErrorCode.INVALID_RECORD, "A partition takes exactly one whole batch.")
     return header
 
 
@@ -33,7 +33,7 @@ def check_content(
     """Refuse a bad batch. Return a good one with its timestamps and codec in their stored form."""
     _check_size(batch, config)
     if batches.checksum(batch) != header.checksum:
-        raise Refusal(ErrorCode.CORRUPT_MESSAGE, "The batch does not match its CRC.")
+        raise ApiError(ErrorCode.CORRUPT_MESSAGE, "The batch does not match its CRC.")
     _check_header(header)
 
     records = batches.record_bytes(header, batch, decompressor)
@@ -42,10 +42,10 @@ def check_content(
         walk.check(header.count)
     except ValueError as error:
         message = f"Record {walk.index} of the batch is malformed: {error}."
-        raise Refusal(ErrorCode.INVALID_RECORD, message) from error
+        raise ApiError(ErrorCode.INVALID_RECORD, message) from error
     if walk.first_without_key >= 0 and "compact" in config.cleanup_policy:
         message = f"Record {walk.first_without_key} has no key, and the topic is compacted."
-        raise Refusal(ErrorCode.INVALID_RECORD, message)
+        raise ApiError(ErrorCode.INVALID_RECORD, message)
 
     if config.message_timestamp_type == "LogAppendTime":
         attributes, largest = header.attributes | batches.LOG_APPEND_TIME, now
@@ -68,27 +68,27 @@ def check_content(
 def _check_size(batch: memoryview, config: TopicConfig) -> None:
     if len(batch) > config.max_message_bytes:
         message = f"The batch has {len(batch)} bytes, over max.message.bytes of "
-        raise Refusal(ErrorCode.MESSAGE_TOO_LARGE, f"{message}{config.max_message_bytes}.")
+        raise ApiError(ErrorCode.MESSAGE_TOO_LARGE, f"{message}{config.max_message_bytes}.")
     if len(batch) > config.segment_bytes:
-        raise Refusal(ErrorCode.RECORD_LIST_TOO_LARGE, "The batch is larger than segment.bytes.")
+        raise ApiError(ErrorCode.RECORD_LIST_TOO_LARGE, "The batch is larger than segment.bytes.")
 
 
 def _check_header(header: Header) -> None:
     if header.base_offset != 0:
-        raise Refusal(ErrorCode.INVALID_RECORD, "A client's batch must have base offset 0.")
+        raise ApiError(ErrorCode.INVALID_RECORD, "A client's batch must have base offset 0.")
     if header.count < 1 or header.count != header.last_offset_delta + 1:
-        raise Refusal(ErrorCode.INVALID_RECORD, "The record count and the offset range differ.")
+        raise ApiError(ErrorCode.INVALID_RECORD, "The record count and the offset range differ.")
     if header.attributes & batches.CONTROL:
-        raise Refusal(ErrorCode.INVALID_RECORD, "Clients may not write control records.")
+        raise ApiError(ErrorCode.INVALID_RECORD, "Clients may not write control records.")
     if header.attributes & batches.TRANSACTIONAL and header.producer_id < 0:
-        raise Refusal(ErrorCode.INVALID_RECORD, "A transactional batch needs a producer id.")
+        raise ApiError(ErrorCode.INVALID_RECORD, "A transactional batch needs a producer id.")
     if header.producer_id >= 0 and header.base_sequence < 0:
-        raise Refusal(ErrorCode.INVALID_RECORD, "A batch with a producer id needs a sequence.")
+        raise ApiError(ErrorCode.INVALID_RECORD, "A batch with a producer id needs a sequence.")
 
 
 def _check_timestamp(timestamp: int, config: TopicConfig, now: int) -> None:
     earliest = now - config.message_timestamp_before_max_ms
-    latest = min(now + config.message_timestamp_after_max_ms, LARGEST_TIMESTAMP)
+    latest = min(now + config.message_timestamp_after_max_ms, MAX_TIMESTAMP)
     if not earliest <= timestamp <= latest and timestamp != NO_TIMESTAMP:
         message = f"Timestamp {timestamp} is outside the accepted range, {earliest} to {latest}."
-        raise Refusal(ErrorCode.INVALID_TIMESTAMP, message)
+        raise ApiError(ErrorCode.INVALID_TIMESTAMP, message)

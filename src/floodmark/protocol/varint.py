@@ -3,16 +3,16 @@
 from floodmark.runtime.world import Bytes
 
 
-def read_unsigned(buffer: Bytes, position: int, most_bits: int = 32) -> tuple[int, int]:
+def read_unsigned(buffer: Bytes, position: int, max_bits: int = 32) -> tuple[int, int]:
     """Return the number and the position after it."""
     value = 0
-    for shift in range(0, most_bits, 7):
+    for shift in range(0, max_bits, 7):
         byte = buffer[position]
         position += 1
         value |= (byte & 0x7F) << shift
         if byte < 0x80:
             return value, position
-    raise ValueError(f"a number is longer than {most_bits} bits")
+    raise ValueError(f"a number is longer than {max_bits} bits")
 
 
 def write_unsigned(out: bytearray, value: int) -> None:

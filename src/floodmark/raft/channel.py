@@ -1,4 +1,9 @@
-"""Requests from a broker to whichever voter leads the quorum."""
+"""Requests from a broker to whichever voter leads the quorum.
+
+A request goes only to the leader of the epoch that this node knows, and fails as soon as that epoch
+is over. So a change of controller costs no timeout. It is tried once: only the caller knows whether
+it is safe to repeat.
+"""
 
 from floodmark.network.client import Client, Unreachable
 from floodmark.protocol.schema import Api, Request, Response

@@ -1,4 +1,9 @@
-"""A voter's turn to stand, and its duties while it leads (Q3-Q5, Q7)."""
+"""A voter's candidacy, and its duties while it leads.
+
+A voter that hears no leader first asks for pre-votes, which change nothing. So one that was cut off
+cannot depose a healthy leader by returning with a higher epoch. A leader that most voters no longer
+fetch from resigns, so that its clients go looking for its successor (Q3-Q5, Q7).
+"""
 
 import asyncio
 import logging
@@ -10,7 +15,7 @@ from floodmark.protocol.messages import begin_quorum_epoch, end_quorum_epoch, vo
 from floodmark.protocol.schema import Api, Request, Response
 from floodmark.raft.identity import ClusterIdentity
 from floodmark.raft.metadata_log import MetadataLog
-from floodmark.raft.state import NOBODY, QuorumState, Term
+from floodmark.raft.state import NOBODY, LeaderState, QuorumState
 from floodmark.raft.state_store import StateStore
 from floodmark.raft.voters import Voters
 from floodmark.runtime.marks import Mark
@@ -19,7 +24,7 @@ from floodmark.runtime.world import Clock
 
 logger = logging.getLogger(__name__)
 
-FAREWELL_TIMEOUT = 0.25
+END_EPOCH_TIMEOUT = 0.25
 
 
 class Elections:
@@ -47,7 +52,7 @@ class Elections:
         """Q7: a leader tells the others, so that they need not wait out a timeout."""
         self._task.cancel()
         state = self._state
-        if state.term is None:
+        if state.leader_state is None:
             return
         Mark.Q7_HANDED_OVER.reach()
         state.resign(self._clock.now())
@@ -63,7 +68,7 @@ class Elections:
         )
 
         async def tell(voter: int) -> None:
-            await self._ask(voter, end_quorum_epoch.API, request, FAREWELL_TIMEOUT)
+            await self._ask(voter, end_quorum_epoch.API, request, END_EPOCH_TIMEOUT)
 
         for told in [self._tasks.start(tell(voter)) for voter in state.others]:
             await told
@@ -71,20 +76,20 @@ class Elections:
     async def _run(self) -> None:
         state = self._state
         while True:
-            await state.changed.until(lambda: state.counts)
+            await state.changed.until(lambda: state.is_active_voter)
             if (remaining := state.deadline - self._clock.now()) > 0:
                 await state.changed.wait(remaining)
                 continue
             state.begin_pre_vote()
-            if await self._poll(pre_vote=True):
-                state.stand()
-                if await self._poll(pre_vote=False):
+            if await self._request_votes(pre_vote=True):
+                state.become_candidate()
+                if await self._request_votes(pre_vote=False):
                     await self._lead()
             else:
                 Mark.Q3_PRE_VOTE_LOST.reach()
             state.retry_later(self._clock.now())
 
-    async def _poll(self, *, pre_vote: bool) -> bool:
+    async def _request_votes(self, *, pre_vote: bool) -> bool:
         """Ask the others, and return whether a majority agreed while nothing else changed."""
         state = self._state
         durable, (last_epoch, end_offset) = state.durable, self._metadata_log.position
@@ -109,42 +114,42 @@ class Elections:
             answers.append(answer is not None and answer.vote_granted)
             state.changed.notify()
 
-        def overtaken() -> bool:
+        def is_superseded() -> bool:
             return state.durable is not durable or state.heard_from_leader
 
         def decided() -> bool:
             lost = answers.count(False) > len(state.voters) - state.majority
-            return lost or answers.count(True) >= state.majority or overtaken()
+            return lost or answers.count(True) >= state.majority or is_superseded()
 
         await self._store.stored()
         for voter in state.others:
             self._tasks.start(ask(voter))
         await state.changed.until(decided, state.election_timeout)
-        return answers.count(True) >= state.majority and not overtaken()
+        return answers.count(True) >= state.majority and not is_superseded()
 
     async def _lead(self) -> None:
         state = self._state
-        term = state.lead(self._log.end_offset, self._clock.now())
+        leader_state = state.become_leader(self._log.end_offset, self._clock.now())
         logger.info("leading the metadata quorum in epoch %d", state.epoch)
         self._metadata_log.append([LeaderChanged(state.node_id)])
         for voter in state.others:
-            self._tasks.start(self._announce(voter, term, state.epoch))
+            self._tasks.start(self._begin_epoch(voter, leader_state, state.epoch))
         while not await state.changed.until(
-            lambda: state.term is not term, state.fetch_timeout / 4
+            lambda: state.leader_state is not leader_state, state.fetch_timeout / 4
         ):
-            if not state.has_quorum(term, self._clock.now()):
+            if not state.has_quorum(leader_state, self._clock.now()):
                 Mark.Q7_RESIGNED_WITHOUT_QUORUM.reach()
                 logger.warning("resigning: most voters have stopped fetching")
                 state.resign(self._clock.now())
                 state.changed.notify()
 
-    async def _announce(self, voter: int, term: Term, epoch: int) -> None:
+    async def _begin_epoch(self, voter: int, leader_state: LeaderState, epoch: int) -> None:
         state = self._state
         begun = begin_quorum_epoch.RequestPartitionData(leader_id=state.node_id, leader_epoch=epoch)
         topic = begin_quorum_epoch.RequestTopicData(topic_name=METADATA_TOPIC, partitions=[begun])
         backoff = Backoff(0.01, state.fetch_timeout / 2)
         await self._store.stored()
-        while state.term is term and term.voters[voter].fetched_at is None:
+        while state.leader_state is leader_state and leader_state.voters[voter].fetched_at is None:
             request = begin_quorum_epoch.BeginQuorumEpochRequest(
                 cluster_id=self._identity.cluster_id, voter_id=voter, topics=[topic]
             )

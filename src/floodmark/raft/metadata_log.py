@@ -10,7 +10,7 @@ from floodmark.metadata.records import MetadataRecord, encode_record
 from floodmark.metadata.view import MetadataView
 from floodmark.protocol import batch as batches
 from floodmark.raft.snapshots import SnapshotId, Snapshots
-from floodmark.raft.state import LogPosition, QuorumState, Term
+from floodmark.raft.state import LeaderState, LogPosition, QuorumState
 from floodmark.runtime.tasks import Tasks, yield_to_loop
 from floodmark.runtime.world import Clock
 from floodmark.storage.log import Log
@@ -43,7 +43,7 @@ class MetadataLog:
 
     def append(self, records: Sequence[MetadataRecord]) -> None:
         """As the leader, add records that commit together or not at all."""
-        assert self._state.term is not None
+        assert self._state.leader_state is not None
         values = [encode_record(record) for record in records]
         batch = batches.build_batch(values, self._clock.wall_milliseconds())
         header = batches.read_header(batch)
@@ -52,13 +52,13 @@ class MetadataLog:
         self._tasks.start(self._flush_as_leader())
         self._state.changed.notify()
 
-    async def committed(self, term: Term, end_offset: int) -> bool:
+    async def committed(self, leader_state: LeaderState, end_offset: int) -> bool:
         """Wait until the image holds a leader's records. False if its term ends first."""
         image = self._view.image
         await self._state.changed.until(
-            lambda: self._state.term is not term or image.end_offset >= end_offset
+            lambda: self._state.leader_state is not leader_state or image.end_offset >= end_offset
         )
-        return self._state.term is term
+        return self._state.leader_state is leader_state
 
     async def install_snapshot(self, snapshot: SnapshotId, content: bytes) -> None:
         await self.snapshots.install(snapshot, content)

@@ -7,15 +7,15 @@ The quorum guarantees one leader in an epoch, and that committed metadata never 
 from floodmark.config.node import NodeConfig
 from floodmark.config.topic import TopicConfig
 from floodmark.metadata.view import MetadataView
-from floodmark.network.sasl.dialling import secure_dialler
+from floodmark.network.sasl.client import secure_connector
 from floodmark.raft.channel import ControllerChannel
 from floodmark.raft.elections import Elections
-from floodmark.raft.following import Following
+from floodmark.raft.fetcher import QuorumFetcher
 from floodmark.raft.identity import ClusterIdentity
 from floodmark.raft.metadata_log import MetadataLog
 from floodmark.raft.service import QuorumService
 from floodmark.raft.snapshots import Snapshots
-from floodmark.raft.state import Durable, QuorumState
+from floodmark.raft.state import ElectionState, QuorumState
 from floodmark.raft.state_store import StateStore, read_state
 from floodmark.raft.voters import Voters
 from floodmark.runtime.tasks import Tasks
@@ -39,11 +39,13 @@ class Quorum:
         self._clock, self._tasks = world.clock, tasks
         self.log, self.view, self.snapshots = log, view, snapshots
         self.identity = ClusterIdentity(directory, view.image)
-        self.voters = Voters(config, secure_dialler(world.network, config.to_voters, world.random))
+        self.voters = Voters(
+            config, secure_connector(world.network, config.to_voters, world.random)
+        )
 
         stored = read_state(world.disk, log.directory)
         # Q12: without its state a voter cannot know what it once promised.
-        empty = Durable(max(log.epochs.last_epoch, 0), joining=config.is_controller)
+        empty = ElectionState(max(log.epochs.last_epoch, 0), joining=config.is_controller)
         self.state = QuorumState(config, stored or empty, world.random, world.clock.now())
         self.state.commit_offset = view.image.end_offset
         self.store = StateStore(world.disk, log.directory, self.state, stored)
@@ -76,8 +78,8 @@ class Quorum:
             self._tasks,
         )
 
-    def start_fetching(self) -> Following:
-        return Following(
+    def start_fetching(self) -> QuorumFetcher:
+        return QuorumFetcher(
             self.state,
             self.store,
             self.metadata_log,

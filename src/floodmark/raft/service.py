@@ -1,10 +1,15 @@
-"""A voter's answers to the quorum's requests."""
+"""A voter's answers to the quorum's requests.
+
+No reply leaves before the state behind it is on disk, so a restart cannot take back a vote. The
+leader counts a fetcher's offset only after checking that the fetcher's log is a prefix of its own
+(Q1, Q2, Q6).
+"""
 
 from typing import Any
 
 from floodmark.metadata import records
 from floodmark.metadata.names import METADATA_TOPIC
-from floodmark.network.exchange import CloseConnection, Exchange
+from floodmark.network.request_context import CloseConnection, RequestContext
 from floodmark.network.routes import Route, route
 from floodmark.protocol import private
 from floodmark.protocol.errors import ErrorCode
@@ -16,11 +21,11 @@ from floodmark.protocol.messages import (
     fetch_snapshot,
     vote,
 )
-from floodmark.raft.following import COUNTING, FETCH_BYTES
+from floodmark.raft.fetcher import COUNTING, FETCH_BYTES
 from floodmark.raft.identity import ClusterIdentity
 from floodmark.raft.metadata_log import METADATA_TOPIC_ID, MetadataLog
 from floodmark.raft.snapshot_transfer import read_chunk
-from floodmark.raft.state import NOBODY, Progress, QuorumState, Term
+from floodmark.raft.state import NOBODY, LeaderState, Progress, QuorumState
 from floodmark.raft.state_store import StateStore
 from floodmark.raft.voters import Voters
 from floodmark.runtime.world import Clock
@@ -73,14 +78,14 @@ class QuorumService:
         self._state.observe(epoch, leader, self._clock.now())
         return ErrorCode.FENCED_LEADER_EPOCH if epoch < self._state.epoch else ErrorCode.NONE
 
-    async def _standing(self, error: ErrorCode) -> dict[str, Any]:
+    async def _epoch_fields(self, error: ErrorCode) -> dict[str, Any]:
         """The fields that every reply has: Q1 wants it to name the epoch and its leader."""
         state = self._state
-        standing = {"error_code": error, "leader_id": state.leader, "leader_epoch": state.epoch}
+        fields = {"error_code": error, "leader_id": state.leader, "leader_epoch": state.epoch}
         await self._store.stored()
-        return standing
+        return fields
 
-    async def _vote(self, request: vote.VoteRequest, _: Exchange) -> vote.VoteResponse:
+    async def _vote(self, request: vote.VoteRequest, _: RequestContext) -> vote.VoteResponse:
         if self._identity.is_foreign(request.cluster_id):
             return vote.VoteResponse(error_code=FOREIGN)
         asked: vote.RequestPartitionData = _only_partition(request)
@@ -94,23 +99,23 @@ class QuorumService:
             if asked.pre_vote
             else self._state.vote(asked.replica_id, candidate, own, self._clock.now())
         )
-        answer = vote.ResponsePartitionData(vote_granted=granted, **await self._standing(error))
+        answer = vote.ResponsePartitionData(vote_granted=granted, **await self._epoch_fields(error))
         topic = vote.ResponseTopicData(topic_name=METADATA_TOPIC, partitions=[answer])
         return vote.VoteResponse(topics=[topic])
 
     async def _begin_epoch(
-        self, request: begin_quorum_epoch.BeginQuorumEpochRequest, _: Exchange
+        self, request: begin_quorum_epoch.BeginQuorumEpochRequest, _: RequestContext
     ) -> begin_quorum_epoch.BeginQuorumEpochResponse:
         if self._identity.is_foreign(request.cluster_id):
             return begin_quorum_epoch.BeginQuorumEpochResponse(error_code=FOREIGN)
         begun = _only_partition(request)
         error = self._admit(begun.leader_id, begun.leader_epoch, begun.leader_id)
-        answer = begin_quorum_epoch.ResponsePartitionData(**await self._standing(error))
+        answer = begin_quorum_epoch.ResponsePartitionData(**await self._epoch_fields(error))
         topic = begin_quorum_epoch.ResponseTopicData(topic_name=METADATA_TOPIC, partitions=[answer])
         return begin_quorum_epoch.BeginQuorumEpochResponse(topics=[topic])
 
     async def _end_epoch(
-        self, request: end_quorum_epoch.EndQuorumEpochRequest, _: Exchange
+        self, request: end_quorum_epoch.EndQuorumEpochRequest, _: RequestContext
     ) -> end_quorum_epoch.EndQuorumEpochResponse:
         if self._identity.is_foreign(request.cluster_id):
             return end_quorum_epoch.EndQuorumEpochResponse(error_code=FOREIGN)
@@ -118,12 +123,12 @@ class QuorumService:
         error = self._admit(ended.leader_id, ended.leader_epoch, ended.leader_id)
         if not error:
             self._state.lose_leader(self._clock.now())
-        answer = end_quorum_epoch.ResponsePartitionData(**await self._standing(error))
+        answer = end_quorum_epoch.ResponsePartitionData(**await self._epoch_fields(error))
         topic = end_quorum_epoch.ResponseTopicData(topic_name=METADATA_TOPIC, partitions=[answer])
         return end_quorum_epoch.EndQuorumEpochResponse(topics=[topic])
 
     async def _voter_epoch(
-        self, request: private.VoterEpochRequest, _: Exchange
+        self, request: private.VoterEpochRequest, _: RequestContext
     ) -> private.VoterEpochResponse:
         if self._identity.is_foreign(request.cluster_id):
             return private.VoterEpochResponse(error_code=FOREIGN)
@@ -133,7 +138,7 @@ class QuorumService:
         await self._store.stored()
         return response
 
-    async def _fetch(self, request: fetch.FetchRequest, _: Exchange) -> fetch.FetchResponse:
+    async def _fetch(self, request: fetch.FetchRequest, _: RequestContext) -> fetch.FetchResponse:
         state = self._state
         sender = request.replica_state
         if self._identity.is_foreign(request.cluster_id):
@@ -151,12 +156,12 @@ class QuorumService:
         wanted: fetch.FetchPartition = _only_partition(request)
         state.observe(wanted.current_leader_epoch, NOBODY, self._clock.now())
         answer = fetch.PartitionData(high_watermark=-1)
-        term = state.term
-        if term is not None and wanted.current_leader_epoch == state.epoch:
-            await self._serve(term, sender, wanted, request.max_wait_ms / 1000, answer)
+        leader_state = state.leader_state
+        if leader_state is not None and wanted.current_leader_epoch == state.epoch:
+            await self._serve(leader_state, sender, wanted, request.max_wait_ms / 1000, answer)
         if wanted.current_leader_epoch < state.epoch:
             answer.error_code = ErrorCode.FENCED_LEADER_EPOCH
-        elif state.term is None:
+        elif state.leader_state is None:
             answer.error_code = ErrorCode.NOT_LEADER_OR_FOLLOWER
         answer.current_leader = fetch.LeaderIdAndEpoch(
             leader_id=state.leader, leader_epoch=state.epoch
@@ -166,7 +171,7 @@ class QuorumService:
         return fetch.FetchResponse(responses=[topic])
 
     async def _fetch_snapshot(
-        self, request: fetch_snapshot.FetchSnapshotRequest, _: Exchange
+        self, request: fetch_snapshot.FetchSnapshotRequest, _: RequestContext
     ) -> fetch_snapshot.FetchSnapshotResponse:
         if self._identity.is_foreign(request.cluster_id):
             return fetch_snapshot.FetchSnapshotResponse(error_code=FOREIGN)
@@ -178,7 +183,7 @@ class QuorumService:
 
     async def _serve(
         self,
-        term: Term,
+        leader_state: LeaderState,
         sender: fetch.ReplicaState,
         wanted: fetch.FetchPartition,
         wait: float,
@@ -194,7 +199,7 @@ class QuorumService:
             answer.snapshot_id = fetch.SnapshotId(
                 end_offset=snapshot.end_offset, epoch=snapshot.epoch
             )
-            self._record(term, sender, -1)
+            self._record(leader_state, sender, -1)
             return
         if diverging := log.epochs.divergence(wanted.last_fetched_epoch, offset, log.end_offset):
             answer.diverging_epoch = fetch.EpochEndOffset(
@@ -204,48 +209,51 @@ class QuorumService:
         if not log.start_offset <= offset <= log.end_offset:
             answer.error_code = ErrorCode.OFFSET_OUT_OF_RANGE
             return
-        self._record(term, sender, offset)
+        self._record(leader_state, sender, offset)
         await state.changed.until(
             lambda: (
-                state.term is not term
+                state.leader_state is not leader_state
                 or log.end_offset > offset
                 or state.commit_offset > wanted.high_watermark
             ),
             wait,
         )
-        if state.term is term and offset >= log.start_offset:
+        if state.leader_state is leader_state and offset >= log.start_offset:
             found = log.read(offset, log.end_offset, FETCH_BYTES, overshoot=True)
             answer.records = read_verified(log, offset, found) if found else b""
             answer.high_watermark = state.commit_offset
 
-    def _record(self, term: Term, sender: fetch.ReplicaState, offset: int) -> None:
+    def _record(self, leader_state: LeaderState, sender: fetch.ReplicaState, offset: int) -> None:
         now = self._clock.now()
-        if sender.replica_id in term.voters and sender.replica_epoch == COUNTING:
-            progress = term.voters[sender.replica_id]
-            term.observers.pop(sender.replica_id, None)
+        if sender.replica_id in leader_state.voters and sender.replica_epoch == COUNTING:
+            progress = leader_state.voters[sender.replica_id]
+            leader_state.observers.pop(sender.replica_id, None)
         else:
-            progress = term.observers.setdefault(sender.replica_id, Progress())
-            if sender.replica_id in term.voters:
-                term.voters[sender.replica_id].end_offset = -1
+            progress = leader_state.observers.setdefault(sender.replica_id, Progress())
+            if sender.replica_id in leader_state.voters:
+                leader_state.voters[sender.replica_id].end_offset = -1
         progress.end_offset, progress.fetched_at = offset, now
         if offset == self._log.end_offset:
             progress.caught_up_at = now
         self._metadata_log.advance_commit()
 
     async def _describe(
-        self, request: describe_quorum.DescribeQuorumRequest, _: Exchange
+        self, request: describe_quorum.DescribeQuorumRequest, _: RequestContext
     ) -> describe_quorum.DescribeQuorumResponse:
         state, now = self._state, self._clock.now()
         index, name = _only_partition(request).partition_index, request.topics[0].topic_name
-        error = ErrorCode.NONE if state.term else ErrorCode.NOT_LEADER_OR_FOLLOWER
+        error = ErrorCode.NONE if state.leader_state else ErrorCode.NOT_LEADER_OR_FOLLOWER
         if (name, index) != (METADATA_TOPIC, 0):
             error = ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
         voters, observers = {}, {}
-        if state.term is not None:
-            voters = {state.node_id: Progress(self._log.end_offset, now, now), **state.term.voters}
+        if state.leader_state is not None:
+            voters = {
+                state.node_id: Progress(self._log.end_offset, now, now),
+                **state.leader_state.voters,
+            }
             observers = {
                 node_id: progress
-                for node_id, progress in state.term.observers.items()
+                for node_id, progress in state.leader_state.observers.items()
                 if now - (progress.fetched_at or 0) < OBSERVER_MEMORY
             }
         answer = describe_quorum.ResponsePartitionData(
@@ -253,7 +261,7 @@ class QuorumService:
             high_watermark=state.commit_offset,
             current_voters=self._replica_states(voters),
             observers=self._replica_states(observers),
-            **await self._standing(error),
+            **await self._epoch_fields(error),
         )
         listener_name = self._voters.listener_name
         return describe_quorum.DescribeQuorumResponse(

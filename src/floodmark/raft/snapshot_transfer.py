@@ -1,4 +1,8 @@
-"""Q9: FetchSnapshot, by which a fetcher that is behind the leader's log start catches up."""
+"""FetchSnapshot, by which a fetcher that is behind the leader's log start catches up.
+
+A download is of one snapshot from its first byte to its last, or it is dropped. So no node installs
+parts of two (Q9).
+"""
 
 from floodmark.metadata.names import METADATA_TOPIC
 from floodmark.network.client import Client
@@ -12,7 +16,7 @@ CHUNK_BYTES = 1024 * 1024
 
 
 def read_chunk(
-    snapshots: Snapshots, wanted: fetch_snapshot.RequestPartitionSnapshot, most_bytes: int
+    snapshots: Snapshots, wanted: fetch_snapshot.RequestPartitionSnapshot, max_bytes: int
 ) -> fetch_snapshot.ResponsePartitionSnapshot:
     """A snapshot holds only what is committed, so any voter that has it may hand it out."""
     asked = wanted.snapshot_id or fetch_snapshot.RequestSnapshotId()
@@ -28,7 +32,7 @@ def read_chunk(
     file = snapshots.open(snapshot)
     answer.size, answer.position = file.size(), wanted.position
     if 0 <= wanted.position < answer.size:
-        answer.unaligned_records = file.read(wanted.position, max(1, min(most_bytes, CHUNK_BYTES)))
+        answer.unaligned_records = file.read(wanted.position, max(1, min(max_bytes, CHUNK_BYTES)))
     else:
         answer.error_code = ErrorCode.POSITION_OUT_OF_RANGE
     file.close()

@@ -1,6 +1,8 @@
-"""Q9: snapshots of the committed metadata, which let the log before them go.
+"""Snapshots of the committed metadata, which let the log before them go.
 
-A snapshot file holds ordinary batches of the records that build its image.
+The log is cut only up to a snapshot that is whole and synced, so a node can always rebuild its
+image from the latest snapshot and the log after it. A snapshot file holds ordinary batches of the
+records that build its image (Q9).
 """
 
 import re
@@ -75,11 +77,11 @@ class Snapshots:
         self._grown.notify()
 
     async def keep_taking(self) -> None:
-        most_bytes = self._config.metadata_log_max_record_bytes_between_snapshots
+        max_bytes = self._config.metadata_log_max_record_bytes_between_snapshots
         interval = self._config.metadata_log_max_snapshot_interval_ms / 1000 or None
         while True:
             await self._grown.until(lambda: self._applied_bytes)
-            await self._grown.until(lambda: self._applied_bytes >= most_bytes, interval)
+            await self._grown.until(lambda: self._applied_bytes >= max_bytes, interval)
             self._applied_bytes = 0
             await self._take()
 

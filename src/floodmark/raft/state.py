@@ -1,7 +1,11 @@
-"""The quorum's decisions: epochs, votes and the commit point (Q1-Q7, Q12, Q13).
+"""The quorum's decisions: epochs, votes and the commit offset.
 
-Nothing here waits or touches the world. The callers make `durable` last before they send any
-message that was built from this state.
+An epoch has at most one leader, since a voter votes once in it and a leader needs a majority. That
+leader has every committed record, since a vote goes only to a log at least as complete as the
+voter's own, and any two majorities share a voter (Q1-Q7, Q12, Q13).
+
+Nothing here waits or touches the world. The callers store `durable` before they send any message
+that was built from this state.
 """
 
 from dataclasses import dataclass, field
@@ -15,14 +19,14 @@ from floodmark.runtime.tasks import Signal
 from floodmark.runtime.world import Random
 
 NOBODY = -1
-SHORTEST_DELAY = 0.02
-LONGEST_SHORT_DELAY = 0.3
+MIN_DELAY = 0.02
+MAX_SHORT_DELAY = 0.3
 
 LogPosition: TypeAlias = tuple[int, int]
 """The last batch's epoch and the end offset. The greater position is the more complete log."""
 
 
-class Durable(Struct, frozen=True):
+class ElectionState(Struct, frozen=True):
     epoch: int = 0
     voted_for: int = NOBODY
     leader: int = NOBODY
@@ -37,7 +41,7 @@ class Progress:
 
 
 @dataclass(slots=True)
-class Term:
+class LeaderState:
     """What a leader knows while it leads."""
 
     start_offset: int
@@ -48,7 +52,9 @@ class Term:
 
 
 class QuorumState:
-    def __init__(self, config: NodeConfig, durable: Durable, random: Random, now: float) -> None:
+    def __init__(
+        self, config: NodeConfig, durable: ElectionState, random: Random, now: float
+    ) -> None:
         self.node_id = config.node_id
         self.voters = [voter.node_id for voter in config.controller_quorum_voters]
         self.others = [voter for voter in self.voters if voter != self.node_id]
@@ -61,7 +67,7 @@ class QuorumState:
         self.changed = Signal()
         """Notified after any change to the state, the log or the image."""
         self.durable = durable
-        self.term: Term | None = None
+        self.leader_state: LeaderState | None = None
         self.commit_offset = 0
         self.heard_from_leader = False
         self.leader_gone = self.leader == NOBODY
@@ -77,27 +83,27 @@ class QuorumState:
     @property
     def leader(self) -> int:
         """Q2: a node that led this epoch and stopped, or restarted, never claims it again."""
-        resigned = self.durable.leader == self.node_id and self.term is None
+        resigned = self.durable.leader == self.node_id and self.leader_state is None
         return NOBODY if resigned else self.durable.leader
 
     @property
-    def counts(self) -> bool:
+    def is_active_voter(self) -> bool:
         return self.node_id in self.voters and not self.durable.joining
 
     def wants_to_fetch_from(self, voter: int) -> bool:
-        return self.term is None and (self.leader in (voter, NOBODY) or self.leader_gone)
+        return self.leader_state is None and (self.leader in (voter, NOBODY) or self.leader_gone)
 
     def observe(self, epoch: int, leader: int, now: float) -> None:
         """Q1: take in the epoch and the leader that a message names."""
         before = self.durable
         if epoch > self.epoch:
-            self.durable = Durable(epoch, joining=self.durable.joining)
+            self.durable = ElectionState(epoch, joining=self.durable.joining)
             self.heard_from_leader = False
             # Someone is standing. Give them a moment, but do not put off our own turn for ever.
-            if self.term is not None or self.leader_gone:
+            if self.leader_state is not None or self.leader_gone:
                 self._attempts += 1
                 self.deadline = now + self._delay()
-            self.term = None
+            self.leader_state = None
         if epoch == self.epoch and leader in self.voters and self.durable.leader == NOBODY:
             self.durable = structs.replace(self.durable, leader=leader)
             if leader != self.node_id:
@@ -118,12 +124,12 @@ class QuorumState:
             self.changed.notify()
 
     def grants_pre_vote(self, candidate: LogPosition, own: LogPosition) -> bool:
-        """Q3."""
-        led = self.term is not None or self.heard_from_leader
+        """Whoever still hears a leader refuses, so a healthy one is not deposed (Q3)."""
+        led = self.leader_state is not None or self.heard_from_leader
         return self._may_vote and not led and candidate >= own
 
     def vote(self, candidate_id: int, candidate: LogPosition, own: LogPosition, now: float) -> bool:
-        """Q4."""
+        """Vote once an epoch, and only for a log at least as complete as our own (Q4)."""
         free = self.durable.leader == NOBODY and self.durable.voted_for in (NOBODY, candidate_id)
         if not (self._may_vote and free and candidate >= own):
             Mark.Q4_VOTE_REFUSED.reach()
@@ -135,21 +141,23 @@ class QuorumState:
     def begin_pre_vote(self) -> None:
         self.heard_from_leader = False
 
-    def stand(self) -> None:
-        self.durable = Durable(self.epoch + 1, voted_for=self.node_id)
+    def become_candidate(self) -> None:
+        self.durable = ElectionState(self.epoch + 1, voted_for=self.node_id)
 
     def retry_later(self, now: float) -> None:
         self._attempts += 1
         self.deadline = max(self.deadline, now + self._delay())
 
-    def lead(self, end_offset: int, now: float) -> Term:
+    def become_leader(self, end_offset: int, now: float) -> LeaderState:
         self.durable = structs.replace(self.durable, leader=self.node_id)
         self.leader_gone, self._attempts = False, 0
-        self.term = Term(end_offset, now, {voter: Progress() for voter in self.others})
-        return self.term
+        self.leader_state = LeaderState(
+            end_offset, now, {voter: Progress() for voter in self.others}
+        )
+        return self.leader_state
 
     def resign(self, now: float) -> None:
-        self.term = None
+        self.leader_state = None
         self.deadline = now + self._delay()
 
     def finish_joining(self) -> None:
@@ -157,24 +165,30 @@ class QuorumState:
 
     def advance_commit(self, own_flushed_offset: int) -> None:
         """Q5: records of earlier epochs commit only together with one of this epoch."""
-        if self.term is not None:
-            held = [own_flushed_offset, *(each.end_offset for each in self.term.voters.values())]
+        if self.leader_state is not None:
+            held = [
+                own_flushed_offset,
+                *(each.end_offset for each in self.leader_state.voters.values()),
+            ]
             by_majority = sorted(held, reverse=True)[self.majority - 1]
-            if by_majority > self.term.start_offset:
+            if by_majority > self.leader_state.start_offset:
                 self.commit_offset = max(self.commit_offset, by_majority)
 
-    def has_quorum(self, term: Term, now: float) -> bool:
-        """Q7."""
+    def has_quorum(self, leader_state: LeaderState, now: float) -> bool:
+        """Return whether most voters have fetched lately; if not, we must resign (Q7)."""
         since = now - 1.5 * self.fetch_timeout
-        heard = sum((each.fetched_at or term.began_at) > since for each in term.voters.values())
+        heard = sum(
+            (each.fetched_at or leader_state.began_at) > since
+            for each in leader_state.voters.values()
+        )
         return 1 + heard >= self.majority
 
     @property
     def _may_vote(self) -> bool:
-        return self.counts or self._votes_while_joining
+        return self.is_active_voter or self._votes_while_joining
 
     def _delay(self) -> float:
         if not self.leader_gone:
             return self.election_timeout * self._random.uniform(1, 2)
-        longest = SHORTEST_DELAY * 1.5 ** min(self._attempts, 20)
-        return self._random.uniform(0, min(longest, LONGEST_SHORT_DELAY, self.election_timeout))
+        longest = MIN_DELAY * 1.5 ** min(self._attempts, 20)
+        return self._random.uniform(0, min(longest, MAX_SHORT_DELAY, self.election_timeout))

@@ -7,25 +7,25 @@ message shows a state before `stored` has returned (Q2).
 from msgspec import DecodeError, json
 
 from floodmark.errors import FloodmarkError
-from floodmark.raft.state import Durable, QuorumState
+from floodmark.raft.state import ElectionState, QuorumState
 from floodmark.runtime.world import Disk
 from floodmark.storage.files import read_file, replace_file
 
 STATE_FILE = "quorum-state.json"
 
 
-def read_state(disk: Disk, directory: str) -> Durable | None:
+def read_state(disk: Disk, directory: str) -> ElectionState | None:
     path = f"{directory}/{STATE_FILE}"
     content = read_file(disk, path)
     try:
-        return None if content is None else json.decode(content, type=Durable)
+        return None if content is None else json.decode(content, type=ElectionState)
     except DecodeError as error:
         raise FloodmarkError(f"{path} is damaged: {error}") from None
 
 
 class StateStore:
     def __init__(
-        self, disk: Disk, directory: str, state: QuorumState, stored: Durable | None
+        self, disk: Disk, directory: str, state: QuorumState, stored: ElectionState | None
     ) -> None:
         self._disk, self._path, self._state = disk, f"{directory}/{STATE_FILE}", state
         self._stored = stored

@@ -1,4 +1,10 @@
-"""Copies partitions from one leader (F1, F2, F6, F9-F11, F14, R7)."""
+"""The follower's side: fetches partitions from one leader, appends, and truncates.
+
+A follower's log is always a prefix of its leader's once the leader has accepted its fetch. Each
+fetch names the epoch of the log's last batch. If the leader's log left that epoch earlier, the
+follower truncates there, and syncs before it appends anything. A reply to an older epoch or offset
+is dropped (F1, F2, F6, F9-F11, F14, R7).
+"""
 
 import asyncio
 import logging
@@ -11,12 +17,12 @@ from floodmark.protocol.batch import HEADER_BYTES, build_filler, is_intact, read
 from floodmark.protocol.errors import ErrorCode
 from floodmark.protocol.ids import PartitionKey
 from floodmark.protocol.messages import fetch
-from floodmark.replication.replica import Host, Replica
-from floodmark.replication.sessions import LARGEST_EPOCH
+from floodmark.replication.fetch_sessions import MAX_EPOCH
+from floodmark.replication.replica import Replica, ReplicaContext
 from floodmark.runtime.marks import Mark
 from floodmark.runtime.tasks import Backoff, Signal, Tasks
-from floodmark.runtime.world import Dialler
-from floodmark.storage.recovery import sound_batches
+from floodmark.runtime.world import Connector
+from floodmark.storage.recovery import valid_batches
 
 logger = logging.getLogger(__name__)
 
@@ -24,7 +30,7 @@ FIRST_BACKOFF = 0.01
 
 
 @dataclass(slots=True, eq=False)
-class Followed:
+class FetchState:
     """A replica's place on a fetcher, for one leader epoch."""
 
     replica: Replica
@@ -37,29 +43,29 @@ class Followed:
 class Fetcher:
     """Lists only what changed in each request, so an idle partition costs nothing."""
 
-    def __init__(self, host: Host, network: Dialler, tasks: Tasks, leader: int) -> None:
+    def __init__(self, host: ReplicaContext, network: Connector, tasks: Tasks, leader: int) -> None:
         self._host = host
         self._config = host.config
         self._network = network
         self._tasks = tasks
         self._leader = leader
-        self._followed: dict[PartitionKey, Followed] = {}
-        self._fetching: dict[PartitionKey, Followed] = {}
+        self._followed: dict[PartitionKey, FetchState] = {}
+        self._fetching: dict[PartitionKey, FetchState] = {}
         """The followed partitions that are not paused."""
         self._changed: dict[PartitionKey, None] = {}
         self._session_id = self._session_epoch = 0
         self._client: Client | None = None
         self._registration: Broker | None = None
         self._may_be_parked = False
-        self._news = Signal()
+        self._wakeup = Signal()
         self._backoff = self._new_backoff()
         tasks.start(self._run())
 
     def add(self, replica: Replica) -> None:
-        followed = Followed(replica, replica.partition.leader_epoch, self._new_backoff())
-        self._followed[replica.key] = followed
-        replica.on_start_raised = lambda: self._list_again(followed)
-        self._resume(followed)
+        state = FetchState(replica, replica.partition.leader_epoch, self._new_backoff())
+        self._followed[replica.key] = state
+        replica.on_start_raised = lambda: self._list_again(state)
+        self._resume(state)
 
     def remove(self, key: PartitionKey) -> None:
         self._pause(self._followed.pop(key))
@@ -70,22 +76,22 @@ class Fetcher:
     def _new_backoff(self) -> Backoff:
         return Backoff(FIRST_BACKOFF, self._config.replica_fetch_backoff_ms / 1000)
 
-    def _pause(self, followed: Followed) -> None:
-        self._fetching.pop(followed.replica.key, None)
-        self._changed[followed.replica.key] = None
-        followed.requested_offset = None
+    def _pause(self, state: FetchState) -> None:
+        self._fetching.pop(state.replica.key, None)
+        self._changed[state.replica.key] = None
+        state.requested_offset = None
 
-    def _resume(self, followed: Followed) -> None:
-        if self._followed.get(followed.replica.key) is followed:
-            self._fetching[followed.replica.key] = followed
-            self._list_again(followed)
+    def _resume(self, state: FetchState) -> None:
+        if self._followed.get(state.replica.key) is state:
+            self._fetching[state.replica.key] = state
+            self._list_again(state)
 
-    def _list_again(self, followed: Followed) -> None:
-        key = followed.replica.key
-        if self._fetching.get(key) is not followed:
+    def _list_again(self, state: FetchState) -> None:
+        key = state.replica.key
+        if self._fetching.get(key) is not state:
             return
         self._changed[key] = None
-        self._news.notify()
+        self._wakeup.notify()
         if self._may_be_parked and self._client is not None:
             # F10: a leader ends a follower's parked fetch when any request comes after it.
             self._may_be_parked = False
@@ -97,10 +103,10 @@ class Fetcher:
         ) / 1000
         try:
             while True:
-                await self._news.until(lambda: self._fetching)
+                await self._wakeup.until(lambda: self._fetching)
                 if not await self._fetch(timeout):
                     self._session_epoch = 0
-                    await self._news.wait(self._backoff.next())
+                    await self._wakeup.wait(self._backoff.next())
         finally:
             if self._client is not None:
                 self._client.close()
@@ -115,7 +121,7 @@ class Fetcher:
             self._client = Client(self._network, address)
         try:
             response = await self._client.request(
-                fetch.API, self._request(), timeout, follow_up=self._take_all
+                fetch.API, self._request(), timeout, follow_up=self._handle_response
             )
         except Unreachable:
             return False
@@ -123,22 +129,22 @@ class Fetcher:
             self._may_be_parked = False
         return not response.error_code
 
-    def _take_all(self, response: fetch.FetchResponse) -> fetch.FetchRequest | None:
+    def _handle_response(self, response: fetch.FetchResponse) -> fetch.FetchRequest | None:
         """Return the next request, if nothing stands in its way."""
         self._may_be_parked = False
         if response.error_code:
             Mark.F14_SESSION_LOST.reach()
             return None
         self._session_id = response.session_id
-        self._session_epoch = self._session_epoch % LARGEST_EPOCH + 1
+        self._session_epoch = self._session_epoch % MAX_EPOCH + 1
         if not response.session_id:
             self._session_epoch = 0
         for topic in response.responses:
             for answer in topic.partitions:
-                followed = self._fetching.get((topic.topic_id, answer.partition_index))
+                state = self._fetching.get((topic.topic_id, answer.partition_index))
                 # F9: a partition that joined since, or has another epoch now, has asked nothing.
-                if followed and followed.requested_offset == followed.replica.log.end_offset:
-                    self._take(followed, answer)
+                if state and state.requested_offset == state.replica.log.end_offset:
+                    self._handle_partition(state, answer)
         self._backoff.reset()
         # A leader that has registered anew may have another address.
         same_leader = self._host.image.brokers.get(self._leader) is self._registration
@@ -149,25 +155,25 @@ class Fetcher:
         listed: dict[bytes, list[fetch.FetchPartition]] = {}
         forgotten: dict[bytes, list[int]] = {}
         for key in self._changed if self._session_epoch else self._fetching:
-            if (followed := self._fetching.get(key)) is None:
+            if (state := self._fetching.get(key)) is None:
                 forgotten.setdefault(key[0], []).append(key[1])
                 continue
-            log = followed.replica.log
-            followed.requested_offset = log.end_offset
-            most_bytes = config.replica_fetch_max_bytes
+            log = state.replica.log
+            state.requested_offset = log.end_offset
+            max_bytes = config.replica_fetch_max_bytes
             if (
-                followed.replica.throttled_as_follower
-                and config.node_id not in followed.replica.partition.isr
+                state.replica.throttled_as_follower
+                and config.node_id not in state.replica.partition.isr
             ):
-                most_bytes = min(most_bytes, self._host.follower_throttle.rate())
+                max_bytes = min(max_bytes, self._host.follower_throttle.rate())
             listed.setdefault(key[0], []).append(
                 fetch.FetchPartition(
                     partition=key[1],
-                    current_leader_epoch=followed.leader_epoch,
+                    current_leader_epoch=state.leader_epoch,
                     fetch_offset=log.end_offset,
                     last_fetched_epoch=log.epochs.last_epoch,
                     log_start_offset=log.start_offset,
-                    partition_max_bytes=most_bytes,
+                    partition_max_bytes=max_bytes,
                 )
             )
         self._changed.clear()
@@ -193,65 +199,70 @@ class Fetcher:
             else (),
         )
 
-    def _take(self, followed: Followed, answer: fetch.PartitionData) -> None:
-        replica, log = followed.replica, followed.replica.log
+    def _handle_partition(self, state: FetchState, answer: fetch.PartitionData) -> None:
+        replica, log = state.replica, state.replica.log
         if not answer.error_code and answer.diverging_epoch is None:
-            self._append(followed, answer)
+            self._append(state, answer)
         elif answer.error_code == ErrorCode.FENCED_LEADER_EPOCH:
             Mark.F10_FENCED_LEADER_EPOCH.reach()
-            self._pause(followed)
+            self._pause(state)
         elif answer.error_code == ErrorCode.OFFSET_OUT_OF_RANGE:
             # Either the leader has deleted all that this log could share with it, or this log is
             # empty and lies beyond the leader's: else it would have been told where it diverges.
             logger.warning("%s: restarting empty at %d", replica.name, answer.log_start_offset)
             Mark.F10_RESTARTED_EMPTY.reach()
             log.restart_at(answer.log_start_offset)
-            self._settle(followed)
+            self._sync_then_resume(state)
         elif answer.error_code:
-            self._retry_later(followed)
+            self._retry_later(state)
         elif (diverging := answer.diverging_epoch) is not None:
-            own_end = log.epochs.lookup(diverging.epoch, log.end_offset)[1]
-            offset = min(diverging.end_offset, own_end)
-            logger.info("%s: truncating from %d to %d", replica.name, log.end_offset, offset)
-            Mark.F6_TRUNCATED.reach()
-            log.truncate(offset)
-            self._settle(followed)
+            self._truncate(state, diverging)
 
-    def _append(self, followed: Followed, answer: fetch.PartitionData) -> None:
-        replica, log, records = followed.replica, followed.replica.log, answer.records
+    def _truncate(self, state: FetchState, diverging: fetch.EpochEndOffset) -> None:
+        """Cut the log at the earlier of the two ends of the last epoch that both share (F6)."""
+        replica, log = state.replica, state.replica.log
+        own_end = log.epochs.lookup(diverging.epoch, log.end_offset)[1]
+        offset = min(diverging.end_offset, own_end)
+        logger.info("%s: truncating from %d to %d", replica.name, log.end_offset, offset)
+        Mark.F6_TRUNCATED.reach()
+        log.truncate(offset)
+        self._sync_then_resume(state)
+
+    def _append(self, state: FetchState, answer: fetch.PartitionData) -> None:
+        replica, log, records = state.replica, state.replica.log, answer.records
         if records:
             assert isinstance(records, memoryview)
             if len(records) >= HEADER_BYTES and int.from_bytes(records[:8]) < log.end_offset:
                 records = self._align(replica, records)
-            headers = sound_batches(records, log.end_offset, log.epochs.last_epoch)
+            headers = valid_batches(records, log.end_offset, log.epochs.last_epoch)
             if not headers:
                 logger.error(
                     "%s: broker %d sent a corrupt batch at offset %d",
                     *(replica.name, self._leader, log.end_offset),
                 )
             # The leader's file can be rewritten under a later epoch while the reply is on its way.
-            while headers and headers[-1].leader_epoch > followed.leader_epoch:
+            while headers and headers[-1].leader_epoch > state.leader_epoch:
                 headers.pop()
             if not headers:
-                self._retry_later(followed)
+                self._retry_later(state)
                 return
             replica.append_as_follower(headers, records[: sum([header.size for header in headers])])
             self._changed[replica.key] = None
             if not self._session_id:
                 # Without a session, it falls to us to put the served at the back of the line.
                 self._fetching[replica.key] = self._fetching.pop(replica.key)
-        followed.backoff.reset()
+        state.backoff.reset()
         replica.follow_high_watermark(answer.high_watermark)
         if answer.log_start_offset > log.start_offset:
             replica.raise_start(answer.log_start_offset)
         if log.flush_is_due:
-            self._settle(followed)
+            self._sync_then_resume(state)
         if replica.throttled_as_follower and log.end_offset < answer.high_watermark:
             self._host.follower_throttle.spend(len(records or b""))
-            if self._fetching.get(replica.key) is followed and self._host.follower_throttle.wait():
-                self._pause(followed)
+            if self._fetching.get(replica.key) is state and self._host.follower_throttle.wait():
+                self._pause(state)
                 Mark.R7_FOLLOWER_THROTTLED.reach()
-                self._resume_within_rate(followed)
+                self._resume_within_rate(state)
 
     def _align(self, replica: Replica, records: memoryview) -> memoryview:
         """Deal with a first batch that begins before the end of this log."""
@@ -270,26 +281,26 @@ class Fetcher:
             replica.follow_high_watermark(first.base_offset)
         return records
 
-    def _resume_within_rate(self, followed: Followed) -> None:
-        replica = followed.replica
+    def _resume_within_rate(self, state: FetchState) -> None:
+        replica = state.replica
         wait = self._host.follower_throttle.wait() if replica.throttled_as_follower else 0
-        if wait and self._followed.get(replica.key) is followed:
-            asyncio.get_running_loop().call_later(wait, self._resume_within_rate, followed)
+        if wait and self._followed.get(replica.key) is state:
+            asyncio.get_running_loop().call_later(wait, self._resume_within_rate, state)
         else:
-            self._resume(followed)
+            self._resume(state)
 
-    def _retry_later(self, followed: Followed) -> None:
-        self._pause(followed)
-        asyncio.get_running_loop().call_later(followed.backoff.next(), self._resume, followed)
+    def _retry_later(self, state: FetchState) -> None:
+        self._pause(state)
+        asyncio.get_running_loop().call_later(state.backoff.next(), self._resume, state)
 
-    def _settle(self, followed: Followed) -> None:
+    def _sync_then_resume(self, state: FetchState) -> None:
         """F6: a truncation must be on disk before anything is written over it."""
-        replica = followed.replica
+        replica = state.replica
         replica.follow_high_watermark(replica.high_watermark)
-        self._pause(followed)
+        self._pause(state)
 
         async def settle() -> None:
             await replica.log.settle()
-            self._resume(followed)
+            self._resume(state)
 
         self._tasks.start(settle())

@@ -1,4 +1,9 @@
-"""A leader's decisions about its followers: the high watermark (H) and the ISR (I)."""
+"""A leader's decisions about its followers: the high watermark and the ISR.
+
+The high watermark never passes a replica that the controller could elect, so any next leader has
+every committed record. While a change of the ISR is pending, that means the members of both the old
+and the new one. Below min.insync.replicas it stands still (S4, H1, H2, I1-I5).
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -87,7 +92,9 @@ class Leadership:
     def under_minimum(self) -> bool:
         return len(self.partition.isr) < self.minimum
 
-    def commit_point(self, end_offset: int, is_about_to_join: Callable[[Follower], bool]) -> int:
+    def next_high_watermark(
+        self, end_offset: int, is_about_to_join: Callable[[Follower], bool]
+    ) -> int:
         """H1, H2: return how far the high watermark may be; the caller never lowers it."""
         if self.under_minimum:
             # Eligible leader replicas stay complete only while nothing more is committed.

@@ -1,4 +1,9 @@
-"""Keeps a broker's replicas in line with the metadata image (Q11, T4-T6, R6)."""
+"""Keeps a broker's replicas in line with the metadata image.
+
+Each replica ends up in the role that the latest image gives it, also if images in between were
+skipped. A new leader epoch always starts a follower's fetching afresh, so that it reconciles its
+log again. The work is done in slices, so that a large change holds up no request (Q11, T4-T6, R6).
+"""
 
 import asyncio
 from collections.abc import Callable
@@ -11,14 +16,14 @@ from floodmark.metadata.view import MetadataView
 from floodmark.protocol import private
 from floodmark.protocol.errors import ErrorCode
 from floodmark.protocol.ids import PartitionKey
-from floodmark.replication.compacting import keep_compacting
+from floodmark.replication.alter_partition import AlterPartitionSender
 from floodmark.replication.fetcher import Fetcher
-from floodmark.replication.meters import Meters
-from floodmark.replication.proposals import ProposalSender
-from floodmark.replication.replica import Host, Replica
+from floodmark.replication.log_cleaner import keep_compacting
+from floodmark.replication.metrics import ReplicaMetrics
+from floodmark.replication.replica import Replica, ReplicaContext
 from floodmark.replication.throttle import Throttle
 from floodmark.runtime.tasks import Signal, Tasks, yield_to_loop
-from floodmark.runtime.world import Clock, Dialler
+from floodmark.runtime.world import Clock, Connector
 from floodmark.storage.store import LogStore
 
 PARTITIONS_PER_SLICE = 32
@@ -34,10 +39,10 @@ class ReplicaManager:
         config: NodeConfig,
         clock: Clock,
         view: MetadataView,
-        network: Dialler,
+        network: Connector,
         tasks: Tasks,
         store: LogStore,
-        proposals: ProposalSender,
+        proposals: AlterPartitionSender,
     ) -> None:
         self.image = view.image
         self.replicas: dict[PartitionKey, Replica] = {}
@@ -46,7 +51,7 @@ class ReplicaManager:
         """The replicas reflect all metadata below this offset."""
         self.applied = Signal()
         image = self.image
-        self.host = Host(
+        self.host = ReplicaContext(
             config,
             proposals.broker_epoch,
             clock,
@@ -55,7 +60,7 @@ class ReplicaManager:
             tasks,
             Throttle(clock, lambda: image.node.leader_replication_throttled_rate),
             Throttle(clock, lambda: image.node.follower_replication_throttled_rate),
-            Meters(),
+            ReplicaMetrics(),
         )
         self._view = view
         self._network = network
@@ -72,7 +77,7 @@ class ReplicaManager:
         tasks.start(self._follow_image())
         tasks.start(self._checkpoint_high_watermarks())
         tasks.start(keep_compacting(self.host, self.replicas))
-        self._every(self._config.replica_lag_time_max_ms / 2, Replica.drop_laggards)
+        self._every(self._config.replica_lag_time_max_ms / 2, Replica.shrink_isr)
         self._every(self._config.log_retention_check_interval_ms, Replica.apply_retention)
         self._every(self._config.producer_id_expiration_check_interval_ms, self._expire_producers)
 

@@ -1,4 +1,8 @@
-"""P4, P5: writes that wait for the high watermark."""
+"""Where an acks=all write waits until every in-sync replica has it.
+
+A write succeeds only once the high watermark has passed its end, since until then a failover could
+lose it. It fails when this broker stops leading, or when its time runs out (P4, P5).
+"""
 
 from bisect import insort
 from collections import deque

@@ -1,4 +1,9 @@
-"""One broker's copy of one partition, as its leader or as a follower."""
+"""One broker's copy of one partition, as its leader or as a follower.
+
+Records enter and leave the partition here. Its high watermark stays between the start and the end
+of its log, and on a leader it never falls. A replica that stops leading fails its waiting writes
+first, since other records may later take their offsets (S3, P5, T1-T4).
+"""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -17,7 +22,7 @@ from floodmark.protocol.errors import ErrorCode
 from floodmark.protocol.ids import PartitionKey
 from floodmark.protocol.messages.produce import PartitionProduceResponse
 from floodmark.replication.leadership import Follower, Leadership
-from floodmark.replication.meters import Meters, Traffic
+from floodmark.replication.metrics import ReplicaMetrics, Traffic
 from floodmark.replication.purgatory import ParkedRequest, Purgatory
 from floodmark.replication.throttle import Throttle, is_listed
 from floodmark.runtime.marks import Mark
@@ -35,7 +40,7 @@ UNASSIGNED = Partition((), NO_LEADER, (), leader_epoch=-1, partition_epoch=-1)
 
 
 @dataclass(frozen=True, slots=True)
-class Host:
+class ReplicaContext:
     """What a replica knows of the broker that it lives on."""
 
     config: NodeConfig
@@ -46,17 +51,22 @@ class Host:
     tasks: Tasks
     leader_throttle: Throttle
     follower_throttle: Throttle
-    meters: Meters
+    metrics: ReplicaMetrics
 
 
 class Watcher(Protocol):
-    def stir(self, *, wake: bool) -> None:
+    def mark_dirty(self, *, wake: bool) -> None:
         """The replica changed. With `wake`, in a way that can end a parked fetch."""
 
 
 class Replica:
     def __init__(
-        self, host: Host, key: PartitionKey, topic_name: str, log: Log, high_watermark: int
+        self,
+        host: ReplicaContext,
+        key: PartitionKey,
+        topic_name: str,
+        log: Log,
+        high_watermark: int,
     ) -> None:
         self.host = host
         self.key = key
@@ -67,7 +77,7 @@ class Replica:
         self.partition = UNASSIGNED
         self.leadership: Leadership | None = None
         self.purgatory = Purgatory()
-        self.traffic = host.meters.topics.setdefault(topic_name, Traffic())
+        self.traffic = host.metrics.topics.setdefault(topic_name, Traffic())
         self.follower_watchers: dict[Watcher, None] = {}
         self.consumer_watchers: dict[Watcher, None] = {}
         self.on_start_raised: Callable[[], None] | None = None
@@ -105,7 +115,7 @@ class Replica:
             self.leadership = Leadership(broker_id, partition, minimum, self.log.end_offset, now)
         else:
             self.leadership.adopt(partition, minimum)
-        self.stir_all()
+        self.mark_all_dirty()
         if self.leadership is not None and partition.recovering:
             self._propose(self.leadership, list(partition.isr))
         self.advance_high_watermark()
@@ -118,11 +128,11 @@ class Replica:
     def retire(self) -> None:
         self.partition = UNASSIGNED
         self.resign()
-        self.stir_all()
+        self.mark_all_dirty()
 
-    def stir_all(self) -> None:
+    def mark_all_dirty(self) -> None:
         for watcher in (*self.follower_watchers, *self.consumer_watchers):
-            watcher.stir(wake=True)
+            watcher.mark_dirty(wake=True)
 
     def check_epoch(self, leader_epoch: int) -> ErrorCode:
         current = self.partition.leader_epoch
@@ -163,7 +173,7 @@ class Replica:
         stamp(header, batch, self.log.end_offset, self.partition.leader_epoch)
         self.log.append((header,), batch)
         for watcher in self.follower_watchers:
-            watcher.stir(wake=True)
+            watcher.mark_dirty(wake=True)
         self.advance_high_watermark()
 
     def append_as_follower(self, headers: Sequence[Header], batches: memoryview) -> None:
@@ -181,7 +191,7 @@ class Replica:
         return aborted_between(self.log, offset, self.log.offset_after(offset, found))
 
     def note_fetch(self, follower: Follower, position: int, now: float) -> None:
-        """F7."""
+        """Take a fetch as the follower's acknowledgement of all before `position` (F7)."""
         leadership = self.leadership
         assert leadership is not None
         follower.note_fetch(position, self.log.end_offset, now)
@@ -195,8 +205,8 @@ class Replica:
             self._propose(leadership, [*self.partition.isr, follower.broker_id])
         self.advance_high_watermark()
 
-    def drop_laggards(self) -> None:
-        """I2."""
+    def shrink_isr(self) -> None:
+        """Propose an ISR without the followers that have not kept up (I2)."""
         leadership = self.leadership
         if leadership is not None and leadership.proposal is None:
             isr = leadership.in_sync(self.log.end_offset, self.host.clock.now() - self._lag_limit)
@@ -215,12 +225,12 @@ class Replica:
         self.partition = update_eligible(accepted, self.partition.isr, self.leadership.minimum)
         self.leadership.adopt(self.partition, self.leadership.minimum)
         for watcher in self.follower_watchers:
-            watcher.stir(wake=False)
+            watcher.mark_dirty(wake=False)
         self.advance_high_watermark()
 
     def advance_high_watermark(self) -> None:
         if self.leadership is not None:
-            point = self.leadership.commit_point(self.log.end_offset, self._is_about_to_join)
+            point = self.leadership.next_high_watermark(self.log.end_offset, self._is_about_to_join)
             if point > self.high_watermark:
                 self.set_high_watermark(point)
 
@@ -230,13 +240,13 @@ class Replica:
         if self.log.producers.ending:
             self.log.producers.stable_offset(offset)
         for watcher in self.consumer_watchers:
-            watcher.stir(wake=True)
+            watcher.mark_dirty(wake=True)
         for watcher in self.follower_watchers:
             # F16: where consumers read from followers, those must hear of a commit at once.
-            watcher.stir(wake=self._eager_followers)
+            watcher.mark_dirty(wake=self._eager_followers)
 
     def follow_high_watermark(self, leaders: int) -> None:
-        """H4."""
+        """Take the leader's high watermark, as far as this log reaches (H4)."""
         offset = max(self.log.start_offset, min(leaders, self.log.end_offset))
         if offset != self.high_watermark:
             self.set_high_watermark(offset)
@@ -272,7 +282,7 @@ class Replica:
             Mark.F11_START_RAISED.reach()
             # A follower's high watermark may have fallen meanwhile.
             self.follow_high_watermark(self.high_watermark)
-            self.stir_all()
+            self.mark_all_dirty()
             if self.on_start_raised is not None:
                 self.on_start_raised()
         self._raising_start = False

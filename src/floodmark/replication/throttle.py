@@ -1,10 +1,13 @@
-"""R7: bounds the bytes that replicas copy while they catch up."""
+"""Limits the rate at which replicas catch up.
+
+Only replicas outside the ISR are slowed, so a throttle never holds up a commit (R7).
+"""
 
 from collections.abc import Callable
 
 from floodmark.runtime.world import Clock
 
-LONGEST_WAIT = 0.25
+MAX_WAIT = 0.25
 """A raised or removed limit takes effect within this time."""
 
 
@@ -34,4 +37,4 @@ class Throttle:
     def wait(self) -> float:
         """Return how long to hold back before asking again; 0 to go ahead."""
         missing = 1 - self.allowance()
-        return 0 if missing <= 0 else min(missing / max(self.rate(), 1), LONGEST_WAIT)
+        return 0 if missing <= 0 else min(missing / max(self.rate(), 1), MAX_WAIT)

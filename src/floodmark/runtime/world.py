@@ -186,7 +186,7 @@ class Tls:
     versions: tuple[str, ...]
 
 
-class Dialler(Protocol):
+class Connector(Protocol):
     async def connect(self, address: Address, receiver: Receiver) -> None:
         """Raise OSError on failure: ConnectionRefusedError only if nothing listens there."""
 
@@ -196,7 +196,7 @@ class Acceptor(Protocol):
         """Raise OSError if the address cannot be had."""
 
 
-class Endpoints(Dialler, Acceptor, Protocol):
+class Endpoints(Connector, Acceptor, Protocol):
     pass
 
 

@@ -45,7 +45,7 @@ def _partition_shortfall(
 ) -> tuple[str, str] | None:
     if len(partition.isr) < len(partition.replicas) or partition.recovering:
         return "L2", "is not fully in sync"
-    if partition.is_moving:
+    if partition.is_reassigning:
         return "L4", "is still being moved"
     rebalancing = sim.machines[partition.leader].config.auto_leader_rebalance_enable
     if rebalancing and partition.leader != partition.replicas[0]:

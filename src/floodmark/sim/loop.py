@@ -14,8 +14,8 @@ else:
     _AsyncioLoop = asyncio.AbstractEventLoop
 
 START_OF_TIME_MS = 1_800_000_000_000
-SHORTEST_TIMER = 1e-6
-LONGEST_TURN = 50e-6
+MIN_TIMER = 1e-6
+MAX_TURN = 50e-6
 
 
 class Scheduler:
@@ -124,7 +124,7 @@ class ProcessLoop(_AsyncioLoop):  # type: ignore[misc]
 
     def call_later(self, delay: float, callback: Any, *args: Any, context: object = None) -> Any:
         handle = _Callback(self, callback, args)
-        self._scheduler.after(max(delay / self._clock_rate, SHORTEST_TIMER), handle.become_ready)
+        self._scheduler.after(max(delay / self._clock_rate, MIN_TIMER), handle.become_ready)
         return handle
 
     def create_future(self) -> "asyncio.Future[Any]":
@@ -152,7 +152,7 @@ class ProcessLoop(_AsyncioLoop):  # type: ignore[misc]
     def _plan_turn(self) -> None:
         if self._ready and not self._paused and not self._turn_is_due:
             self._turn_is_due = True
-            self._scheduler.after(self._scheduler.random.random() * LONGEST_TURN, self._turn)
+            self._scheduler.after(self._scheduler.random.random() * MAX_TURN, self._turn)
 
     def _turn(self) -> None:
         self._turn_is_due = False

@@ -19,7 +19,7 @@ from floodmark.sim.workload import Workload
 
 Action = TypeVar("Action")
 
-MOST_AMBUSHES = 8
+MAX_AMBUSHES = 8
 AT_ONCE = 0.001
 
 
@@ -111,7 +111,7 @@ class Nemesis:
 
     def _ambush(self, moment: str, likelihood: float = 1) -> bool:
         eagerness = self._eagerness[moment] * likelihood
-        if self._active and self._ambushes < MOST_AMBUSHES and self._random.random() < eagerness:
+        if self._active and self._ambushes < MAX_AMBUSHES and self._random.random() < eagerness:
             self._ambushes += 1
             return True
         return False
@@ -208,7 +208,7 @@ class Nemesis:
             self._seen[key] = after
             if not after.isr and not self._sim.invariants.within_budget:
                 self._soon(partial(self._operator.force_election, key), 2)
-            delicate = after.elr or after.last_known_elr or after.is_moving
+            delicate = after.elr or after.last_known_elr or after.is_reassigning
             if (
                 before
                 and (delicate or before.leader != after.leader)
@@ -218,6 +218,6 @@ class Nemesis:
                     partial(self._strike, key),
                     partial(self._operator.change_leader, key),
                 ]
-                if after.is_moving:
+                if after.is_reassigning:
                     follow_ups.append(partial(self._operator.cancel, key))
                 self._soon(self._random.choice(follow_ups), 0.3)

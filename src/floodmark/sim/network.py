@@ -107,7 +107,7 @@ class End:
         self.outcome: asyncio.Future[bool] | None = None
         self._receiver: Receiver | None = None
         self._api_key = NO_REQUEST
-        self._backlog: deque[Part] = deque()
+        self._pending: deque[Part] = deque()
         self._unread = bytearray()
         self._outstanding = 0
         self._reading = True
@@ -124,10 +124,10 @@ class End:
             self._read()
 
     def send(self, parts: Sequence[Part]) -> None:
-        self._backlog.extend(parts)
+        self._pending.extend(parts)
         data = bytearray()
-        while self._backlog and self._outstanding + len(data) < SEND_BUFFER_BYTES and self.owner:
-            part = self._backlog.popleft()
+        while self._pending and self._outstanding + len(data) < SEND_BUFFER_BYTES and self.owner:
+            part = self._pending.popleft()
             if isinstance(part, FileRange) and part.stale:
                 self.close()
             else:

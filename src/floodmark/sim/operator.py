@@ -15,8 +15,8 @@ from floodmark.sim.plan import Plan
 from floodmark.sim.simulation import Simulation
 
 TOPIC = "events"
-PATIENCE = 3.0
-MOST_PARTITIONS = 4
+TIMEOUT = 3.0
+MAX_PARTITIONS = 4
 
 
 class Operator:
@@ -101,7 +101,7 @@ class Operator:
             )
 
     def add_partition(self, _: PartitionKey) -> None:
-        count = min(len(self._sim.partition_keys(TOPIC)) + 1, MOST_PARTITIONS)
+        count = min(len(self._sim.partition_keys(TOPIC)) + 1, MAX_PARTITIONS)
         self._send(
             f"add a partition to {TOPIC}",
             (messages.CREATE_PARTITIONS, requests.more_partitions(TOPIC, count)),
@@ -153,7 +153,7 @@ class Operator:
         async def send() -> None:
             client = sim.new_client()
             for api, request in steps:
-                await client.request(asked, api, request, PATIENCE)
+                await client.request(asked, api, request, TIMEOUT)
             client.close()
             self.pending -= 1
 

@@ -26,7 +26,7 @@ class QuorumChecks:
         copy = self._copies.get(node_id)
         if copy is None or copy.log is not quorum.log:
             copy = self._copies[node_id] = LogCopy(quorum.log)
-        if state.term is not None and self.leaders.get(state.epoch) != node_id:
+        if state.leader_state is not None and self.leaders.get(state.epoch) != node_id:
             if state.epoch in self.leaders:
                 raise Violation(
                     "S1", f"{self.leaders[state.epoch]} and {node_id} both lead epoch {state.epoch}"

@@ -22,7 +22,7 @@ from floodmark.sim.network import End, Fabric, SimulatedNetwork
 Result = TypeVar("Result")
 
 CLIENT_HOST = "client"
-MOST_EVENTS_PER_SECOND = 200_000
+MAX_EVENTS_PER_SECOND = 200_000
 
 
 class Simulation(logging.Handler):
@@ -100,15 +100,15 @@ class Simulation(logging.Handler):
         if record.exc_info and record.exc_info[1]:
             self._fail(record.exc_info[1])
 
-    def story(self, most_events: int = 200) -> str:
-        return "\n".join(f"{time:10.4f}  {event}" for time, event in self.timeline[-most_events:])
+    def story(self, max_events: int = 200) -> str:
+        return "\n".join(f"{time:10.4f}  {event}" for time, event in self.timeline[-max_events:])
 
     def controller(self) -> int | None:
         """Return the running node that leads the quorum in the highest epoch."""
         leading = [
             (machine.node.quorum.state.epoch, node_id)
             for node_id, machine in self.machines.items()
-            if machine.node and machine.node.quorum and machine.node.quorum.state.term
+            if machine.node and machine.node.quorum and machine.node.quorum.state.leader_state
         ]
         return max(leading)[1] if leading else None
 
@@ -162,7 +162,7 @@ class Simulation(logging.Handler):
             events += 1
             if self.scheduler.now > second_ends:
                 second_ends, events = self.scheduler.now + 1, 0
-            elif events > MOST_EVENTS_PER_SECOND:
+            elif events > MAX_EVENTS_PER_SECOND:
                 raise Violation("L1", "the nodes are spinning without waiting for anything")
         return True
 

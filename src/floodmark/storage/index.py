@@ -12,7 +12,7 @@ TIME_ENTRY = Struct(">qi")
 ABORT_ENTRY = Struct(">2xqqqq")
 """An aborted transaction's producer, first offset and marker, and the stable offset after it."""
 
-MOST_UNWRITTEN_BYTES = 4096
+MAX_UNWRITTEN_BYTES = 4096
 
 
 class Index:
@@ -40,7 +40,7 @@ class Index:
 
     def append(self, *columns: int) -> None:
         self._unwritten += self._entry.pack(*columns)
-        if len(self._unwritten) >= MOST_UNWRITTEN_BYTES:
+        if len(self._unwritten) >= MAX_UNWRITTEN_BYTES:
             self.write_out()
 
     def write_out(self) -> None:

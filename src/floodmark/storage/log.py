@@ -12,7 +12,6 @@ from floodmark.protocol.batch import CONTROL, Header
 from floodmark.protocol.markers import read_marker
 from floodmark.runtime.tasks import Tasks, yield_to_loop
 from floodmark.runtime.world import World
-from floodmark.storage.backlog import Backlog
 from floodmark.storage.checkpoint import (
     make_checkpoint,
     read_checkpoint,
@@ -20,11 +19,12 @@ from floodmark.storage.checkpoint import (
 from floodmark.storage.discarding import discard
 from floodmark.storage.epochs import EpochTable
 from floodmark.storage.files import TEMPORARY_SUFFIX, parent_of, write_file
-from floodmark.storage.origin import ORIGIN_FILE, Origin, read_origin
+from floodmark.storage.log_start import LOG_START_FILE, LogStart, read_log_start
+from floodmark.storage.pending_flush import PendingFlush
 from floodmark.storage.producers import ProducerTable
 from floodmark.storage.rolling import has_room
 from floodmark.storage.segment import Segment
-from floodmark.storage.series import Series
+from floodmark.storage.segments import Segments
 
 TOPIC_ID_FILE = "partition.metadata"
 CLEANING_FILE = "compaction.json"
@@ -32,7 +32,7 @@ CHECKPOINT_INTERVAL_BYTES = 1024 * 1024
 HEADERS_PER_SLICE = 1000
 
 
-class Log(Series):
+class Log(Segments):
     """Made by `recovery.open_log`. Writes reach the page cache; only `flush` makes them last."""
 
     def __init__(
@@ -64,7 +64,7 @@ class Log(Series):
         """The start that the disk may show, which `start_offset` takes once that is certain."""
         self.truncations = 0
         # What an earlier run left behind may never have been synced either.
-        self._backlog = Backlog(
+        self._pending = PendingFlush(
             world.disk, [f"{directory}/{TOPIC_ID_FILE}", directory, parent_of(directory)]
         )
 
@@ -89,7 +89,7 @@ class Log(Series):
     def note(self, headers: Sequence[Header], now: int) -> None:
         """Account for batches that the last segment's file now holds."""
         segment = self.segments[-1]
-        self._backlog.paths[segment.path] = None
+        self._pending.paths[segment.path] = None
         track_producers = self.producers_offset == self.end_offset
         segment.written_at = now
         for header in headers:
@@ -115,7 +115,7 @@ class Log(Series):
         segment = Segment(self.world.disk, self.directory, base_offset)
         segment.opened_at = segment.written_at = self.world.clock.wall_milliseconds()
         self.segments.append(segment)
-        self._backlog.paths[self.directory] = None
+        self._pending.paths[self.directory] = None
         return segment
 
     def truncate(self, offset: int) -> None:
@@ -138,7 +138,7 @@ class Log(Series):
 
     def restart_at(self, offset: int) -> None:
         """Drop everything, and go on as an empty log that starts at an offset."""
-        self.world.disk.remove(f"{self.directory}/{ORIGIN_FILE}")
+        self.world.disk.remove(f"{self.directory}/{LOG_START_FILE}")
         self._promised_start = 0
         self._cut(0, offset)
         self.add_segment(offset)
@@ -157,9 +157,9 @@ class Log(Series):
                 return
             base_offset = self.segments[self.segment_number(offset)].base_offset
             epochs = [entry for entry in self.epochs.entries if entry[1] < base_offset][-1:]
-            origin = Origin(offset, base_offset, epochs, self.producers.below(base_offset))
-            path = f"{self.directory}/{ORIGIN_FILE}"
-            write_file(disk, path + TEMPORARY_SUFFIX, json.encode(origin))
+            log_start = LogStart(offset, base_offset, epochs, self.producers.below(base_offset))
+            path = f"{self.directory}/{LOG_START_FILE}"
+            write_file(disk, path + TEMPORARY_SUFFIX, json.encode(log_start))
             await disk.sync([path + TEMPORARY_SUFFIX], urgent=self._urgent)
             if self.closed or truncations != self.truncations:
                 return
@@ -197,12 +197,12 @@ class Log(Series):
                 if uncovered >= (1 if checkpoint else CHECKPOINT_INTERVAL_BYTES):
                     self._plan_checkpoint()
                 truncations, end_offset = self.truncations, self.end_offset
-                checkpoints = dict(self._backlog.checkpoints)
-                await self._backlog.sync(urgent=self._urgent)
+                checkpoints = dict(self._pending.checkpoints)
+                await self._pending.sync(urgent=self._urgent)
                 # After a truncation, these offsets may name other bytes than were synced.
                 if truncations == self.truncations and not self.closed:
                     self.flushed_offset = end_offset
-                    self._backlog.write_checkpoints(checkpoints)
+                    self._pending.write_checkpoints(checkpoints)
                     return
 
     def close(self) -> None:
@@ -211,11 +211,11 @@ class Log(Series):
             segment.close()
 
     def mark_unsynced(self, segment: Segment) -> None:
-        self._backlog.paths[segment.path] = None
+        self._pending.paths[segment.path] = None
 
     def remove_files(self, segment: Segment) -> None:
         segment.close()
-        self._backlog.checkpoints.pop(segment, None)
+        self._pending.checkpoints.pop(segment, None)
         for path in (segment.checkpoint_path, *(index.path for index in segment.indexes)):
             self.world.disk.remove(path)
         discard(self.world, self._tasks, segment.path)
@@ -252,7 +252,7 @@ class Log(Series):
         if self.segments:
             last = self.segments[-1]
             self.mark_unsynced(last)
-            self._backlog.checkpoints.pop(last, None)
+            self._pending.checkpoints.pop(last, None)
             if last.checkpointed_size > last.position_of(offset):
                 self.world.disk.remove(last.checkpoint_path)
                 last.checkpointed_size = 0
@@ -268,15 +268,15 @@ class Log(Series):
                 self.producers = checkpoint.producer_table()
                 self.producers_offset = checkpoint.segment.end_offset
                 return
-        origin = ProducerTable(read_origin(self.world.disk, self.directory).producers)
+        log_start = ProducerTable(read_log_start(self.world.disk, self.directory).producers)
         self.producers_offset = self.segments[0].base_offset
-        # An origin that is being replaced may already describe some of these segments.
-        self.producers = ProducerTable(origin.below(self.producers_offset))
+        # A log start that is being replaced may already describe some of these segments.
+        self.producers = ProducerTable(log_start.below(self.producers_offset))
 
     def _plan_checkpoint(self) -> None:
         segment = self.segments[-1]
         if segment.size > segment.checkpointed_size and self.producers_offset == self.end_offset:
             checkpoint = make_checkpoint(segment.summary(), self.epochs, self.producers)
-            self._backlog.checkpoints[segment] = checkpoint
-            self._backlog.paths.update(dict.fromkeys(index.path for index in segment.indexes))
-            self._backlog.paths[self.directory] = None
+            self._pending.checkpoints[segment] = checkpoint
+            self._pending.paths.update(dict.fromkeys(index.path for index in segment.indexes))
+            self._pending.paths[self.directory] = None

@@ -5,7 +5,7 @@ from collections import deque
 from msgspec import Struct, structs
 
 from floodmark.protocol.batch import TRANSACTIONAL, Header
-from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.markers import Marker
 from floodmark.runtime.marks import Mark
 
@@ -59,7 +59,7 @@ class ProducerTable:
         producer = self.producers.get(producer_id)
         if producer is not None and epoch < producer.epoch:
             message = f"Producer epoch {epoch} is older than {producer.epoch}."
-            raise Refusal(ErrorCode.INVALID_PRODUCER_EPOCH, message)
+            raise ApiError(ErrorCode.INVALID_PRODUCER_EPOCH, message)
         return producer
 
     def check(self, header: Header) -> StoredBatch | None:
@@ -80,10 +80,10 @@ class ProducerTable:
                     return stored
         if header.base_sequence != expected:
             message = f"Sequence {header.base_sequence} came where {expected} was due."
-            raise Refusal(ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER, message)
+            raise ApiError(ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER, message)
         if producer.transaction_offset != NONE and not header.attributes & TRANSACTIONAL:
             message = "The producer has a transaction open, and the batch is not part of it."
-            raise Refusal(ErrorCode.INVALID_TXN_STATE, message)
+            raise ApiError(ErrorCode.INVALID_TXN_STATE, message)
         return None
 
     def next_due(self, producer_id: int) -> tuple[int, int] | None:

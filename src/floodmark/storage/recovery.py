@@ -14,7 +14,7 @@ from floodmark.storage.compaction.rewrite import finish_rewrites
 from floodmark.storage.discarding import DELETED_SUFFIX
 from floodmark.storage.epochs import EpochTable
 from floodmark.storage.log import Log
-from floodmark.storage.origin import read_origin
+from floodmark.storage.log_start import read_log_start
 from floodmark.storage.producers import ProducerTable
 from floodmark.storage.segment import Segment
 
@@ -33,16 +33,16 @@ async def open_log(
     for name in names:
         if name.endswith(DELETED_SUFFIX):
             tasks.start(world.disk.discard(f"{directory}/{name}"))
-    origin = read_origin(world.disk, directory)
+    log_start = read_log_start(world.disk, directory)
     log = Log(world, tasks, directory, config, urgent=urgent)
     base_offsets = [int(name[:20]) for name in names if SEGMENT_NAME.fullmatch(name)]
-    while base_offsets and base_offsets[0] < origin.base_offset:
+    while base_offsets and base_offsets[0] < log_start.base_offset:
         log.remove_files(Segment(world.disk, directory, base_offsets.pop(0)))
-    base_offsets = base_offsets or [origin.base_offset]
+    base_offsets = base_offsets or [log_start.base_offset]
 
     log.start_offset = log.end_offset = log.flushed_offset = log.producers_offset = base_offsets[0]
-    if base_offsets[0] == origin.base_offset:
-        log.epochs, log.producers = EpochTable(origin.epochs), ProducerTable(origin.producers)
+    if base_offsets[0] == log_start.base_offset:
+        log.epochs, log.producers = EpochTable(log_start.epochs), ProducerTable(log_start.producers)
     unloaded: Checkpoint | None = None
     for number, base_offset in enumerate(base_offsets):
         if base_offset < log.end_offset:
@@ -62,7 +62,7 @@ async def open_log(
             await _read_tail(log, segment)
         await yield_to_loop()
     _load_tables(log, unloaded)
-    log.start_offset = max(log.start_offset, origin.start_offset)
+    log.start_offset = max(log.start_offset, log_start.start_offset)
     if log.end_offset < log.start_offset:
         log.restart_at(log.start_offset)
     log.cleaned_offset = read_history(log).cleaned_offset
@@ -107,7 +107,7 @@ async def _read_tail(log: Log, segment: Segment) -> None:
         if first.base_offset != log.end_offset or first.size > file_size - segment.size:
             break
         data = segment.file.read(segment.size, max(first.size, SLICE_BYTES))
-        headers = sound_batches(data, log.end_offset, log.epochs.last_epoch)
+        headers = valid_batches(data, log.end_offset, log.epochs.last_epoch)
         if not headers:
             break
         log.note(headers, log.world.clock.wall_milliseconds())
@@ -123,7 +123,7 @@ async def _read_tail(log: Log, segment: Segment) -> None:
         await log.world.disk.sync([segment.path])
 
 
-def sound_batches(data: bytes | memoryview, end_offset: int, last_epoch: int) -> list[Header]:
+def valid_batches(data: bytes | memoryview, end_offset: int, last_epoch: int) -> list[Header]:
     """Return the leading batches that pass their CRC and continue a log.
 
     The CRC covers neither offset nor epoch, so those are held to the order of the log.

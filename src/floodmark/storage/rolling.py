@@ -8,7 +8,7 @@ from floodmark.protocol.batch import Header
 from floodmark.storage.index import OFFSET_ENTRY
 from floodmark.storage.segment import Segment
 
-LARGEST_RELATIVE_OFFSET = 2**31 - 1
+MAX_RELATIVE_OFFSET = 2**31 - 1
 
 
 def has_room(
@@ -29,4 +29,4 @@ def has_room(
     for header in headers:
         if first >= 0 and header.max_timestamp - first > longest:
             return False
-    return headers[-1].end_offset - segment.base_offset <= LARGEST_RELATIVE_OFFSET
+    return headers[-1].end_offset - segment.base_offset <= MAX_RELATIVE_OFFSET

@@ -10,7 +10,7 @@ from floodmark.storage.errors import CorruptLog
 from floodmark.storage.log import Log
 from floodmark.storage.segment import Segment
 
-LARGEST_DELTA = 2**63 - 1
+MAX_DELTA = 2**63 - 1
 
 
 class Found(NamedTuple):
@@ -63,6 +63,6 @@ def _in_batch(
             yield Found(offset, header.max_timestamp)
     else:
         walk = RecordWalk(record_bytes(header, batch, decompressor))
-        delta = min(timestamp - header.base_timestamp, LARGEST_DELTA)
+        delta = min(timestamp - header.base_timestamp, MAX_DELTA)
         while (index := walk.find(header.count, delta)) >= 0:
             yield Found(header.base_offset + index, header.base_timestamp + walk.timestamp_delta)

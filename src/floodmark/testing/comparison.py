@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from floodmark.errors import UsageError
 
 _SHOWN_OF_EACH_KIND = 5
-_LONGEST_VALUE = 80
+_MAX_VALUE = 80
 
 
 class Record(NamedTuple):
@@ -129,7 +129,7 @@ def _record(item: Any) -> Record:
 
 def _shown(value: object) -> str:
     text = repr(value)
-    return text if len(text) <= _LONGEST_VALUE else text[:_LONGEST_VALUE] + "..."
+    return text if len(text) <= _MAX_VALUE else text[:_MAX_VALUE] + "..."
 
 
 def _place(partition: int, offset: int) -> str:

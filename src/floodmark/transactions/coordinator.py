@@ -8,17 +8,17 @@ from msgspec import json
 from floodmark.coordination.peers import Peers
 from floodmark.coordination.shard import Shard
 from floodmark.protocol.batch import Header, Record
-from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.markers import Marker
 from floodmark.replication.replica import Replica
 from floodmark.runtime.marks import Mark
 from floodmark.runtime.world import Random
 from floodmark.transactions import state
-from floodmark.transactions.markers import spread_marker
+from floodmark.transactions.markers import send_markers
 from floodmark.transactions.producer_ids import Exhausted, ProducerIds
 from floodmark.transactions.state import State, Transaction
 
-ENDING_PATIENCE = 2.0
+ENDING_TIMEOUT = 2.0
 """A request waits this long for the previous transaction's markers, which beats backing off."""
 
 
@@ -66,15 +66,15 @@ class TransactionShard(Shard):
             )
 
         while True:
-            if not await self.changed.until(settled, ENDING_PATIENCE):
-                raise Refusal(ErrorCode.CONCURRENT_TRANSACTIONS)
+            if not await self.changed.until(settled, ENDING_TIMEOUT):
+                raise ApiError(ErrorCode.CONCURRENT_TRANSACTIONS)
             self.check_writable()
             try:
                 new = decide(self.transactions.get(name), self.clock.wall_milliseconds())
             except Exhausted:
                 await self.ids.refill()
                 continue
-            except Refusal:
+            except ApiError:
                 # Such a refusal ends a producer, so it must not rest on a state that may be lost.
                 await self.committed()
                 raise
@@ -100,7 +100,7 @@ class TransactionShard(Shard):
             if not self.is_current:
                 return
         marker = Marker(*ending.producer, ending.state is State.PREPARE_COMMIT, self.epoch)
-        await spread_marker(
+        await send_markers(
             self._peers, self.host.image, self.tasks, marker, serial, ending.partitions
         )
         if self.is_current:
@@ -117,7 +117,7 @@ class TransactionShard(Shard):
             self.tasks.start(self._refill_for_next_time())
 
     async def _refill_for_next_time(self) -> None:
-        with suppress(Refusal):
+        with suppress(ApiError):
             await self.ids.refill()
 
     def _forget_if_unused(self, name: str) -> None:
@@ -131,5 +131,5 @@ class TransactionShard(Shard):
 
 def known(transaction: Transaction | None) -> Transaction:
     if transaction is None:
-        raise Refusal(ErrorCode.INVALID_PRODUCER_ID_MAPPING)
+        raise ApiError(ErrorCode.INVALID_PRODUCER_ID_MAPPING)
     return transaction

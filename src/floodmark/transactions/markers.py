@@ -7,7 +7,7 @@ from floodmark.coordination.peers import Peers
 from floodmark.metadata.image import Image
 from floodmark.protocol import private
 from floodmark.protocol.batch import read_header
-from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.markers import Marker, build_marker
 from floodmark.replication.replica import Replica
 from floodmark.runtime.marks import Mark
@@ -18,7 +18,7 @@ SETTLED = (ErrorCode.NONE, ErrorCode.INVALID_PRODUCER_EPOCH)
 """A partition that has seen a later epoch has seen this transaction end."""
 
 
-async def spread_marker(
+async def send_markers(
     peers: Peers,
     image: Image,
     tasks: Tasks,
@@ -62,18 +62,18 @@ async def spread_marker(
 def append_marker(replica: Replica, marker: Marker, serial: int | None) -> None:
     """As the leader, append a marker unless it is there already. The caller awaits its commit."""
     if replica.leadership is None or not replica.takes_writes:
-        raise Refusal(ErrorCode.NOT_LEADER_OR_FOLLOWER)
+        raise ApiError(ErrorCode.NOT_LEADER_OR_FOLLOWER)
     producers = replica.log.producers
     producer = producers.check_epoch(marker.producer_id, marker.producer_epoch)
     if producer is not None:
         if marker.coordinator_epoch < producer.coordinator_epoch:
-            raise Refusal(ErrorCode.TRANSACTION_COORDINATOR_FENCED)
+            raise ApiError(ErrorCode.TRANSACTION_COORDINATOR_FENCED)
         same_coordinator = marker.coordinator_epoch == producer.coordinator_epoch
         if same_coordinator and serial is not None and serial <= producer.marker_serial:
             Mark.X3_LATE_MARKER_DROPPED.reach()
             return
     if replica.leadership.under_minimum:
-        raise Refusal(ErrorCode.NOT_ENOUGH_REPLICAS)
+        raise ApiError(ErrorCode.NOT_ENOUGH_REPLICAS)
     batch = build_marker(marker, replica.host.clock.wall_milliseconds())
     replica.append_as_leader(read_header(batch), batch)
     if serial is not None:

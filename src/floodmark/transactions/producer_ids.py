@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 
-from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.messages.allocate_producer_ids import AllocateProducerIdsResponse
 
 
@@ -29,4 +29,4 @@ class ProducerIds:
             start = block.producer_id_start
             self._unused = range(start, start + block.producer_id_len)
         if not self._unused:
-            raise Refusal(ErrorCode.COORDINATOR_LOAD_IN_PROGRESS)
+            raise ApiError(ErrorCode.COORDINATOR_LOAD_IN_PROGRESS)

@@ -11,7 +11,7 @@ from enum import StrEnum
 from msgspec import Struct
 from msgspec.structs import replace
 
-from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.protocol.errors import ApiError, ErrorCode
 
 NONE = -1
 LAST_EPOCH = 32_766
@@ -54,9 +54,9 @@ class Transaction(Struct, frozen=True, omit_defaults=True):
 
     def check_producer(self, producer: tuple[int, int]) -> None:
         if producer[0] != self.producer_id:
-            raise Refusal(ErrorCode.INVALID_PRODUCER_ID_MAPPING)
+            raise ApiError(ErrorCode.INVALID_PRODUCER_ID_MAPPING)
         if producer[1] != self.epoch:
-            raise Refusal(ErrorCode.PRODUCER_FENCED)
+            raise ApiError(ErrorCode.PRODUCER_FENCED)
 
 
 NewId = Callable[[], int]
@@ -80,7 +80,7 @@ def initialise(
             else Transaction(*old.producer, timeout_ms, now, previous=claimed)
         )
     if claimed not in (None, old.producer):
-        raise Refusal(ErrorCode.PRODUCER_FENCED)
+        raise ApiError(ErrorCode.PRODUCER_FENCED)
     if old.state is State.ONGOING:
         return replace(end_with_new_epoch(old, False, now, new_id), previous=claimed)
     producer = (new_id(), 0) if old.epoch >= LAST_EPOCH else (old.producer_id, old.epoch + 1)
@@ -102,7 +102,7 @@ def end(old: Transaction, producer: tuple[int, int], commit: bool, now: int) -> 
     if old.state is State.ONGOING:
         return replace(old, state=_prepared(commit), updated_at=now)
     if old.state is not _completed(commit):
-        raise Refusal(ErrorCode.INVALID_TXN_STATE)
+        raise ApiError(ErrorCode.INVALID_TXN_STATE)
     return old
 
 
@@ -112,12 +112,12 @@ def end_and_raise_epoch(
     """EndTxn under the second protocol."""
     if producer == old.previous and old.state in (State.COMPLETE_COMMIT, State.COMPLETE_ABORT):
         if old.state is not _completed(commit):
-            raise Refusal(ErrorCode.INVALID_TXN_STATE)
+            raise ApiError(ErrorCode.INVALID_TXN_STATE)
         return old
     old.check_producer(producer)
     # A client may abort without knowing whether any of its writes arrived.
     if commit and old.state is not State.ONGOING:
-        raise Refusal(ErrorCode.INVALID_TXN_STATE)
+        raise ApiError(ErrorCode.INVALID_TXN_STATE)
     return end_with_new_epoch(old, commit, now, new_id)
 
 

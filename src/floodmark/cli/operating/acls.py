@@ -11,7 +11,7 @@ from floodmark.cli.tables import print_table
 from floodmark.errors import FloodmarkError, UsageError
 
 if TYPE_CHECKING:
-    from floodmark.admin.client import Admin
+    from floodmark.admin.admin_client import Admin
     from floodmark.protocol.acls import Acl, Operation, Resource
 
 Names = Annotated[list[str] | None, typer.Option(metavar="NAME", help="* is any.")]

@@ -9,7 +9,7 @@ import typer
 from floodmark.cli.operating.shared import connected
 
 if TYPE_CHECKING:
-    from floodmark.admin.client import Admin
+    from floodmark.admin.admin_client import Admin
 
 
 @connected
@@ -20,7 +20,7 @@ def console(
     ] = 0,
 ) -> None:
     """Serve a web page that shows replication live, until Ctrl-C."""
-    from floodmark.admin.topics import topic_names
+    from floodmark.client.metadata import topic_names
     from floodmark.console.server import serve_console
 
     admin.run(topic_names(admin.connections))

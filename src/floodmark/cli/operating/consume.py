@@ -16,10 +16,10 @@ from floodmark.cli.tables import printable
 from floodmark.errors import UsageError
 
 if TYPE_CHECKING:
-    from floodmark.admin.client import Admin
-    from floodmark.admin.reading import Message
+    from floodmark.admin.admin_client import Admin
+    from floodmark.client.fetching import Message
 
-PATIENCE = 30.0
+TIMEOUT = 30.0
 WAIT_MS = 300
 
 
@@ -53,10 +53,10 @@ def consume(
     ] = False,
 ) -> None:
     """Print a topic's records, from its beginning to its present end. No group is joined."""
-    from floodmark.admin.refusals import chosen_partitions
-    from floodmark.admin.resetting import parse_start, target_offsets
-    from floodmark.admin.showing import as_text, message_json
-    from floodmark.admin.topics import existing_topic
+    from floodmark.admin.offset_reset import parse_start, target_offsets
+    from floodmark.admin.record_text import as_text, message_json
+    from floodmark.client.errors import chosen_partitions
+    from floodmark.client.metadata import existing_topic
 
     if sum(each is not None for each in (last, offset, start)) > 1:
         raise UsageError("give only one of --last, --offset and --from")
@@ -94,8 +94,8 @@ def consume(
 def _messages(
     admin: "Admin", topic: str, spans: dict[int, range], committed: bool
 ) -> Iterator["Message"]:
-    from floodmark.admin.reading import read_some
-    from floodmark.admin.topics import patiently
+    from floodmark.client.fetching import read_some
+    from floodmark.client.retries import with_retries
 
     positions = {index: span.start for index, span in spans.items()}
     while positions := {index: at for index, at in positions.items() if at < spans[index].stop}:
@@ -103,5 +103,5 @@ def _messages(
         read = partial(
             read_some, admin.connections, topic, positions, committed=committed, wait_ms=WAIT_MS
         )
-        messages, positions = admin.run(patiently(read, PATIENCE, through_outage=True))
+        messages, positions = admin.run(with_retries(read, TIMEOUT, through_outage=True))
         yield from (each for each in messages if each.offset < spans[each.partition].stop)

@@ -13,9 +13,9 @@ from floodmark.cli.options import AsJson
 from floodmark.cli.tables import printable
 
 if TYPE_CHECKING:
-    from floodmark.admin.client import Admin
+    from floodmark.admin.admin_client import Admin
 
-MOST_PARTITIONS_SHOWN = 12
+MAX_PARTITIONS_SHOWN = 12
 
 
 @connected
@@ -32,23 +32,23 @@ def explain(
     from floodmark.admin import explanation
     from floodmark.admin.health import QUORUM_LOST
     from floodmark.admin.inspection import inspect_topic, moment, with_place
-    from floodmark.admin.survey import Condition, take_survey
+    from floodmark.admin.snapshot import Condition, take_snapshot
 
-    survey = admin.run(take_survey(admin.connections, topic))
-    states = survey.of_topic(topic, partition)
+    snapshot = admin.run(take_snapshot(admin.connections, topic))
+    states = snapshot.of_topic(topic, partition)
     states.sort(key=lambda each: list(Condition).index(each.condition))
-    shown = states if as_json else states[:MOST_PARTITIONS_SHOWN]
-    inspection = admin.run(inspect_topic(admin.connections, survey, shown))
-    told = [explanation.explain(survey, each, inspection) for each in shown]
+    shown = states if as_json else states[:MAX_PARTITIONS_SHOWN]
+    inspection = admin.run(inspect_topic(admin.connections, snapshot, shown))
+    told = [explanation.explain(snapshot, each, inspection) for each in shown]
     if as_json:
         partitions = [
             {"partition": state.partition, "condition": state.condition, **asdict(each)}
             for state, each in zip(shown, told, strict=True)
         ]
         events = [{"at_ms": each.at_ms, "text": with_place(each)} for each in inspection.events]
-        summary = {"topic": topic, "quorum_lost": survey.quorum is None, "partitions": partitions}
+        summary = {"topic": topic, "quorum_lost": snapshot.quorum is None, "partitions": partitions}
         return print_json(summary | ({"history": events} if history else {}))
-    paragraphs = [] if survey.quorum else [_wrapped(QUORUM_LOST, "")]
+    paragraphs = [] if snapshot.quorum else [_wrapped(QUORUM_LOST, "")]
     for each in told:
         lines = [_wrapped(each.headline, ""), *(_wrapped(text, "  ") for text in each.reasons)]
         paragraphs.append("\n".join([*lines, *(f"  > {printable(text)}" for text in each.advice)]))

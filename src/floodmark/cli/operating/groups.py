@@ -19,8 +19,8 @@ from floodmark.cli.tables import print_table
 from floodmark.errors import FloodmarkError, UsageError
 
 if TYPE_CHECKING:
-    from floodmark.admin.client import Admin
-    from floodmark.admin.coordinators import Coordinator
+    from floodmark.admin.admin_client import Admin
+    from floodmark.client.coordinators import Coordinator
 
 Group = Annotated[str, typer.Argument(metavar="GROUP", show_default=False)]
 
@@ -45,12 +45,12 @@ def list_groups(admin: "Admin", as_json: AsJson = False) -> None:
 def describe(admin: "Admin", group: Group, as_json: AsJson = False) -> None:
     """Show a group's members, and its lag in each partition."""
     from floodmark.admin import group_reports
-    from floodmark.admin.refusals import counted
+    from floodmark.admin.wording import counted
 
     listed = admin.run(group_reports.existing_group(admin.connections, group))
     coordinator = group_reports.coordinator_of(admin.connections, group)
     members = admin.run(group_reports.members(coordinator))
-    owners = {place: each for each in members for place in each.assignment}
+    owners = {topic_partition: each for each in members for topic_partition in each.assignment}
     positions = admin.run(group_reports.positions(coordinator, owners))
     lag = group_reports.total_lag(positions)
     behind = "an unknown lag, since a partition is offline" if lag is None else f"a lag of {lag:,}"
@@ -89,8 +89,8 @@ def reset(
     as_json: AsJson = False,
 ) -> None:
     """Move the offsets of a group whose consumers are stopped."""
-    from floodmark.admin.groups import checkpoint_behind, commit_offsets, committed_offsets
-    from floodmark.admin.resetting import parse_target, target_offsets
+    from floodmark.admin.offset_reset import parse_target, target_offsets
+    from floodmark.client.group_offsets import checkpoint_behind, commit_offsets, committed_offsets
 
     target = parse_target(to)
     if partition is not None and topic is None:
@@ -130,7 +130,7 @@ def reset(
 @connected
 def delete(admin: "Admin", group: Group, yes: Yes = False) -> None:
     """Delete a group, whose consumers are stopped, with its offsets."""
-    from floodmark.admin.groups import delete_group
+    from floodmark.admin.group_reports import delete_group
 
     coordinator = _idle_group(admin, group)
     confirm(f"Delete group {group} and its offsets?", yes)

@@ -8,7 +8,7 @@ from floodmark.cli.operating.shared import ids
 from floodmark.cli.tables import print_table
 
 if TYPE_CHECKING:
-    from floodmark.admin.survey import PartitionState
+    from floodmark.admin.snapshot import PartitionState
 
 
 def partition_json(state: "PartitionState") -> dict[str, object]:

@@ -11,7 +11,7 @@ from floodmark.cli.operating.shared import Partition, Topic, connected
 from floodmark.errors import FloodmarkError, UsageError
 
 if TYPE_CHECKING:
-    from floodmark.admin.client import Admin
+    from floodmark.admin.admin_client import Admin
 
 READ_BYTES = 256 * 1024
 
@@ -26,10 +26,10 @@ def produce(
     partition: Partition = None,
 ) -> None:
     """Write each line of standard input as a record, with acks=all and idempotence."""
-    from floodmark.admin.coordinators import Refused
-    from floodmark.admin.producing import Entry, TopicProducer
-    from floodmark.admin.refusals import chosen_partitions, counted
-    from floodmark.admin.topics import check_writable, existing_topic
+    from floodmark.admin.wording import counted
+    from floodmark.client.errors import BrokerError, chosen_partitions
+    from floodmark.client.metadata import check_writable, existing_topic
+    from floodmark.client.producer import Entry, TopicProducer
 
     if key_separator == "":
         raise UsageError("--key-separator cannot be empty")
@@ -55,7 +55,7 @@ def produce(
                     raise FloodmarkError(f"line {producer.acknowledged + 1} {fault}")
                 entries.append((key, value))
             admin.run(producer.send(entries))
-    except (FloodmarkError, Refused) as error:
+    except (FloodmarkError, BrokerError) as error:
         written = counted(producer.acknowledged, "record")
         raise FloodmarkError(f"{error}; acknowledged so far: {written}") from None
     print(f"Wrote {counted(producer.acknowledged, 'record')} to {topic}.", file=sys.stderr)

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from floodmark.cli.operating.moving import Pace, parse_rate, see_through, start_plan
+from floodmark.cli.operating.reassign_progress import Pace, parse_rate, see_through, start_plan
 from floodmark.cli.operating.shared import DryRun, Topic, connected, say, survey_for_a_change
 from floodmark.errors import FloodmarkError
 
 if TYPE_CHECKING:
-    from floodmark.admin.client import Admin
+    from floodmark.admin.admin_client import Admin
 
 USUAL_RATE, USUAL_AT_ONCE = "50MB", 4
 Throttle = Annotated[
@@ -33,10 +33,10 @@ def drain(
     as_json: PlanAsJson = False,
 ) -> None:
     """Move every replica off these brokers."""
-    from floodmark.admin.moves import planning
+    from floodmark.admin.reassignment import planning
 
     pace = Pace(parse_rate(throttle), at_once)
-    start_plan(admin, lambda survey: planning.drain(survey, brokers), pace, dry_run, as_json)
+    start_plan(admin, lambda snapshot: planning.drain(snapshot, brokers), pace, dry_run, as_json)
 
 
 @reassign.command()
@@ -52,11 +52,11 @@ def balance(
     as_json: PlanAsJson = False,
 ) -> None:
     """Even out the number of replicas, as after adding a broker."""
-    from floodmark.admin.moves import planning
+    from floodmark.admin.reassignment import planning
 
     pace = Pace(parse_rate(throttle), at_once)
     start_plan(
-        admin, lambda survey: planning.balance(survey, exclude or ()), pace, dry_run, as_json
+        admin, lambda snapshot: planning.balance(snapshot, exclude or ()), pace, dry_run, as_json
     )
 
 
@@ -72,10 +72,12 @@ def factor(
     as_json: PlanAsJson = False,
 ) -> None:
     """Change a topic's replication factor."""
-    from floodmark.admin.moves.planning import change_factor
+    from floodmark.admin.reassignment.planning import change_factor
 
     pace = Pace(parse_rate(throttle), at_once)
-    start_plan(admin, lambda survey: change_factor(survey, topic, replicas), pace, dry_run, as_json)
+    start_plan(
+        admin, lambda snapshot: change_factor(snapshot, topic, replicas), pace, dry_run, as_json
+    )
 
 
 @reassign.command()
@@ -89,11 +91,13 @@ def apply(
     as_json: PlanAsJson = False,
 ) -> None:
     """Carry out a plan in the JSON of kafka-reassign-partitions."""
-    from floodmark.admin.moves.plan import read_plan
-    from floodmark.admin.moves.planning import still_needed
+    from floodmark.admin.reassignment.plan import read_plan
+    from floodmark.admin.reassignment.planning import still_needed
 
-    pace, moves = Pace(parse_rate(throttle), at_once), read_plan(plan)
-    start_plan(admin, lambda survey: still_needed(survey, moves), pace, dry_run, as_json)
+    pace, reassignments = Pace(parse_rate(throttle), at_once), read_plan(plan)
+    start_plan(
+        admin, lambda snapshot: still_needed(snapshot, reassignments), pace, dry_run, as_json
+    )
 
 
 @reassign.command()
@@ -102,23 +106,23 @@ def resume(
     admin: "Admin", throttle: Throttle = USUAL_RATE, at_once: AtOnce = USUAL_AT_ONCE
 ) -> None:
     """Go on with a plan that was interrupted."""
-    from floodmark.admin.moves.planning import still_needed, unfinished
+    from floodmark.admin.reassignment.planning import still_needed, unfinished
 
-    pace, survey = Pace(parse_rate(throttle), at_once), survey_for_a_change(admin)
-    if not (moves := unfinished(survey)):
+    pace, snapshot = Pace(parse_rate(throttle), at_once), survey_for_a_change(admin)
+    if not (reassignments := unfinished(snapshot)):
         return say("No reassignment is unfinished.")
-    return see_through(admin, survey, still_needed(survey, moves), pace)
+    return see_through(admin, snapshot, still_needed(snapshot, reassignments), pace)
 
 
 @reassign.command()
 @connected
 def cancel(admin: "Admin") -> None:
     """Undo the moves in flight, drop those still to come, and remove the throttle."""
-    from floodmark.admin.moves import moving
-    from floodmark.admin.refusals import counted
+    from floodmark.admin.reassignment import execution
+    from floodmark.admin.wording import counted
 
-    survey = survey_for_a_change(admin)
-    cancelled = admin.run(moving.cancel(admin.connections, survey))
+    snapshot = survey_for_a_change(admin)
+    cancelled = admin.run(execution.cancel(admin.connections, snapshot))
     say(f"Cancelled {counted(cancelled, 'move')} in flight. Finished moves stay as they are.")
 
 
@@ -128,15 +132,15 @@ def retire(
     admin: "Admin", broker: Annotated[int, typer.Argument(metavar="BROKER", show_default=False)]
 ) -> None:
     """Have the cluster forget a broker that is drained and stopped."""
-    from floodmark.admin.moves import moving
-    from floodmark.admin.refusals import unknown_broker
+    from floodmark.admin.reassignment import execution
+    from floodmark.admin.wording import unknown_broker
 
-    survey = survey_for_a_change(admin)
-    if broker not in survey.brokers:
-        raise unknown_broker(broker, survey.brokers)
-    if any(broker in each.replicas for each in survey.partitions):
+    snapshot = survey_for_a_change(admin)
+    if broker not in snapshot.brokers:
+        raise unknown_broker(broker, snapshot.brokers)
+    if any(broker in each.replicas for each in snapshot.partitions):
         raise FloodmarkError(f"broker {broker} has replicas: run floodmark reassign drain {broker}")
-    if survey.brokers[broker].answers:
+    if snapshot.brokers[broker].answers:
         raise FloodmarkError(f"broker {broker} is running: stop it first")
-    admin.run(moving.retire(admin.connections, broker))
+    admin.run(execution.retire(admin.connections, broker))
     say(f"Retired broker {broker}.")

@@ -15,8 +15,8 @@ from floodmark.config.endpoints import DEFAULT_SERVERS
 from floodmark.errors import FloodmarkError, UsageError
 
 if TYPE_CHECKING:
-    from floodmark.admin.client import Admin
-    from floodmark.admin.survey import Survey
+    from floodmark.admin.admin_client import Admin
+    from floodmark.admin.snapshot import ClusterSnapshot
 
 Topic = Annotated[str, typer.Argument(metavar="TOPIC", show_default=False)]
 Partition = Annotated[int | None, typer.Option(help="Only this partition.")]
@@ -30,7 +30,7 @@ def connected(command: Callable[..., None]) -> Callable[..., None]:
     def connection(
         bootstrap_server: BootstrapServer = DEFAULT_SERVERS, command_config: CommandConfig = None
     ) -> "Admin":
-        from floodmark.admin.client import Admin
+        from floodmark.admin.admin_client import Admin
 
         return Admin(bootstrap_server)
 
@@ -38,15 +38,14 @@ def connected(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def run(**arguments: Any) -> None:
-        from floodmark.admin.coordinators import Refused
-        from floodmark.admin.topics import NotYet
+        from floodmark.client.errors import BrokerError, RetriableError
         from floodmark.network.client import Unreachable
 
         with connection(**{name: arguments.pop(name) for name in added}) as admin:
             try:
                 admin.stay_in_touch()
                 command(admin, **arguments)
-            except (Refused, NotYet) as error:
+            except (BrokerError, RetriableError) as error:
                 raise FloodmarkError(str(error)) from None
             except Unreachable as error:
                 raise FloodmarkError(f"a broker did not answer: {error}") from None
@@ -57,13 +56,13 @@ def connected(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def survey_for_a_change(admin: "Admin", topic: str | None = None) -> "Survey":
-    from floodmark.admin.survey import take_survey
+def survey_for_a_change(admin: "Admin", topic: str | None = None) -> "ClusterSnapshot":
+    from floodmark.admin.snapshot import take_snapshot
 
-    survey = admin.run(take_survey(admin.connections, topic))
-    if survey.quorum is None:
+    snapshot = admin.run(take_snapshot(admin.connections, topic))
+    if snapshot.quorum is None:
         raise FloodmarkError("the metadata quorum is lost: start most of the voters first")
-    return survey
+    return snapshot
 
 
 def confirm(question: str, yes: bool) -> None:

@@ -10,31 +10,31 @@ from floodmark.cli.options import AsJson
 from floodmark.cli.tables import print_table
 
 if TYPE_CHECKING:
-    from floodmark.admin.client import Admin
+    from floodmark.admin.admin_client import Admin
 
-MOST_PARTITIONS_SHOWN = 20
+MAX_PARTITIONS_SHOWN = 20
 
 
 @connected
 def status(admin: "Admin", as_json: AsJson = False) -> None:
     """Show the quorum, the brokers and unhealthy partitions. Exits with 1 if anything is wrong."""
     from floodmark.admin.health import broker_summaries, problems, unhealthy_partitions
-    from floodmark.admin.refusals import counted
-    from floodmark.admin.survey import take_survey
+    from floodmark.admin.snapshot import take_snapshot
+    from floodmark.admin.wording import counted
 
-    survey = admin.run(take_survey(admin.connections))
+    snapshot = admin.run(take_snapshot(admin.connections))
     found, brokers, unhealthy = (
-        problems(survey),
-        broker_summaries(survey),
-        unhealthy_partitions(survey),
+        problems(snapshot),
+        broker_summaries(snapshot),
+        unhealthy_partitions(snapshot),
     )
     if as_json:
         print_json(
             {
                 "healthy": not found,
                 "problems": found,
-                "cluster_id": survey.cluster_id,
-                "quorum": survey.quorum,
+                "cluster_id": snapshot.cluster_id,
+                "quorum": snapshot.quorum,
                 "brokers": brokers,
                 "unhealthy_partitions": list(map(partition_json, unhealthy)),
             }
@@ -42,10 +42,10 @@ def status(admin: "Admin", as_json: AsJson = False) -> None:
         raise typer.Exit(bool(found))
     for line in found or [
         f"Healthy: {counted(len(brokers), 'broker')}, "
-        f"and {counted(len(survey.partitions), 'partition')} in sync."
+        f"and {counted(len(snapshot.partitions), 'partition')} in sync."
     ]:
         say(line)
-    if quorum := survey.quorum:
+    if quorum := snapshot.quorum:
         voters = ids(each.id for each in quorum.voters)
         print(
             f"\nNode {quorum.leader} is the controller, in epoch {quorum.epoch}. Voters: {voters}."
@@ -60,8 +60,8 @@ def status(admin: "Admin", as_json: AsJson = False) -> None:
     )
     if unhealthy:
         print()
-        print_partitions(unhealthy[:MOST_PARTITIONS_SHOWN])
-        if left_out := unhealthy[MOST_PARTITIONS_SHOWN:]:
+        print_partitions(unhealthy[:MAX_PARTITIONS_SHOWN])
+        if left_out := unhealthy[MAX_PARTITIONS_SHOWN:]:
             print(f"... and {len(left_out):,} more, which --json lists.")
         print(f"\nFor the reasons: floodmark explain {unhealthy[0].topic}")
     raise typer.Exit(bool(found))

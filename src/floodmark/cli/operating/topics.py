@@ -14,7 +14,7 @@ from floodmark.config.settings import INT_MAX
 from floodmark.errors import UsageError
 
 if TYPE_CHECKING:
-    from floodmark.admin.client import Admin
+    from floodmark.admin.admin_client import Admin
 
 topics = typer.Typer(help="List, create, describe, alter and delete topics.", no_args_is_help=True)
 
@@ -28,10 +28,10 @@ def list_topics(
 ) -> None:
     """List the topics."""
     from floodmark.admin.health import QUORUM_LOST
-    from floodmark.admin.survey import Condition, survey_of_topics
+    from floodmark.admin.snapshot import Condition, snapshot_of_topics
     from floodmark.metadata.names import INTERNAL_TOPICS
 
-    states, quorum_is_lost = admin.run(survey_of_topics(admin.connections))
+    states, quorum_is_lost = admin.run(snapshot_of_topics(admin.connections))
     if quorum_is_lost:
         print(QUORUM_LOST, file=sys.stderr)
     states = [each for each in states if everything or each.topic not in INTERNAL_TOPICS]
@@ -92,9 +92,9 @@ def describe(admin: "Admin", topic: Topic, as_json: AsJson = False) -> None:
     """Show a topic's partitions, and the settings that it does not take from the cluster."""
     from floodmark.admin.health import QUORUM_LOST
     from floodmark.admin.settings import topic_settings
-    from floodmark.admin.survey import survey_of_topics
+    from floodmark.admin.snapshot import snapshot_of_topics
 
-    states, quorum_is_lost = admin.run(survey_of_topics(admin.connections, topic))
+    states, quorum_is_lost = admin.run(snapshot_of_topics(admin.connections, topic))
     settings = admin.run(topic_settings(admin.connections, [topic], own_only=True))[topic]
     if as_json:
         partitions = list(map(partition_json, states))
@@ -120,9 +120,10 @@ def alter(
     ] = None,
 ) -> None:
     """Change a topic's settings, or add partitions."""
-    from floodmark.admin.refusals import unknown
     from floodmark.admin.settings import alter_topic, topic_settings
-    from floodmark.admin.topics import existing_topic, grow_topic
+    from floodmark.admin.topics import grow_topic
+    from floodmark.client.errors import unknown
+    from floodmark.client.metadata import existing_topic
     from floodmark.config.settings import declared
     from floodmark.config.topic import TopicConfig
 
@@ -147,7 +148,8 @@ def alter(
 @connected
 def delete(admin: "Admin", topic: Topic, yes: Yes = False) -> None:
     """Delete a topic with all its records."""
-    from floodmark.admin.topics import check_writable, delete_topic, existing_topic
+    from floodmark.admin.topics import delete_topic
+    from floodmark.client.metadata import check_writable, existing_topic
 
     check_writable(topic)
     admin.run(existing_topic(admin.connections, topic))

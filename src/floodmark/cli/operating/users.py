@@ -13,7 +13,7 @@ from floodmark.config.sasl import SCRAM_HASHES
 from floodmark.errors import UsageError
 
 if TYPE_CHECKING:
-    from floodmark.admin.client import Admin
+    from floodmark.admin.admin_client import Admin
 
 User = Annotated[str, typer.Argument(metavar="USER", show_default=False)]
 
@@ -57,8 +57,8 @@ def set_user(admin: "Admin", user: User) -> None:
 @connected
 def delete(admin: "Admin", user: User, yes: Yes = False) -> None:
     """Delete a user. Its ACLs and its open connections stay."""
-    from floodmark.admin.refusals import unknown
     from floodmark.admin.users import list_users, set_password
+    from floodmark.client.errors import unknown
 
     if user not in (found := admin.run(list_users(admin.connections))):
         raise unknown("user", user, found)

@@ -44,7 +44,7 @@ def _name(state: dict[str, Any]) -> str:
 
 
 def _activity(state: dict[str, Any]) -> str:
-    from floodmark.admin.refusals import counted
+    from floodmark.admin.wording import counted
 
     if state["commands"]:
         return f"and serves {counted(state['commands'], 'command')}"

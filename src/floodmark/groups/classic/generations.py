@@ -5,7 +5,7 @@ from math import inf
 from msgspec import Struct, json
 
 from floodmark.groups.classic.members import Member, Members, Profile
-from floodmark.groups.group import EMPTY, STABLE, Group, Surroundings, record_key
+from floodmark.groups.group import EMPTY, STABLE, Group, GroupEnvironment, record_key
 from floodmark.protocol.errors import ErrorCode
 from floodmark.protocol.messages.join_group import JoinGroupResponse, JoinGroupResponseMember
 from floodmark.runtime.marks import Mark
@@ -25,7 +25,7 @@ class _Stored(Struct):
 class Generations(Group):
     kind = "classic"
 
-    def __init__(self, group_id: str, around: Surroundings) -> None:
+    def __init__(self, group_id: str, around: GroupEnvironment) -> None:
         super().__init__(group_id, around)
         self.generation = 0
         self.protocol_type = ""

@@ -6,15 +6,15 @@ from collections.abc import Iterable, Sequence
 from floodmark.groups.classic.generations import COMPLETING, PREPARING, Generations
 from floodmark.groups.classic.members import Member, Profile, topics_in
 from floodmark.groups.group import CONSUMER_PROTOCOL, EMPTY, STABLE, Caller, Committer
-from floodmark.groups.offsets import Place
+from floodmark.groups.offsets import TopicPartition
 from floodmark.metadata.names import OFFSETS_TOPIC
-from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.messages.join_group import JoinGroupRequest, JoinGroupResponse
 from floodmark.protocol.messages.sync_group import SyncGroupRequest, SyncGroupResponse
 
 FIRST_VERSION_THAT_JOINS_TWICE = 4
 FIRST_VERSION_THAT_SKIPS_ASSIGNMENT = 9
-LONGEST_ID_PREFIX = 1000
+MAX_ID_PREFIX = 1000
 
 
 class ClassicGroup(Generations):
@@ -56,9 +56,9 @@ class ClassicGroup(Generations):
             None,
             self.protocol,
         ):
-            raise Refusal(ErrorCode.INCONSISTENT_GROUP_PROTOCOL)
+            raise ApiError(ErrorCode.INCONSISTENT_GROUP_PROTOCOL)
         if self.state == PREPARING:
-            raise Refusal(ErrorCode.REBALANCE_IN_PROGRESS)
+            raise ApiError(ErrorCode.REBALANCE_IN_PROGRESS)
         self._check_size(each.assignment for each in request.assignments)
         now = self.around.clock.now()
         member.fail(ErrorCode.REBALANCE_IN_PROGRESS, now)
@@ -97,25 +97,27 @@ class ClassicGroup(Generations):
             try:
                 if self.pending.pop(member_id, None) is None:
                     if (member := self.members.find(member_id, instance_id)) in leaving:
-                        raise Refusal(ErrorCode.UNKNOWN_MEMBER_ID)
+                        raise ApiError(ErrorCode.UNKNOWN_MEMBER_ID)
                     leaving[member] = None
                 errors.append(ErrorCode.NONE)
-            except Refusal as refusal:
-                errors.append(refusal.code)
+            except ApiError as api_error:
+                errors.append(api_error.code)
         self.remove(list(leaving))
         return errors
 
-    def check_commit(self, committer: Committer, places: Sequence[Place]) -> None:
+    def check_commit(
+        self, committer: Committer, topic_partitions: Sequence[TopicPartition]
+    ) -> None:
         if committer.generation < 0 and self.state == EMPTY:
             return
         if committer.is_anonymous:
             if not committer.transactional:
-                raise Refusal(ErrorCode.UNKNOWN_MEMBER_ID)
+                raise ApiError(ErrorCode.UNKNOWN_MEMBER_ID)
             return
         member = self._current(committer.member_id, committer.instance_id, committer.generation)
         if not committer.transactional:
             if self.state == COMPLETING:
-                raise Refusal(ErrorCode.REBALANCE_IN_PROGRESS)
+                raise ApiError(ErrorCode.REBALANCE_IN_PROGRESS)
             member.heard_at = self.around.clock.now()
 
     def subscribed_topics(self) -> set[str] | None:
@@ -133,7 +135,7 @@ class ClassicGroup(Generations):
     def _current(self, member_id: str, instance_id: str | None, generation: int) -> Member:
         member = self.members.find(member_id, instance_id)
         if generation != self.generation:
-            raise Refusal(ErrorCode.ILLEGAL_GENERATION)
+            raise ApiError(ErrorCode.ILLEGAL_GENERATION)
         return member
 
     def _profile(self, request: JoinGroupRequest, caller: Caller) -> Profile:
@@ -141,7 +143,7 @@ class ClassicGroup(Generations):
         if not member_id:
             digits = self.around.random.randbytes(16).hex()
             parts = (digits[:8], digits[8:12], digits[12:16], digits[16:20], digits[20:])
-            member_id = "-".join([(instance_id or caller.client_id)[:LONGEST_ID_PREFIX], *parts])
+            member_id = "-".join([(instance_id or caller.client_id)[:MAX_ID_PREFIX], *parts])
         timeout = request.rebalance_timeout_ms if caller.version else request.session_timeout_ms
         return Profile(
             member_id,
@@ -158,12 +160,12 @@ class ClassicGroup(Generations):
         known = request.member_id in members or profile.instance_id in members.by_instance
         if not known and len(members) >= self.around.config.group_max_size:
             self.pending.pop(request.member_id, None)
-            raise Refusal(ErrorCode.GROUP_MAX_SIZE_REACHED)
+            raise ApiError(ErrorCode.GROUP_MAX_SIZE_REACHED)
         same_type = (
             request.protocol_type == self.protocol_type if members else request.protocol_type
         )
         if not same_type or not members.shared_protocols(profile.protocols):
-            raise Refusal(ErrorCode.INCONSISTENT_GROUP_PROTOCOL)
+            raise ApiError(ErrorCode.INCONSISTENT_GROUP_PROTOCOL)
 
     def _check_size(self, parts: Iterable[bytes]) -> None:
         """All of it is kept in memory, and written again with every generation."""
@@ -172,7 +174,7 @@ class ClassicGroup(Generations):
             sum(map(len, parts))
             > image.config_of(image.topics_by_name[OFFSETS_TOPIC]).max_message_bytes
         ):
-            raise Refusal(ErrorCode.MESSAGE_TOO_LARGE)
+            raise ApiError(ErrorCode.MESSAGE_TOO_LARGE)
 
     def _rejoin(
         self, member: Member, profile: Profile, reply: "asyncio.Future[JoinGroupResponse]"

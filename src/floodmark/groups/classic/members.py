@@ -9,7 +9,7 @@ from math import inf
 
 from msgspec import Struct
 
-from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.messages.join_group import JoinGroupResponse
 from floodmark.protocol.messages.sync_group import SyncGroupResponse
 
@@ -79,9 +79,9 @@ class Members(dict[str, Member]):
     def find(self, member_id: str, instance_id: str | None) -> Member:
         member = self.get(member_id) if instance_id is None else self.by_instance.get(instance_id)
         if member is None:
-            raise Refusal(ErrorCode.UNKNOWN_MEMBER_ID)
+            raise ApiError(ErrorCode.UNKNOWN_MEMBER_ID)
         if member.profile.member_id != member_id:
-            raise Refusal(ErrorCode.FENCED_INSTANCE_ID)
+            raise ApiError(ErrorCode.FENCED_INSTANCE_ID)
         return member
 
     def shared_protocols(self, among: Iterable[str]) -> list[str]:

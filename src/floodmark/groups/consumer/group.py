@@ -19,13 +19,13 @@ from floodmark.groups.group import (
     Caller,
     Committer,
     Group,
-    Surroundings,
+    GroupEnvironment,
     record_key,
 )
-from floodmark.groups.offsets import Place
+from floodmark.groups.offsets import TopicPartition
 from floodmark.metadata.image import Topic
 from floodmark.protocol.acls import Operation, Resource
-from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.ids import PartitionKey, id_text, new_id
 from floodmark.protocol.messages.consumer_group_heartbeat import ConsumerGroupHeartbeatRequest
 from floodmark.runtime.marks import Mark
@@ -43,7 +43,7 @@ class ConsumerGroup(Group):
     kind = "consumer"
     protocol_type = CONSUMER_PROTOCOL
 
-    def __init__(self, group_id: str, around: Surroundings) -> None:
+    def __init__(self, group_id: str, around: GroupEnvironment) -> None:
         super().__init__(group_id, around)
         self.epoch = 1
         self.members: dict[str, Member] = {}
@@ -128,8 +128,8 @@ class ConsumerGroup(Group):
                     [static if static and not member_id else self._find(member_id, instance_id)]
                 )
                 errors.append(ErrorCode.NONE)
-            except Refusal as refusal:
-                errors.append(refusal.code)
+            except ApiError as api_error:
+                errors.append(api_error.code)
         return errors
 
     def remove(self, members: Sequence[Member]) -> None:
@@ -155,29 +155,33 @@ class ConsumerGroup(Group):
         names = {name for member in self.members.values() for name in member.topics}
         return names | {topic.name for each in self._subscriptions().values() for topic in each}
 
-    def check_commit(self, committer: Committer, places: Sequence[Place]) -> None:
+    def check_commit(
+        self, committer: Committer, topic_partitions: Sequence[TopicPartition]
+    ) -> None:
         if (committer.generation < 0 and not self.members) or (
             committer.transactional and committer.is_anonymous
         ):
             return
         member = self._find(committer.member_id, None)
         if not committer.transactional and committer.version < FIRST_COMMIT_VERSION:
-            raise Refusal(ErrorCode.UNSUPPORTED_VERSION)
+            raise ApiError(ErrorCode.UNSUPPORTED_VERSION)
         if committer.generation != member.epoch:
             # An epoch moves on for reasons that need not concern the partitions of this commit.
             since, topics = (
                 dict(member.assigned + member.revoking),
                 self.around.image.topics_by_name,
             )
-            keys = [(topics[name].topic_id, index) for name, index in places if name in topics]
+            keys = [
+                (topics[name].topic_id, index) for name, index in topic_partitions if name in topics
+            ]
             if not all(since.get(key, inf) <= committer.generation < member.epoch for key in keys):
-                raise Refusal(ErrorCode.STALE_MEMBER_EPOCH)
+                raise ApiError(ErrorCode.STALE_MEMBER_EPOCH)
 
     def check_reader(self, member_id: str | None, epoch: int) -> None:
         if (member_id is not None or epoch >= 0) and self._find(
             member_id or "", None
         ).epoch != epoch:
-            raise Refusal(ErrorCode.STALE_MEMBER_EPOCH)
+            raise ApiError(ErrorCode.STALE_MEMBER_EPOCH)
 
     def _of_instance(self, instance_id: str | None) -> Member | None:
         static = (each for each in self.members.values() if each.instance_id == instance_id)
@@ -187,12 +191,12 @@ class ConsumerGroup(Group):
         member = self.members.get(member_id)
         if instance_id is not None and (member is None or member.instance_id != instance_id):
             if self._of_instance(instance_id) is not None:
-                raise Refusal(
+                raise ApiError(
                     ErrorCode.FENCED_INSTANCE_ID, f"Another member is instance {instance_id}."
                 )
             member = None
         if member is None:
-            raise Refusal(
+            raise ApiError(
                 ErrorCode.UNKNOWN_MEMBER_ID, f"{member_id} is not a member of {self.group_id}."
             )
         return member
@@ -209,13 +213,13 @@ class ConsumerGroup(Group):
         if static is not None:
             if static.epoch != AWAY or self.members.get(member_id, static) is not static:
                 message = f"Instance {request.instance_id} is in use by a member that has not left."
-                raise Refusal(ErrorCode.UNRELEASED_INSTANCE_ID, message)
+                raise ApiError(ErrorCode.UNRELEASED_INSTANCE_ID, message)
             self._drop(static)
             self._put(replace(static, member_id=member_id))
         if member_id not in self.members and len(self.members) >= (
             most := self.around.config.group_consumer_max_size
         ):
-            raise Refusal(ErrorCode.GROUP_MAX_SIZE_REACHED, f"The group has its {most} members.")
+            raise ApiError(ErrorCode.GROUP_MAX_SIZE_REACHED, f"The group has its {most} members.")
         return self.members.get(member_id) or Member(member_id, request.instance_id)
 
     def _subscriptions(self) -> dict[str, list[Topic]]:

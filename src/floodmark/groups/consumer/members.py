@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from floodmark.config.security import ANONYMOUS
-from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.ids import PartitionKey
 from floodmark.runtime.marks import Mark
 
@@ -49,7 +49,7 @@ class Member(Struct, frozen=True, omit_defaults=True):
         harmless = owned is not None and {*owned} <= {*self.partitions}
         if epoch != self.previous_epoch or epoch > self.epoch or not harmless:
             message = f"The member's epoch is {self.epoch}, not {epoch}: it must join again."
-            raise Refusal(ErrorCode.FENCED_MEMBER_EPOCH, message)
+            raise ApiError(ErrorCode.FENCED_MEMBER_EPOCH, message)
 
 
 def reconcile(

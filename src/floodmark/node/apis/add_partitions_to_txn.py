@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from floodmark.metadata.names import INTERNAL_TOPICS
-from floodmark.network.exchange import Exchange
+from floodmark.network.request_context import RequestContext
 from floodmark.node.apis.chain import ApiHandler
 from floodmark.node.apis.common.transactions import add_to_transaction, error_for_version
 from floodmark.node.authorization import Proceed, authorize_cluster
-from floodmark.node.context import Context
+from floodmark.node.broker_context import BrokerContext
 from floodmark.node.rights import Rights
 from floodmark.protocol.acls import Operation
 from floodmark.protocol.errors import ErrorCode
@@ -29,7 +29,7 @@ _authorize_broker = authorize_cluster(Operation.CLUSTER_ACTION)
 
 async def authorize(rights: Rights, request: AddPartitionsToTxnRequest, proceed: Proceed) -> Any:
     """All are added, or none."""
-    if rights.exchange.version >= FIRST_BATCHED_VERSION:
+    if rights.context.version >= FIRST_BATCHED_VERSION:
         return await _authorize_broker(rights, request, proceed)
     not_owned = rights.transaction(Operation.WRITE, request.v3and_below_transactional_id)
 
@@ -58,7 +58,7 @@ async def authorize(rights: Rights, request: AddPartitionsToTxnRequest, proceed:
 
 
 async def handle(
-    context: Context, request: AddPartitionsToTxnRequest, exchange: Exchange
+    broker: BrokerContext, request: AddPartitionsToTxnRequest, context: RequestContext
 ) -> AddPartitionsToTxnResponse:
     async def one(
         name: str,
@@ -66,9 +66,11 @@ async def handle(
         topics: Sequence[AddPartitionsToTxnTopic],
         verify_only: bool,
     ) -> list[AddPartitionsToTxnTopicResult]:
-        places = [(topic.name, index) for topic in topics for index in topic.partitions]
+        topic_partitions = [(topic.name, index) for topic in topics for index in topic.partitions]
         errors = iter(
-            (await add_to_transaction(context, name, producer, places, verify_only)).error_codes
+            (
+                await add_to_transaction(broker, name, producer, topic_partitions, verify_only)
+            ).error_codes
         )
         return [
             AddPartitionsToTxnTopicResult(
@@ -77,7 +79,7 @@ async def handle(
                     AddPartitionsToTxnPartitionResult(
                         partition_index=index,
                         partition_error_code=error_for_version(
-                            ErrorCode(next(errors)), exchange.version
+                            ErrorCode(next(errors)), context.version
                         ),
                     )
                     for index in topic.partitions
@@ -86,7 +88,7 @@ async def handle(
             for topic in topics
         ]
 
-    if exchange.version < FIRST_BATCHED_VERSION:
+    if context.version < FIRST_BATCHED_VERSION:
         producer = request.v3and_below_producer_id, request.v3and_below_producer_epoch
         results = await one(
             request.v3and_below_transactional_id, producer, request.v3and_below_topics, False

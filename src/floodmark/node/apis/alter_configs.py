@@ -1,9 +1,9 @@
 """AlterConfigs. The controller decides."""
 
-from floodmark.network.exchange import Exchange
+from floodmark.network.request_context import RequestContext
 from floodmark.node.apis.chain import ApiHandler
 from floodmark.node.apis.common.configs import authorize_resources, timed_out_results
-from floodmark.node.context import Context
+from floodmark.node.broker_context import BrokerContext
 from floodmark.protocol.acls import Operation
 from floodmark.protocol.messages.alter_configs import (
     API,
@@ -16,9 +16,9 @@ authorize = authorize_resources(Operation.ALTER_CONFIGS, "responses", AlterConfi
 
 
 async def handle(
-    context: Context, request: AlterConfigsRequest, _: Exchange
+    broker: BrokerContext, request: AlterConfigsRequest, _: RequestContext
 ) -> AlterConfigsResponse:
-    response = await context.forwarder.change(API, request)
+    response = await broker.forwarder.change(API, request)
     return response or AlterConfigsResponse(
         responses=timed_out_results(AlterConfigsResourceResponse, request)
     )

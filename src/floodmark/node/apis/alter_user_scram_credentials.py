@@ -3,12 +3,12 @@
 from typing import Any
 
 from floodmark.config.sasl import SCRAM_HASHES
-from floodmark.network.exchange import Exchange
+from floodmark.network.request_context import RequestContext
 from floodmark.node.apis.chain import ApiHandler
 from floodmark.node.apis.common.acls import may_alter_cluster
 from floodmark.node.apis.common.forwarded import TIMED_OUT
 from floodmark.node.authorization import Proceed
-from floodmark.node.context import Context
+from floodmark.node.broker_context import BrokerContext
 from floodmark.node.rights import Rights
 from floodmark.protocol.errors import ErrorCode
 from floodmark.protocol.messages.alter_user_scram_credentials import (
@@ -29,9 +29,9 @@ async def authorize(rights: Rights, request: Any, proceed: Proceed) -> Any:
 
 
 async def handle(
-    context: Context, request: AlterUserScramCredentialsRequest, _: Exchange
+    broker: BrokerContext, request: AlterUserScramCredentialsRequest, _: RequestContext
 ) -> AlterUserScramCredentialsResponse:
-    config = context.config
+    config = broker.config
     listeners = [config.security.serving(each.name) for each in config.broker_listeners]
     in_the_file = {
         user for each in listeners for name in SCRAM_HASHES for user in each.passwords.get(name, ())
@@ -42,7 +42,7 @@ async def handle(
             return _error_response(
                 request, error_code=ErrorCode.UNACCEPTABLE_CREDENTIAL, error_message=message
             )
-    return await context.forwarder.change(API, request) or _error_response(request, **TIMED_OUT)
+    return await broker.forwarder.change(API, request) or _error_response(request, **TIMED_OUT)
 
 
 def _error_response(

@@ -6,7 +6,7 @@ Anyone may send it, even before logging in.
 import re
 
 from floodmark.metadata.features import finalized_features, supported_features
-from floodmark.network.exchange import Exchange
+from floodmark.network.request_context import RequestContext
 from floodmark.network.routes import Route, route
 from floodmark.network.server import Server
 from floodmark.node.node_context import NodeContext
@@ -27,8 +27,8 @@ SOFTWARE = re.compile(r"[a-zA-Z0-9]([a-zA-Z0-9.-]*[a-zA-Z0-9])?")
 
 
 def api_versions_route(server: Server, node: NodeContext) -> Route:
-    async def handle(request: ApiVersionsRequest, exchange: Exchange) -> ApiVersionsResponse:
-        if error := _check(request, exchange.version, node):
+    async def handle(request: ApiVersionsRequest, context: RequestContext) -> ApiVersionsResponse:
+        if error := _check(request, context.version, node):
             return ApiVersionsResponse(error_code=error)
         image = node.view.image
         return ApiVersionsResponse(

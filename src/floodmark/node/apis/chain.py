@@ -11,13 +11,13 @@ from functools import partial
 from typing import Any, Generic, TypeAlias
 
 from floodmark.metadata.view import MetadataView
-from floodmark.network.exchange import Exchange
+from floodmark.network.request_context import RequestContext
 from floodmark.network.routes import Route, route
 from floodmark.node.authorization import Authorization
-from floodmark.node.context import Context
+from floodmark.node.broker_context import BrokerContext
 from floodmark.node.rights import Rights
 from floodmark.protocol.schema import Api, Request, Response
-from floodmark.runtime.notices import Notices
+from floodmark.runtime.limited_log import LimitedLog
 
 Middleware: TypeAlias = Callable[[Route], Route]
 """Stands around a handler, to time it or to inject a fault. It sees only what was authorized."""
@@ -27,16 +27,16 @@ Middleware: TypeAlias = Callable[[Route], Route]
 class ApiHandler(Generic[Request, Response]):
     api: Api[Request, Response]
     authorize: Authorization
-    handle: Callable[[Context, Request, Exchange], Coroutine[Any, Any, Response | None]]
+    handle: Callable[[BrokerContext, Request, RequestContext], Coroutine[Any, Any, Response | None]]
 
 
 class Chain:
     def __init__(self, view: MetadataView, middleware: Sequence[Middleware] = ()) -> None:
         self._view, self._middleware = view, middleware
-        self._denials = Notices("floodmark.authorizer", logging.INFO)
+        self._denials = LimitedLog("floodmark.authorizer", logging.INFO)
 
-    def route_for(self, context: Context, handler: ApiHandler[Any, Any]) -> Route:
-        inner = route(handler.api, partial(handler.handle, context))
+    def route_for(self, broker: BrokerContext, handler: ApiHandler[Any, Any]) -> Route:
+        inner = route(handler.api, partial(handler.handle, broker))
         for wrap in self._middleware:
             inner = wrap(inner)
         return self.authorized(inner, handler.authorize)
@@ -45,10 +45,8 @@ class Chain:
         if self._view.image.node_file.authorizer_class_name is None:
             return inner
 
-        async def handle(request: Any, exchange: Exchange) -> Any:
-            rights = Rights(self._view, exchange, self._denials)
-            return await authorize(
-                rights, request, lambda allowed: inner.handler(allowed, exchange)
-            )
+        async def handle(request: Any, context: RequestContext) -> Any:
+            rights = Rights(self._view, context, self._denials)
+            return await authorize(rights, request, lambda allowed: inner.handler(allowed, context))
 
         return inner._replace(handler=handle)

@@ -6,7 +6,7 @@ from floodmark.groups.consumer import members
 from floodmark.groups.consumer.group import ConsumerGroup
 from floodmark.groups.coordinator import GroupShard
 from floodmark.metadata.image import Image
-from floodmark.network.exchange import Exchange
+from floodmark.network.request_context import RequestContext
 from floodmark.node.apis.chain import ApiHandler
 from floodmark.node.apis.common.duplicates import limit_duplicates
 from floodmark.node.apis.common.groups import (
@@ -16,10 +16,10 @@ from floodmark.node.apis.common.groups import (
     run_on_group,
 )
 from floodmark.node.authorization import combined, filter_response
-from floodmark.node.context import Context
+from floodmark.node.broker_context import BrokerContext
 from floodmark.node.rights import Rights
 from floodmark.protocol.acls import ALL_GROUP_OPERATIONS
-from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.ids import PartitionKey
 from floodmark.protocol.messages.consumer_group_describe import (
     API,
@@ -62,7 +62,7 @@ authorize = combined(
 
 
 async def handle(
-    context: Context, request: ConsumerGroupDescribeRequest, _: Exchange
+    broker: BrokerContext, request: ConsumerGroupDescribeRequest, _: RequestContext
 ) -> ConsumerGroupDescribeResponse:
     async def one(group_id: str) -> DescribedGroup:
         def read(shard: GroupShard) -> DescribedGroup:
@@ -73,15 +73,15 @@ async def handle(
                 group_epoch=group.epoch,
                 assignment_epoch=group.epoch,
                 assignor_name=group.assignor,
-                members=[_describe_member(context.image, each) for each in group.members.values()],
+                members=[_describe_member(broker.image, each) for each in group.members.values()],
             )
 
         try:
             check_group_id(group_id)
-            described = await run_on_group(context, group_id, read, writes=False)
-        except Refusal as refusal:
+            described = await run_on_group(broker, group_id, read, writes=False)
+        except ApiError as api_error:
             return DescribedGroup(
-                group_id=group_id, error_code=refusal.code, error_message=refusal.message
+                group_id=group_id, error_code=api_error.code, error_message=api_error.message
             )
         if request.include_authorized_operations:
             described.authorized_operations = ALL_GROUP_OPERATIONS

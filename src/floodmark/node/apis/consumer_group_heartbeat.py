@@ -5,14 +5,14 @@ from floodmark.coordination.patterns import whole_matcher
 from floodmark.groups.consumer.group import ConsumerGroup
 from floodmark.groups.consumer.members import AWAY, JOINING
 from floodmark.groups.coordinator import GroupShard
-from floodmark.network.exchange import Exchange
+from floodmark.network.request_context import RequestContext
 from floodmark.node.apis.chain import ApiHandler
 from floodmark.node.apis.common.groups import caller_of, partitions_by_topic, run_on_group
 from floodmark.node.authorization import authorize_request
-from floodmark.node.context import Context
+from floodmark.node.broker_context import BrokerContext
 from floodmark.node.rights import Rights
 from floodmark.protocol.acls import Operation
-from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.messages.consumer_group_heartbeat import (
     API,
     Assignment,
@@ -37,7 +37,7 @@ authorize = authorize_request(_may_subscribe)
 
 
 async def handle(
-    context: Context, request: ConsumerGroupHeartbeatRequest, exchange: Exchange
+    broker: BrokerContext, request: ConsumerGroupHeartbeatRequest, context: RequestContext
 ) -> ConsumerGroupHeartbeatResponse:
     epoch = request.member_epoch
     subscribes = (
@@ -49,13 +49,13 @@ async def handle(
     )
 
     def beat(shard: GroupShard) -> ConsumerGroupHeartbeatResponse:
-        group = (shard.for_newcomer if epoch == JOINING else shard.find)(
+        group = (shard.find_or_create if epoch == JOINING else shard.find)(
             request.group_id, ConsumerGroup, NOT_FOUND
         )
         if epoch < JOINING:
             group.leave(request.member_id, request.instance_id, epoch)
             return ConsumerGroupHeartbeatResponse(member_id=request.member_id, member_epoch=epoch)
-        member, changed = group.heartbeat(request, caller_of(exchange))
+        member, changed = group.heartbeat(request, caller_of(context))
         if changed or epoch == JOINING:
             shard.watch(group)
         topics = [
@@ -65,18 +65,18 @@ async def handle(
         return ConsumerGroupHeartbeatResponse(
             member_id=member.member_id,
             member_epoch=member.epoch,
-            heartbeat_interval_ms=context.config.group_consumer_heartbeat_interval_ms,
+            heartbeat_interval_ms=broker.config.group_consumer_heartbeat_interval_ms,
             assignment=Assignment(topic_partitions=topics) if changed or is_full else None,
         )
 
     try:
-        if problem := _request_problem(request, exchange.version, is_full):
-            raise Refusal(ErrorCode.INVALID_REQUEST, problem)
-        _check_choices(request, context.config)
-        return await run_on_group(context, request.group_id, beat, writes=True)
-    except Refusal as refusal:
+        if problem := _request_problem(request, context.version, is_full):
+            raise ApiError(ErrorCode.INVALID_REQUEST, problem)
+        _check_choices(request, broker.config)
+        return await run_on_group(broker, request.group_id, beat, writes=True)
+    except ApiError as api_error:
         return ConsumerGroupHeartbeatResponse(
-            error_code=refusal.code, error_message=refusal.message
+            error_code=api_error.code, error_message=api_error.message
         )
 
 
@@ -104,7 +104,7 @@ def _request_problem(
 def _check_choices(request: ConsumerGroupHeartbeatRequest, config: NodeConfig) -> None:
     if request.server_assignor not in (None, *config.group_consumer_assignors):
         message = f"The assignor must be {' or '.join(config.group_consumer_assignors)}."
-        raise Refusal(ErrorCode.UNSUPPORTED_ASSIGNOR, message)
+        raise ApiError(ErrorCode.UNSUPPORTED_ASSIGNOR, message)
     if request.subscribed_topic_regex:
         whole_matcher(request.subscribed_topic_regex)
 

@@ -1,10 +1,10 @@
 """CreatePartitions. The controller decides."""
 
-from floodmark.network.exchange import Exchange
+from floodmark.network.request_context import RequestContext
 from floodmark.node.apis.chain import ApiHandler
 from floodmark.node.apis.common.forwarded import TIMED_OUT
 from floodmark.node.authorization import authorize_each
-from floodmark.node.context import Context
+from floodmark.node.broker_context import BrokerContext
 from floodmark.protocol.acls import Operation
 from floodmark.protocol.messages.create_partitions import (
     API,
@@ -31,9 +31,9 @@ def _timed_out(
 
 
 async def handle(
-    context: Context, request: CreatePartitionsRequest, _: Exchange
+    broker: BrokerContext, request: CreatePartitionsRequest, _: RequestContext
 ) -> CreatePartitionsResponse:
-    response = await context.forwarder.change(API, request, request.timeout_ms)
+    response = await broker.forwarder.change(API, request, request.timeout_ms)
     return response or _timed_out(request)
 
 

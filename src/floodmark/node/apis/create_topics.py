@@ -1,10 +1,10 @@
 """CreateTopics. The controller decides, and the reply waits until this broker knows them."""
 
-from floodmark.network.exchange import Exchange
+from floodmark.network.request_context import RequestContext
 from floodmark.node.apis.chain import ApiHandler
 from floodmark.node.apis.common.topic_creation import create_topics
 from floodmark.node.authorization import authorize_each, combined, filter_response
-from floodmark.node.context import Context
+from floodmark.node.broker_context import BrokerContext
 from floodmark.node.rights import Rights
 from floodmark.protocol.acls import Operation, Resource
 from floodmark.protocol.errors import ErrorCode
@@ -41,9 +41,9 @@ authorize = combined(
 
 
 async def handle(
-    context: Context, request: CreateTopicsRequest, _: Exchange
+    broker: BrokerContext, request: CreateTopicsRequest, _: RequestContext
 ) -> CreateTopicsResponse:
-    return await create_topics(context, request)
+    return await create_topics(broker, request)
 
 
 HANDLER = ApiHandler(API, authorize, handle)

@@ -1,11 +1,11 @@
 """DeleteAcls. The controller decides."""
 
-from floodmark.network.exchange import Exchange
+from floodmark.network.request_context import RequestContext
 from floodmark.node.apis.chain import ApiHandler
 from floodmark.node.apis.common.acls import DISABLED, may_alter_cluster
 from floodmark.node.apis.common.forwarded import TIMED_OUT
 from floodmark.node.authorization import authorize_each
-from floodmark.node.context import Context
+from floodmark.node.broker_context import BrokerContext
 from floodmark.protocol.messages.delete_acls import (
     API,
     DeleteAclsFilterResult,
@@ -21,9 +21,11 @@ authorize = authorize_each(
 )
 
 
-async def handle(context: Context, request: DeleteAclsRequest, _: Exchange) -> DeleteAclsResponse:
-    enabled = context.config.authorizer_class_name
-    if enabled and (response := await context.forwarder.change(API, request)):
+async def handle(
+    broker: BrokerContext, request: DeleteAclsRequest, _: RequestContext
+) -> DeleteAclsResponse:
+    enabled = broker.config.authorizer_class_name
+    if enabled and (response := await broker.forwarder.change(API, request)):
         return response
     result = DeleteAclsFilterResult(**(TIMED_OUT if enabled else DISABLED))
     return DeleteAclsResponse(filter_results=[result] * len(request.filters))

@@ -2,13 +2,13 @@
 
 from floodmark.groups.coordinator import GroupShard
 from floodmark.groups.group import EMPTY, Group
-from floodmark.network.exchange import Exchange
+from floodmark.network.request_context import RequestContext
 from floodmark.node.apis.chain import ApiHandler
 from floodmark.node.apis.common.groups import run_on_group
 from floodmark.node.authorization import authorize_each
-from floodmark.node.context import Context
+from floodmark.node.broker_context import BrokerContext
 from floodmark.protocol.acls import Operation
-from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.messages.delete_groups import (
     API,
     DeletableGroupResult,
@@ -27,18 +27,18 @@ authorize = authorize_each(
 
 
 async def handle(
-    context: Context, request: DeleteGroupsRequest, _: Exchange
+    broker: BrokerContext, request: DeleteGroupsRequest, _: RequestContext
 ) -> DeleteGroupsResponse:
     async def one(group_id: str) -> DeletableGroupResult:
         def remove(shard: GroupShard) -> None:
             if (group := shard.find(group_id, Group, NOT_FOUND)).state != EMPTY:
-                raise Refusal(ErrorCode.NON_EMPTY_GROUP)
+                raise ApiError(ErrorCode.NON_EMPTY_GROUP)
             shard.delete_group(group)
 
         try:
-            await run_on_group(context, group_id, remove, writes=True)
-        except Refusal as refusal:
-            return DeletableGroupResult(group_id=group_id, error_code=refusal.code)
+            await run_on_group(broker, group_id, remove, writes=True)
+        except ApiError as api_error:
+            return DeletableGroupResult(group_id=group_id, error_code=api_error.code)
         return DeletableGroupResult(group_id=group_id)
 
     return DeleteGroupsResponse(

@@ -2,12 +2,12 @@
 
 import asyncio
 
-from floodmark.network.exchange import Exchange
+from floodmark.network.request_context import RequestContext
 from floodmark.node.apis.chain import ApiHandler
 from floodmark.node.authorization import authorize_each
-from floodmark.node.context import Context
+from floodmark.node.broker_context import BrokerContext
 from floodmark.protocol.acls import Operation
-from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.messages.delete_records import (
     API,
     DeleteRecordsPartition,
@@ -38,9 +38,9 @@ authorize = authorize_each(
 
 
 async def handle(
-    context: Context, request: DeleteRecordsRequest, _: Exchange
+    broker: BrokerContext, request: DeleteRecordsRequest, _: RequestContext
 ) -> DeleteRecordsResponse:
-    clock = context.world.clock
+    clock = broker.world.clock
     deadline = clock.now() + request.timeout_ms / 1000
     pending, topics = [], []
     for topic in request.topics:
@@ -51,9 +51,9 @@ async def handle(
             )
             results.append(result)
             try:
-                pending.append((result, *_begin(context, topic.name, wanted)))
-            except Refusal as refusal:
-                result.error_code = refusal.code
+                pending.append((result, *_begin(broker, topic.name, wanted)))
+            except ApiError as api_error:
+                result.error_code = api_error.code
         topics.append(DeleteRecordsTopicResult(name=topic.name, partitions=results))
     while (
         pending := [each for each in pending if not _conclude(*each)]
@@ -62,17 +62,17 @@ async def handle(
     return DeleteRecordsResponse(topics=topics)
 
 
-def _begin(context: Context, name: str, wanted: DeleteRecordsPartition) -> tuple[Replica, int]:
-    replica = context.replicas.find(name, b"", wanted.partition_index)
+def _begin(broker: BrokerContext, name: str, wanted: DeleteRecordsPartition) -> tuple[Replica, int]:
+    replica = broker.replicas.find(name, b"", wanted.partition_index)
     if isinstance(replica, ErrorCode):
-        raise Refusal(replica)
+        raise ApiError(replica)
     if replica.leadership is None:
-        raise Refusal(ErrorCode.NOT_LEADER_OR_FOLLOWER)
+        raise ApiError(ErrorCode.NOT_LEADER_OR_FOLLOWER)
     if "delete" not in replica.log.config.cleanup_policy:
-        raise Refusal(ErrorCode.POLICY_VIOLATION)
+        raise ApiError(ErrorCode.POLICY_VIOLATION)
     offset = replica.high_watermark if wanted.offset == UP_TO_HIGH_WATERMARK else wanted.offset
     if not 0 <= offset <= replica.high_watermark:
-        raise Refusal(ErrorCode.OFFSET_OUT_OF_RANGE)
+        raise ApiError(ErrorCode.OFFSET_OUT_OF_RANGE)
     replica.raise_start(offset)
     return replica, offset
 

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from floodmark.network.exchange import Exchange
+from floodmark.network.request_context import RequestContext
 from floodmark.node.apis.chain import ApiHandler
 from floodmark.node.authorization import Proceed, authorize_each
-from floodmark.node.context import Context
+from floodmark.node.broker_context import BrokerContext
 from floodmark.node.rights import Rights
 from floodmark.protocol.acls import Operation
 from floodmark.protocol.errors import ErrorCode
@@ -37,11 +37,11 @@ _authorize_topics = authorize_each(
 
 
 async def handle(
-    context: Context, request: DeleteTopicsRequest, _: Exchange
+    broker: BrokerContext, request: DeleteTopicsRequest, _: RequestContext
 ) -> DeleteTopicsResponse:
     topics = [*request.topics, *(DeleteTopicState(name=name) for name in request.topic_names)]
     newest_form = DeleteTopicsRequest(topics=topics, timeout_ms=request.timeout_ms)
-    response = await context.forwarder.forward(API, newest_form, request.timeout_ms)
+    response = await broker.forwarder.forward(API, newest_form, request.timeout_ms)
     if response is None:
         return DeleteTopicsResponse(
             responses=[
@@ -52,7 +52,7 @@ async def handle(
             ]
         )
     deleted = [each.topic_id for each in response.responses if not each.error_code]
-    await context.forwarder.until_visible(lambda: context.image.topics.keys().isdisjoint(deleted))
+    await broker.forwarder.until_visible(lambda: broker.image.topics.keys().isdisjoint(deleted))
     return response
 
 

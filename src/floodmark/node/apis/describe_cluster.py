@@ -1,10 +1,10 @@
 """DescribeCluster: its id and its brokers."""
 
-from floodmark.network.exchange import Exchange
+from floodmark.network.request_context import RequestContext
 from floodmark.node.apis.chain import ApiHandler
 from floodmark.node.apis.common.metadata import forwarding_broker, reachable_brokers
 from floodmark.node.authorization import filter_response
-from floodmark.node.context import Context
+from floodmark.node.broker_context import BrokerContext
 from floodmark.node.rights import Rights
 from floodmark.protocol.acls import ALL_CLUSTER_OPERATIONS, Resource
 from floodmark.protocol.errors import ErrorCode
@@ -28,27 +28,27 @@ authorize = filter_response(_narrow_operations)
 
 
 async def handle(
-    context: Context, request: DescribeClusterRequest, exchange: Exchange
+    broker: BrokerContext, request: DescribeClusterRequest, context: RequestContext
 ) -> DescribeClusterResponse:
     if request.endpoint_type == CONTROLLERS:
         return DescribeClusterResponse(error_code=ErrorCode.MISMATCHED_ENDPOINT_TYPE)
     if request.endpoint_type != BROKERS:
         return DescribeClusterResponse(error_code=ErrorCode.UNSUPPORTED_ENDPOINT_TYPE)
-    image, listener = context.image, exchange.listener_name
+    image, listener = broker.image, context.listener_name
     response = DescribeClusterResponse(
         cluster_id=image.cluster_id or "",
-        controller_id=forwarding_broker(context, reachable_brokers(image, listener)),
+        controller_id=forwarding_broker(broker, reachable_brokers(image, listener)),
         brokers=[
             DescribeClusterBroker(
                 broker_id=broker_id,
-                host=broker.endpoints[listener].host,
-                port=broker.endpoints[listener].port,
-                rack=broker.rack,
-                is_fenced=broker.fenced,
+                host=registration.endpoints[listener].host,
+                port=registration.endpoints[listener].port,
+                rack=registration.rack,
+                is_fenced=registration.fenced,
             )
-            for broker_id, broker in sorted(image.brokers.items())
-            if listener in broker.endpoints
-            and (request.include_fenced_brokers or not broker.fenced)
+            for broker_id, registration in sorted(image.brokers.items())
+            if listener in registration.endpoints
+            and (request.include_fenced_brokers or not registration.fenced)
         ],
     )
     if request.include_cluster_authorized_operations:

@@ -3,13 +3,13 @@
 from floodmark.config.describe import Described, ResourceType
 from floodmark.metadata.image import Image
 from floodmark.metadata.names import check_topic_name
-from floodmark.network.exchange import Exchange
+from floodmark.network.request_context import RequestContext
 from floodmark.node.apis.chain import ApiHandler
 from floodmark.node.apis.common.configs import authorize_resources
 from floodmark.node.apis.common.duplicates import limit_duplicates
-from floodmark.node.context import Context
+from floodmark.node.broker_context import BrokerContext
 from floodmark.protocol.acls import Operation
-from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.messages.describe_configs import (
     API,
     DescribeConfigsRequest,
@@ -24,7 +24,7 @@ authorize = authorize_resources(Operation.DESCRIBE_CONFIGS, "results", DescribeC
 
 
 async def handle(
-    context: Context, request: DescribeConfigsRequest, _: Exchange
+    broker: BrokerContext, request: DescribeConfigsRequest, _: RequestContext
 ) -> DescribeConfigsResponse:
     results = []
     for resource in limit_duplicates(
@@ -39,11 +39,11 @@ async def handle(
         try:
             result.configs = [
                 _entry(each, request.include_synonyms)
-                for each in _describe(context.image, resource)
+                for each in _describe(broker.image, resource)
                 if not resource.configuration_keys or each.name in resource.configuration_keys
             ]
-        except Refusal as refusal:
-            result.error_code, result.error_message = refusal.code, refusal.message
+        except ApiError as api_error:
+            result.error_code, result.error_message = api_error.code, api_error.message
     return DescribeConfigsResponse(results=results)
 
 
@@ -54,10 +54,10 @@ def _describe(image: Image, resource: DescribeConfigsResource) -> list[Described
         return layers.describe_topic(image.find_partition(name, 0)[0].settings)
     if resource.resource_type != ResourceType.BROKER:
         message = f"Resources of type {resource.resource_type} have no settings."
-        raise Refusal(ErrorCode.INVALID_REQUEST, message)
+        raise ApiError(ErrorCode.INVALID_REQUEST, message)
     if name not in ("", str(image.node.node_id)):
         message = f"This is broker {image.node.node_id}: ask broker {name!r} for its own settings."
-        raise Refusal(ErrorCode.INVALID_REQUEST, message)
+        raise ApiError(ErrorCode.INVALID_REQUEST, message)
     return layers.describe_broker() if name else layers.describe_cluster()
 
 

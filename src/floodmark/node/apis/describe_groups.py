@@ -2,13 +2,13 @@
 
 from floodmark.groups.classic.group import ClassicGroup
 from floodmark.groups.group import STABLE
-from floodmark.network.exchange import Exchange
+from floodmark.network.request_context import RequestContext
 from floodmark.node.apis.chain import ApiHandler
 from floodmark.node.apis.common.duplicates import limit_duplicates
 from floodmark.node.apis.common.groups import authorize_descriptions, run_on_group
-from floodmark.node.context import Context
+from floodmark.node.broker_context import BrokerContext
 from floodmark.protocol.acls import ALL_GROUP_OPERATIONS
-from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.messages.describe_groups import (
     API,
     DescribedGroup,
@@ -24,23 +24,23 @@ authorize = authorize_descriptions("groups", DescribedGroup)
 
 
 async def handle(
-    context: Context, request: DescribeGroupsRequest, exchange: Exchange
+    broker: BrokerContext, request: DescribeGroupsRequest, context: RequestContext
 ) -> DescribeGroupsResponse:
     async def one(group_id: str) -> DescribedGroup:
         try:
             described = await run_on_group(
-                context,
+                broker,
                 group_id,
                 lambda shard: _describe(shard.find(group_id, ClassicGroup, NOT_FOUND)),
                 writes=False,
             )
-        except Refusal as refusal:
+        except ApiError as api_error:
             described = DescribedGroup(
-                group_id=group_id, error_code=refusal.code, error_message=refusal.message
+                group_id=group_id, error_code=api_error.code, error_message=api_error.message
             )
-            if refusal.code == NOT_FOUND:
+            if api_error.code == NOT_FOUND:
                 described.group_state = "Dead"
-                if exchange.version < FIRST_VERSION_WITH_NOT_FOUND:
+                if context.version < FIRST_VERSION_WITH_NOT_FOUND:
                     described.error_code = ErrorCode.NONE
         if request.include_authorized_operations and not described.error_code:
             described.authorized_operations = ALL_GROUP_OPERATIONS

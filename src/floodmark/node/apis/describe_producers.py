@@ -1,11 +1,11 @@
 """DescribeProducers: what a partition remembers of each producer."""
 
-from floodmark.network.exchange import Exchange
+from floodmark.network.request_context import RequestContext
 from floodmark.node.apis.chain import ApiHandler
 from floodmark.node.apis.common.duplicates import limit_duplicates
 from floodmark.node.apis.common.metadata import name_error
 from floodmark.node.authorization import authorize_each
-from floodmark.node.context import Context
+from floodmark.node.broker_context import BrokerContext
 from floodmark.protocol.acls import Operation
 from floodmark.protocol.errors import ErrorCode
 from floodmark.protocol.messages.describe_producers import (
@@ -33,10 +33,10 @@ authorize = authorize_each(
 
 
 async def handle(
-    context: Context, request: DescribeProducersRequest, _: Exchange
+    broker: BrokerContext, request: DescribeProducersRequest, _: RequestContext
 ) -> DescribeProducersResponse:
     def one(name: str, index: int) -> PartitionResponse:
-        replica = name_error(name) or context.replicas.find(name, b"", index)
+        replica = name_error(name) or broker.replicas.find(name, b"", index)
         if isinstance(replica, ErrorCode):
             return PartitionResponse(partition_index=index, error_code=replica)
         states = [

@@ -1,10 +1,10 @@
 """DescribeQuorum, which only the quorum's leader can answer."""
 
 from floodmark.metadata.names import METADATA_TOPIC
-from floodmark.network.exchange import Exchange
+from floodmark.network.request_context import RequestContext
 from floodmark.node.apis.chain import ApiHandler
 from floodmark.node.authorization import authorize_cluster
-from floodmark.node.context import Context
+from floodmark.node.broker_context import BrokerContext
 from floodmark.protocol.acls import Operation
 from floodmark.protocol.errors import ErrorCode
 from floodmark.protocol.messages.describe_quorum import (
@@ -19,7 +19,7 @@ authorize = authorize_cluster(Operation.DESCRIBE)
 
 
 async def handle(
-    context: Context, request: DescribeQuorumRequest, _: Exchange
+    broker: BrokerContext, request: DescribeQuorumRequest, _: RequestContext
 ) -> DescribeQuorumResponse:
     if [len(topic.partitions) for topic in request.topics] != [1]:
         return DescribeQuorumResponse(error_code=ErrorCode.INVALID_REQUEST)
@@ -31,7 +31,7 @@ async def handle(
         return DescribeQuorumResponse(
             topics=[ResponseTopicData(topic_name=topic.topic_name, partitions=[unknown])]
         )
-    response = await context.forwarder.describe_quorum(request)
+    response = await broker.forwarder.describe_quorum(request)
     return response or DescribeQuorumResponse(error_code=ErrorCode.REQUEST_TIMED_OUT)
 
 

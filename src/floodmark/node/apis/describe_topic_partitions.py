@@ -4,7 +4,7 @@ from typing import Any
 
 from floodmark.metadata.names import INTERNAL_TOPICS
 from floodmark.metadata.records import NO_LEADER, Broker, Partition
-from floodmark.network.exchange import Exchange
+from floodmark.network.request_context import RequestContext
 from floodmark.node.apis.chain import ApiHandler
 from floodmark.node.apis.common.metadata import (
     name_error,
@@ -12,7 +12,7 @@ from floodmark.node.apis.common.metadata import (
     reachable_brokers,
 )
 from floodmark.node.authorization import Proceed, authorize_each, combined, filter_response
-from floodmark.node.context import Context
+from floodmark.node.broker_context import BrokerContext
 from floodmark.node.rights import Rights
 from floodmark.protocol.acls import ALL_TOPIC_OPERATIONS, Operation
 from floodmark.protocol.errors import ErrorCode
@@ -27,7 +27,7 @@ from floodmark.protocol.messages.describe_topic_partitions import (
     TopicRequest,
 )
 
-MOST_PARTITIONS = 2000
+MAX_PARTITIONS = 2000
 
 
 async def authorize(
@@ -63,9 +63,9 @@ _authorize_named = combined(
 
 
 async def handle(
-    context: Context, request: DescribeTopicPartitionsRequest, exchange: Exchange
+    broker: BrokerContext, request: DescribeTopicPartitionsRequest, context: RequestContext
 ) -> DescribeTopicPartitionsResponse:
-    image, cursor = context.image, request.cursor or RequestCursor()
+    image, cursor = broker.image, request.cursor or RequestCursor()
     names = sorted({each.name for each in request.topics} or image.topics_by_name)
     if cursor.partition_index < 0 or (
         request.cursor and request.topics and cursor.topic_name not in names
@@ -77,8 +77,8 @@ async def handle(
                 for each in request.topics
             ]
         )
-    reachable = reachable_brokers(image, exchange.listener_name)
-    room = max(1, min(request.response_partition_limit, MOST_PARTITIONS))
+    reachable = reachable_brokers(image, context.listener_name)
+    room = max(1, min(request.response_partition_limit, MAX_PARTITIONS))
     topics, next_cursor = [], None
     for name in (each for each in names if each >= cursor.topic_name):
         if not room:

@@ -2,15 +2,15 @@
 
 from itertools import groupby
 
-from floodmark.network.exchange import Exchange
+from floodmark.network.request_context import RequestContext
 from floodmark.node.apis.chain import ApiHandler
 from floodmark.node.apis.common.duplicates import limit_duplicates
 from floodmark.node.apis.common.transactions import shard_of
 from floodmark.node.authorization import authorize_each, combined, filter_response
-from floodmark.node.context import Context
+from floodmark.node.broker_context import BrokerContext
 from floodmark.node.rights import Rights
 from floodmark.protocol.acls import Operation
-from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.messages.describe_transactions import (
     API,
     DescribeTransactionsRequest,
@@ -37,14 +37,14 @@ authorize = combined(
 
 
 async def handle(
-    context: Context, request: DescribeTransactionsRequest, _: Exchange
+    broker: BrokerContext, request: DescribeTransactionsRequest, _: RequestContext
 ) -> DescribeTransactionsResponse:
     async def one(name: str) -> TransactionState:
         try:
-            if (found := (await shard_of(context, name)).transactions.get(name)) is None:
-                raise Refusal(ErrorCode.TRANSACTIONAL_ID_NOT_FOUND)
-        except Refusal as refusal:
-            return TransactionState(transactional_id=name, error_code=refusal.code)
+            if (found := (await shard_of(broker, name)).transactions.get(name)) is None:
+                raise ApiError(ErrorCode.TRANSACTIONAL_ID_NOT_FOUND)
+        except ApiError as api_error:
+            return TransactionState(transactional_id=name, error_code=api_error.code)
         return TransactionState(
             transactional_id=name,
             transaction_state=found.state,
@@ -53,8 +53,10 @@ async def handle(
             producer_id=found.producer_id,
             producer_epoch=found.epoch,
             topics=[
-                TopicData(topic=topic, partitions=[index for _, index in places])
-                for topic, places in groupby(found.partitions, lambda place: place[0])
+                TopicData(topic=topic, partitions=[index for _, index in topic_partitions])
+                for topic, topic_partitions in groupby(
+                    found.partitions, lambda topic_partition: topic_partition[0]
+                )
             ],
         )
 

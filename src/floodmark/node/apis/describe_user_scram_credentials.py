@@ -2,10 +2,10 @@
 
 from collections import Counter
 
-from floodmark.network.exchange import Exchange
+from floodmark.network.request_context import RequestContext
 from floodmark.node.apis.chain import ApiHandler
 from floodmark.node.authorization import authorize_cluster
-from floodmark.node.context import Context
+from floodmark.node.broker_context import BrokerContext
 from floodmark.protocol.acls import Operation
 from floodmark.protocol.credentials import MECHANISM_CODES
 from floodmark.protocol.errors import ErrorCode
@@ -21,10 +21,10 @@ authorize = authorize_cluster(Operation.DESCRIBE)
 
 
 async def handle(
-    context: Context, request: DescribeUserScramCredentialsRequest, _: Exchange
+    broker: BrokerContext, request: DescribeUserScramCredentialsRequest, _: RequestContext
 ) -> DescribeUserScramCredentialsResponse:
     known: dict[str, list[CredentialInfo]] = {}
-    for (user, mechanism), each in context.image.credentials.items():
+    for (user, mechanism), each in broker.image.credentials.items():
         known.setdefault(user, []).append(
             CredentialInfo(mechanism=MECHANISM_CODES[mechanism], iterations=each.iterations)
         )

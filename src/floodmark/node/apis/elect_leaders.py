@@ -4,11 +4,11 @@ from typing import Any
 
 from floodmark.controller.elections import UNCLEAN
 from floodmark.metadata.records import NO_LEADER
-from floodmark.network.exchange import Exchange
+from floodmark.network.request_context import RequestContext
 from floodmark.node.apis.chain import ApiHandler
 from floodmark.node.apis.common.acls import may_alter_cluster
 from floodmark.node.authorization import Proceed
-from floodmark.node.context import Context
+from floodmark.node.broker_context import BrokerContext
 from floodmark.node.forwarding import DEFAULT_TIMEOUT, NO_CONTROLLER
 from floodmark.node.rights import Rights
 from floodmark.protocol.errors import ErrorCode
@@ -30,11 +30,11 @@ async def authorize(rights: Rights, request: Any, proceed: Proceed) -> Any:
 
 
 async def handle(
-    context: Context, request: ElectLeadersRequest, _: Exchange
+    broker: BrokerContext, request: ElectLeadersRequest, _: RequestContext
 ) -> ElectLeadersResponse:
-    clock = context.world.clock
+    clock = broker.world.clock
     deadline = clock.now() + (max(request.timeout_ms, 0) / 1000 or DEFAULT_TIMEOUT)
-    response = await context.forwarder.change(API, request, request.timeout_ms)
+    response = await broker.forwarder.change(API, request, request.timeout_ms)
     if response is None:
         return _error_response(request, ErrorCode.REQUEST_TIMED_OUT, NO_CONTROLLER)
 
@@ -44,13 +44,13 @@ async def handle(
             for topic in response.replica_election_results
             for result in topic.partition_result
             if not result.error_code
-            and (known := context.image.topics_by_name.get(topic.topic))
-            and (partition := context.image.partition((known.topic_id, result.partition_id)))
+            and (known := broker.image.topics_by_name.get(topic.topic))
+            and (partition := broker.image.partition((known.topic_id, result.partition_id)))
             and partition.leader == NO_LEADER
         ]
 
     while request.election_type == UNCLEAN and undecided():
-        await context.forwarder.until_visible(lambda: not undecided(), REMINDER_INTERVAL)
+        await broker.forwarder.until_visible(lambda: not undecided(), REMINDER_INTERVAL)
         if clock.now() >= deadline:
             for _name, result in undecided():
                 result.error_code = ErrorCode.REQUEST_TIMED_OUT
@@ -64,7 +64,7 @@ async def handle(
                     for name, each in left
                 ],
             )
-            await context.forwarder.forward(API, reminder, round(1000 * REMINDER_INTERVAL))
+            await broker.forwarder.forward(API, reminder, round(1000 * REMINDER_INTERVAL))
     return response
 
 

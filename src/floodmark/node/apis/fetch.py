@@ -5,11 +5,11 @@ Consumers and followers send the same request. `FetchOperation` reads the partit
 
 from typing import Any
 
-from floodmark.network.exchange import Exchange
+from floodmark.network.request_context import RequestContext
 from floodmark.node.apis.chain import ApiHandler
 from floodmark.node.apis.common.leader_hints import REDIRECTING_ERRORS, LeaderHints
 from floodmark.node.authorization import Proceed
-from floodmark.node.context import Context
+from floodmark.node.broker_context import BrokerContext
 from floodmark.node.rights import Rights
 from floodmark.protocol.acls import Operation
 from floodmark.protocol.errors import ErrorCode
@@ -23,9 +23,9 @@ from floodmark.protocol.messages.fetch import (
     NodeEndpoint,
     PartitionData,
 )
-from floodmark.replication.reading import Reading
+from floodmark.replication.fetch_operation import FetchOperation
+from floodmark.replication.fetch_sessions import OPEN, TopicReference
 from floodmark.replication.replica import ANY_EPOCH
-from floodmark.replication.sessions import OPEN, TopicReference
 
 FIRST_VERSION_BY_ID = 13
 FIRST_VERSION_WITH_HINTS = 16
@@ -38,7 +38,7 @@ UNKNOWN_PARTITION_ERRORS = (ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, ErrorCode.UNKN
 async def authorize(rights: Rights, request: FetchRequest, proceed: Proceed) -> Any:
     if _sender_of(request) < 0:
         denied = ErrorCode.TOPIC_AUTHORIZATION_FAILED
-        rights.exchange.hides = lambda topic: rights.topic(Operation.READ, topic) == denied
+        rights.context.hides = lambda topic: rights.topic(Operation.READ, topic) == denied
     elif rights.cluster(Operation.CLUSTER_ACTION):
         # A follower's fetch is an acknowledgement, so it must not even reach a session.
         return FetchResponse(responses=list(map(_error_response, request.topics)))
@@ -54,43 +54,45 @@ def _error_response(topic: FetchTopic) -> FetchableTopicResponse:
     return FetchableTopicResponse(topic=topic.topic, topic_id=topic.topic_id, partitions=answers)
 
 
-async def handle(context: Context, request: FetchRequest, exchange: Exchange) -> FetchResponse:
-    clock, replica_id = context.world.clock, _sender_of(request)
-    by_id, now = exchange.version >= FIRST_VERSION_BY_ID, clock.now()
+async def handle(
+    broker: BrokerContext, request: FetchRequest, context: RequestContext
+) -> FetchResponse:
+    clock, replica_id = broker.world.clock, _sender_of(request)
+    by_id, now = context.version >= FIRST_VERSION_BY_ID, clock.now()
     if replica_id == CONSUMER:
         _clear_negative_epochs(request)
-    session = context.fetch_sessions.resolve(request, replica_id, by_id, now)
+    session = broker.fetch_sessions.resolve(request, replica_id, by_id, now)
     if isinstance(session, ErrorCode):
         return FetchResponse(error_code=session)
 
-    reading = Reading(context.replicas, session, request, exchange.version, exchange.hides)
+    reading = FetchOperation(broker.replicas, session, request, context.version, context.hides)
     if replica_id != CONSUMER:
-        exchange.on_followed = reading.hurry
-    elif len(session.entries) > len(context.replicas.replicas) + MAX_UNKNOWN_PARTITIONS:
-        context.fetch_sessions.forget(session)
+        context.on_followed = reading.complete_now
+    elif len(session.entries) > len(broker.replicas.replicas) + MAX_UNKNOWN_PARTITIONS:
+        broker.fetch_sessions.forget(session)
         if request.session_epoch > OPEN:
             session.close()
             return FetchResponse(error_code=ErrorCode.FETCH_SESSION_ID_NOT_FOUND)
     deadline, waiting = now + request.max_wait_ms / 1000, request.max_wait_ms > 0
     try:
-        ready = reading.look(arriving=True)
+        ready = reading.read(arriving=True)
         while waiting and not ready:
-            waiting = await exchange.pause(session.news, deadline - clock.now())
+            waiting = await context.pause(session.changed, deadline - clock.now())
             if session.request is not request:
                 return FetchResponse(error_code=ErrorCode.FETCH_SESSION_ID_NOT_FOUND)
-            ready = reading.look(arriving=False)
-        return _response(context, session.session_id, reading.answers(), replica_id, exchange)
+            ready = reading.read(arriving=False)
+        return _response(broker, session.session_id, reading.answers(), replica_id, context)
     finally:
         if not session.session_id:
             session.close()
 
 
 def _response(
-    context: Context,
+    broker: BrokerContext,
     session_id: int,
     answers: list[tuple[TopicReference, PartitionData]],
     replica_id: int,
-    exchange: Exchange,
+    context: RequestContext,
 ) -> FetchResponse:
     by_topic: dict[TopicReference, list[PartitionData]] = {}
     hints = None
@@ -103,9 +105,9 @@ def _response(
         if answer.error_code in UNKNOWN_PARTITION_ERRORS:
             answer.aborted_transactions = ()
         if answer.error_code in REDIRECTING_ERRORS and (
-            exchange.version >= FIRST_VERSION_WITH_HINTS
+            context.version >= FIRST_VERSION_WITH_HINTS
         ):
-            hints = hints or LeaderHints(context.image, exchange.listener_name)
+            hints = hints or LeaderHints(broker.image, context.listener_name)
             if hint := hints.leader(topic, answer.partition_index):
                 answer.current_leader = LeaderIdAndEpoch(leader_id=hint[0], leader_epoch=hint[1])
     return FetchResponse(

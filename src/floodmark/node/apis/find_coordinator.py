@@ -6,11 +6,11 @@ from typing import Any
 
 from floodmark.coordination.shards import partition_for
 from floodmark.metadata.names import OFFSETS_TOPIC, TRANSACTIONS_TOPIC
-from floodmark.network.exchange import Exchange
+from floodmark.network.request_context import RequestContext
 from floodmark.node.apis.chain import ApiHandler
 from floodmark.node.apis.common.auto_creation import create_missing
 from floodmark.node.authorization import Proceed, authorize_each, authorize_request
-from floodmark.node.context import Context
+from floodmark.node.broker_context import BrokerContext
 from floodmark.node.rights import Rights
 from floodmark.protocol.acls import Operation
 from floodmark.protocol.errors import ErrorCode
@@ -44,7 +44,7 @@ _authorize_keys = authorize_each(
 
 
 async def authorize(rights: Rights, request: FindCoordinatorRequest, proceed: Proceed) -> Any:
-    if rights.exchange.version < FIRST_BATCHED_VERSION:
+    if rights.context.version < FIRST_BATCHED_VERSION:
         return await _authorize_key(rights, request, proceed)
     if not request.coordinator_keys:
         # The handler would create the coordinators' topic.
@@ -53,11 +53,11 @@ async def authorize(rights: Rights, request: FindCoordinatorRequest, proceed: Pr
 
 
 async def handle(
-    context: Context, request: FindCoordinatorRequest, exchange: Exchange
+    broker: BrokerContext, request: FindCoordinatorRequest, context: RequestContext
 ) -> FindCoordinatorResponse:
-    image, topic = context.image, TOPICS.get(request.key_type)
+    image, topic = broker.image, TOPICS.get(request.key_type)
     problem = (
-        await create_missing(context, [topic])
+        await create_missing(broker, [topic])
         if topic
         else "There are only groups and transactions."
     )
@@ -65,18 +65,18 @@ async def handle(
         _warn_once(problem)
 
     def locate(key: str) -> Coordinator:
-        place = partition_for(image, topic, key) if topic else None
-        partition = image.partition(place) if place else None
-        broker = image.brokers.get(partition.leader) if partition else None
-        if broker is None or exchange.listener_name not in broker.endpoints:
+        topic_partition = partition_for(image, topic, key) if topic else None
+        partition = image.partition(topic_partition) if topic_partition else None
+        registration = image.brokers.get(partition.leader) if partition else None
+        if registration is None or context.listener_name not in registration.endpoints:
             error = ErrorCode.COORDINATOR_NOT_AVAILABLE if topic else ErrorCode.INVALID_REQUEST
             return Coordinator(
                 key=key, node_id=-1, port=-1, error_code=error, error_message=problem
             )
-        host, port = broker.endpoints[exchange.listener_name]
-        return Coordinator(key=key, node_id=broker.broker_id, host=host, port=port)
+        host, port = registration.endpoints[context.listener_name]
+        return Coordinator(key=key, node_id=registration.broker_id, host=host, port=port)
 
-    if exchange.version >= FIRST_BATCHED_VERSION:
+    if context.version >= FIRST_BATCHED_VERSION:
         return FindCoordinatorResponse(
             coordinators=[locate(key) for key in request.coordinator_keys]
         )

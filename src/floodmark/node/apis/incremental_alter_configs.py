@@ -1,9 +1,9 @@
 """IncrementalAlterConfigs. The controller decides."""
 
-from floodmark.network.exchange import Exchange
+from floodmark.network.request_context import RequestContext
 from floodmark.node.apis.chain import ApiHandler
 from floodmark.node.apis.common.configs import authorize_resources, timed_out_results
-from floodmark.node.context import Context
+from floodmark.node.broker_context import BrokerContext
 from floodmark.protocol.acls import Operation
 from floodmark.protocol.messages.incremental_alter_configs import (
     API,
@@ -16,9 +16,9 @@ authorize = authorize_resources(Operation.ALTER_CONFIGS, "responses", AlterConfi
 
 
 async def handle(
-    context: Context, request: IncrementalAlterConfigsRequest, _: Exchange
+    broker: BrokerContext, request: IncrementalAlterConfigsRequest, _: RequestContext
 ) -> IncrementalAlterConfigsResponse:
-    response = await context.forwarder.change(API, request)
+    response = await broker.forwarder.change(API, request)
     return response or IncrementalAlterConfigsResponse(
         responses=timed_out_results(AlterConfigsResourceResponse, request)
     )

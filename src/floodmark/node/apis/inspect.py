@@ -7,10 +7,10 @@ from math import inf
 from floodmark.metadata.history import Change
 from floodmark.metadata.names import INTERNAL_TOPICS
 from floodmark.metadata.narration import OTHER, tell_change, tell_cluster_event
-from floodmark.network.exchange import Exchange
+from floodmark.network.request_context import RequestContext
 from floodmark.node.apis.chain import ApiHandler
 from floodmark.node.authorization import authorize_cluster
-from floodmark.node.context import Context
+from floodmark.node.broker_context import BrokerContext
 from floodmark.protocol import private
 from floodmark.protocol.acls import Operation
 from floodmark.protocol.private import (
@@ -21,16 +21,18 @@ from floodmark.protocol.private import (
     InspectResponse,
     ReplicaView,
 )
-from floodmark.replication.meters import Traffic
+from floodmark.replication.metrics import Traffic
 from floodmark.replication.replica import Replica
 
-MOST_CHANGES_OF_ALL_TOPICS = 200
+MAX_CHANGES_OF_ALL_TOPICS = 200
 
 authorize = authorize_cluster(Operation.DESCRIBE)
 
 
-async def handle(context: Context, request: InspectRequest, _: Exchange) -> InspectResponse:
-    history, image = context.view.history, context.image
+async def handle(
+    broker: BrokerContext, request: InspectRequest, _: RequestContext
+) -> InspectResponse:
+    history, image = broker.view.history, broker.image
     events = [
         Event(offset=offset, at_ms=at_ms, kind=OTHER, text=tell_cluster_event(record))
         for offset, at_ms, record in history.cluster
@@ -43,7 +45,7 @@ async def handle(context: Context, request: InspectRequest, _: Exchange) -> Insp
             for change in kept
             if change.old is not None
         )
-        for _offset, (topic_id, index), change in nlargest(MOST_CHANGES_OF_ALL_TOPICS, changes):
+        for _offset, (topic_id, index), change in nlargest(MAX_CHANGES_OF_ALL_TOPICS, changes):
             events += _events(image.topics[topic_id].name, index, change)
         return InspectResponse(events=events)
 
@@ -52,9 +54,9 @@ async def handle(context: Context, request: InspectRequest, _: Exchange) -> Insp
         for index in dict.fromkeys(request.partitions):
             for change in history.partitions.get((topic.topic_id, index), ()):
                 events += _events(topic.name, index, change)
-            if replica := context.replicas.replicas.get((topic.topic_id, index)):
+            if replica := broker.replicas.replicas.get((topic.topic_id, index)):
                 replicas.append(_view(replica))
-    traffic = context.replicas.host.meters.topics.get(request.topic) or Traffic()
+    traffic = broker.replicas.host.metrics.topics.get(request.topic) or Traffic()
     return InspectResponse(
         bytes_in=traffic.bytes_in,
         records_in=traffic.records_in,

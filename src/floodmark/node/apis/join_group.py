@@ -3,11 +3,11 @@
 import asyncio
 
 from floodmark.groups.classic.group import ClassicGroup
-from floodmark.network.exchange import Exchange
+from floodmark.network.request_context import RequestContext
 from floodmark.node.apis.chain import ApiHandler
 from floodmark.node.apis.common.groups import authorize_member, caller_of, check_group_id
-from floodmark.node.context import Context
-from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.node.broker_context import BrokerContext
+from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.messages.join_group import API, JoinGroupRequest, JoinGroupResponse
 
 UNKNOWN = ErrorCode.UNKNOWN_MEMBER_ID
@@ -18,9 +18,9 @@ authorize = authorize_member
 
 
 async def handle(
-    context: Context, request: JoinGroupRequest, exchange: Exchange
+    broker: BrokerContext, request: JoinGroupRequest, context: RequestContext
 ) -> JoinGroupResponse:
-    config = context.config
+    config = broker.config
     reply: asyncio.Future[JoinGroupResponse] = asyncio.get_running_loop().create_future()
     try:
         check_group_id(request.group_id)
@@ -29,25 +29,23 @@ async def handle(
             <= request.session_timeout_ms
             <= config.group_max_session_timeout_ms
         ):
-            raise Refusal(ErrorCode.INVALID_SESSION_TIMEOUT)
-        shard = await context.groups.of(request.group_id)
+            raise ApiError(ErrorCode.INVALID_SESSION_TIMEOUT)
+        shard = await broker.groups.of(request.group_id)
         shard.check_writable()
         if request.member_id and request.group_id not in shard.groups:
-            raise Refusal(UNKNOWN)
-        group = shard.for_newcomer(
+            raise ApiError(UNKNOWN)
+        group = shard.find_or_create(
             request.group_id, ClassicGroup, ErrorCode.INCONSISTENT_GROUP_PROTOCOL
         )
-        group.join(request, caller_of(exchange), reply)
+        group.join(request, caller_of(context), reply)
         shard.watch(group)
         response = await reply
         await shard.committed()
-    except Refusal as refusal:
-        member_id = "" if refusal.code in NO_COORDINATOR else request.member_id
-        response = JoinGroupResponse(error_code=refusal.code, member_id=member_id)
+    except ApiError as api_error:
+        member_id = "" if api_error.code in NO_COORDINATOR else request.member_id
+        response = JoinGroupResponse(error_code=api_error.code, member_id=member_id)
     if response.error_code:
-        response.protocol_name = (
-            None if exchange.version >= FIRST_VERSION_WITH_NULL_PROTOCOL else ""
-        )
+        response.protocol_name = None if context.version >= FIRST_VERSION_WITH_NULL_PROTOCOL else ""
     return response
 
 

@@ -3,11 +3,11 @@
 from floodmark.groups.classic.group import ClassicGroup
 from floodmark.groups.consumer.group import ConsumerGroup
 from floodmark.groups.coordinator import GroupShard
-from floodmark.network.exchange import Exchange
+from floodmark.network.request_context import RequestContext
 from floodmark.node.apis.chain import ApiHandler
 from floodmark.node.apis.common.groups import authorize_member, check_group_id, run_on_group
-from floodmark.node.context import Context
-from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.node.broker_context import BrokerContext
+from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.messages.leave_group import (
     API,
     LeaveGroupRequest,
@@ -22,9 +22,9 @@ authorize = authorize_member
 
 
 async def handle(
-    context: Context, request: LeaveGroupRequest, exchange: Exchange
+    broker: BrokerContext, request: LeaveGroupRequest, context: RequestContext
 ) -> LeaveGroupResponse:
-    batched = exchange.version >= FIRST_BATCHED_VERSION
+    batched = context.version >= FIRST_BATCHED_VERSION
     identities = [(each.member_id, each.group_instance_id) for each in request.members]
     identities = identities if batched else [(request.member_id, None)]
 
@@ -40,9 +40,9 @@ async def handle(
 
     try:
         check_group_id(request.group_id)
-        errors = await run_on_group(context, request.group_id, remove, writes=True)
-    except Refusal as refusal:
-        return LeaveGroupResponse(error_code=refusal.code)
+        errors = await run_on_group(broker, request.group_id, remove, writes=True)
+    except ApiError as api_error:
+        return LeaveGroupResponse(error_code=api_error.code)
     return LeaveGroupResponse(
         error_code=ErrorCode.NONE if batched else errors[0],
         members=[

@@ -1,12 +1,12 @@
 """ListGroups: the groups that this broker coordinates."""
 
-from floodmark.network.exchange import Exchange
+from floodmark.network.request_context import RequestContext
 from floodmark.node.apis.chain import ApiHandler
 from floodmark.node.authorization import filter_response
-from floodmark.node.context import Context
+from floodmark.node.broker_context import BrokerContext
 from floodmark.node.rights import Rights
 from floodmark.protocol.acls import Operation, Resource
-from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.messages.list_groups import (
     API,
     ListedGroup,
@@ -27,12 +27,14 @@ def _hide_groups(rights: Rights, response: ListGroupsResponse) -> None:
 authorize = filter_response(_hide_groups)
 
 
-async def handle(context: Context, request: ListGroupsRequest, _: Exchange) -> ListGroupsResponse:
+async def handle(
+    broker: BrokerContext, request: ListGroupsRequest, _: RequestContext
+) -> ListGroupsResponse:
     states = {each.strip().lower() for each in request.states_filter}
     kinds = {each.lower() for each in request.types_filter}
     try:
-        shards = await context.groups.all()
-    except Refusal:
+        shards = await broker.groups.all()
+    except ApiError:
         return ListGroupsResponse(error_code=ErrorCode.COORDINATOR_LOAD_IN_PROGRESS)
     return ListGroupsResponse(
         groups=[

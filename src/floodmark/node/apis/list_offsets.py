@@ -2,12 +2,12 @@
 
 from collections import Counter
 
-from floodmark.network.exchange import Exchange
+from floodmark.network.request_context import RequestContext
 from floodmark.node.apis.chain import ApiHandler
 from floodmark.node.authorization import authorize_each
-from floodmark.node.context import Context
+from floodmark.node.broker_context import BrokerContext
 from floodmark.protocol.acls import Operation
-from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.messages.list_offsets import (
     API,
     ListOffsetsPartition,
@@ -55,7 +55,7 @@ authorize = authorize_each(
 
 
 async def handle(
-    context: Context, request: ListOffsetsRequest, exchange: Exchange
+    broker: BrokerContext, request: ListOffsetsRequest, context: RequestContext
 ) -> ListOffsetsResponse:
     mentions = Counter(
         (topic.name, each.partition_index) for topic in request.topics for each in topic.partitions
@@ -65,10 +65,10 @@ async def handle(
         reply = ListOffsetsPartitionResponse(partition_index=wanted.partition_index)
         try:
             if mentions[name, wanted.partition_index] > 1:
-                raise Refusal(ErrorCode.INVALID_REQUEST)
-            _look_up(context, name, wanted, exchange.version, bool(request.isolation_level), reply)
-        except Refusal as refusal:
-            reply.error_code = refusal.code
+                raise ApiError(ErrorCode.INVALID_REQUEST)
+            _look_up(broker, name, wanted, context.version, bool(request.isolation_level), reply)
+        except ApiError as api_error:
+            reply.error_code = api_error.code
         return reply
 
     return ListOffsetsResponse(
@@ -86,7 +86,7 @@ async def handle(
 
 
 def _look_up(
-    context: Context,
+    broker: BrokerContext,
     name: str,
     wanted: ListOffsetsPartition,
     version: int,
@@ -94,23 +94,23 @@ def _look_up(
     reply: ListOffsetsPartitionResponse,
 ) -> None:
     if wanted.timestamp < 0 and version < FIRST_VERSION_OF.get(wanted.timestamp, version + 1):
-        raise Refusal(ErrorCode.UNSUPPORTED_VERSION)
-    replica = context.replicas.find(name, b"", wanted.partition_index)
+        raise ApiError(ErrorCode.UNSUPPORTED_VERSION)
+    replica = broker.replicas.find(name, b"", wanted.partition_index)
     if isinstance(replica, ErrorCode):
-        raise Refusal(replica)
+        raise ApiError(replica)
     if error := replica.check_leader(wanted.current_leader_epoch):
-        raise Refusal(error)
+        raise ApiError(error)
     assert replica.leadership is not None
 
     limit = replica.stable_offset if committed_only else replica.high_watermark
-    found = _find(context, replica, wanted.timestamp, limit)
+    found = _find(broker, replica, wanted.timestamp, limit)
     if replica.high_watermark < replica.leadership.start_offset and (
         found is None or wanted.timestamp == LATEST
     ):
         # The previous leader may have given a higher answer, and offsets must never go back.
         Mark.F17_OFFSET_NOT_AVAILABLE.reach()
         modern = version >= FIRST_VERSION_WITH_OFFSET_NOT_AVAILABLE
-        raise Refusal(ErrorCode.OFFSET_NOT_AVAILABLE if modern else ErrorCode.LEADER_NOT_AVAILABLE)
+        raise ApiError(ErrorCode.OFFSET_NOT_AVAILABLE if modern else ErrorCode.LEADER_NOT_AVAILABLE)
     if found is not None:
         reply.offset, reply.timestamp = found
         reply.leader_epoch = replica.log.epochs.epoch_at(found.offset)
@@ -118,16 +118,16 @@ def _look_up(
             reply.leader_epoch = replica.partition.leader_epoch
 
 
-def _find(context: Context, replica: Replica, timestamp: int, limit: int) -> Found | None:
+def _find(broker: BrokerContext, replica: Replica, timestamp: int, limit: int) -> Found | None:
     log, found = replica.log, None
     if timestamp == LATEST:
         return Found(limit, NO_TIMESTAMP)
     if timestamp in (EARLIEST, EARLIEST_LOCAL):
         return Found(log.start_offset, NO_TIMESTAMP)
     if timestamp == LARGEST_TIMESTAMP:
-        found = with_largest_timestamp(log, context.decompressor)
+        found = with_largest_timestamp(log, broker.decompressor)
     elif timestamp >= 0:
-        found = first_at_or_after(log, timestamp, context.decompressor)
+        found = first_at_or_after(log, timestamp, broker.decompressor)
     return found if found is not None and found.offset < limit else None
 
 

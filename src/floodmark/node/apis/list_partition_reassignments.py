@@ -1,10 +1,10 @@
 """ListPartitionReassignments. The controller answers."""
 
-from floodmark.network.exchange import Exchange
+from floodmark.network.request_context import RequestContext
 from floodmark.node.apis.chain import ApiHandler
 from floodmark.node.apis.common.forwarded import TIMED_OUT
 from floodmark.node.authorization import authorize_cluster
-from floodmark.node.context import Context
+from floodmark.node.broker_context import BrokerContext
 from floodmark.protocol.acls import Operation
 from floodmark.protocol.messages.list_partition_reassignments import (
     API,
@@ -16,9 +16,9 @@ authorize = authorize_cluster(Operation.DESCRIBE)
 
 
 async def handle(
-    context: Context, request: ListPartitionReassignmentsRequest, _: Exchange
+    broker: BrokerContext, request: ListPartitionReassignmentsRequest, _: RequestContext
 ) -> ListPartitionReassignmentsResponse:
-    response = await context.forwarder.forward(API, request, request.timeout_ms)
+    response = await broker.forwarder.forward(API, request, request.timeout_ms)
     return response or ListPartitionReassignmentsResponse(**TIMED_OUT)
 
 

@@ -1,13 +1,13 @@
 """ListTransactions: the transactional ids that this broker coordinates."""
 
 from floodmark.coordination.patterns import whole_matcher
-from floodmark.network.exchange import Exchange
+from floodmark.network.request_context import RequestContext
 from floodmark.node.apis.chain import ApiHandler
 from floodmark.node.authorization import filter_response
-from floodmark.node.context import Context
+from floodmark.node.broker_context import BrokerContext
 from floodmark.node.rights import Rights
 from floodmark.protocol.acls import Operation, Resource
-from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.messages.list_transactions import (
     API,
     ListTransactionsRequest,
@@ -32,21 +32,21 @@ authorize = filter_response(_hide_transactions)
 
 
 async def handle(
-    context: Context, request: ListTransactionsRequest, _: Exchange
+    broker: BrokerContext, request: ListTransactionsRequest, _: RequestContext
 ) -> ListTransactionsResponse:
     states, producer_ids = set(request.state_filters), set(request.producer_id_filters)
-    begun_before = context.world.clock.wall_milliseconds() - request.duration_filter
+    begun_before = broker.world.clock.wall_milliseconds() - request.duration_filter
     try:
         matches = (
             whole_matcher(request.transactional_id_pattern)
             if request.transactional_id_pattern
             else bool
         )
-        shards = await context.transactions.all()
-    except Refusal as refusal:
-        moved = refusal.code == ErrorCode.NOT_COORDINATOR
+        shards = await broker.transactions.all()
+    except ApiError as api_error:
+        moved = api_error.code == ErrorCode.NOT_COORDINATOR
         return ListTransactionsResponse(
-            error_code=ErrorCode.COORDINATOR_LOAD_IN_PROGRESS if moved else refusal.code
+            error_code=ErrorCode.COORDINATOR_LOAD_IN_PROGRESS if moved else api_error.code
         )
     return ListTransactionsResponse(
         unknown_state_filters=sorted(states - STATE_NAMES),

@@ -5,7 +5,7 @@ from typing import Any
 from floodmark.metadata.image import Image, Topic
 from floodmark.metadata.names import INTERNAL_TOPICS, METADATA_TOPIC
 from floodmark.metadata.records import NO_LEADER, Broker, Partition
-from floodmark.network.exchange import Exchange
+from floodmark.network.request_context import RequestContext
 from floodmark.node.apis.chain import ApiHandler
 from floodmark.node.apis.common.auto_creation import create_missing
 from floodmark.node.apis.common.metadata import (
@@ -15,7 +15,7 @@ from floodmark.node.apis.common.metadata import (
     reachable_brokers,
 )
 from floodmark.node.authorization import Proceed
-from floodmark.node.context import Context
+from floodmark.node.broker_context import BrokerContext
 from floodmark.node.rights import Rights
 from floodmark.protocol.acls import (
     ALL_CLUSTER_OPERATIONS,
@@ -41,7 +41,7 @@ FIRST_VERSION_WITH_LISTENER_ERROR = 6
 
 
 async def authorize(rights: Rights, request: MetadataRequest, proceed: Proceed) -> Any:
-    image, asked = rights.image, _references_in(request, rights.exchange.version)
+    image, asked = rights.image, _references_in(request, rights.context.version)
     creates = request.allow_auto_topic_creation and image.node.auto_create_topics_enable
     refused: dict[str | bytes, ErrorCode] = {}
     for each in asked or ():
@@ -77,29 +77,29 @@ def _named(reference: str | bytes) -> dict[str, Any]:
 
 
 async def handle(
-    context: Context, request: MetadataRequest, exchange: Exchange
+    broker: BrokerContext, request: MetadataRequest, context: RequestContext
 ) -> MetadataResponse:
-    image = context.image
-    if (references := _references_in(request, exchange.version)) is None:
+    image = broker.image
+    if (references := _references_in(request, context.version)) is None:
         references = list(image.topics_by_name)
-    if request.allow_auto_topic_creation and context.config.auto_create_topics_enable:
+    if request.allow_auto_topic_creation and broker.config.auto_create_topics_enable:
         names = [each for each in references if isinstance(each, str) and each != METADATA_TOPIC]
-        await create_missing(context, [name for name in names if not name_error(name)])
+        await create_missing(broker, [name for name in names if not name_error(name)])
 
-    reachable = reachable_brokers(image, exchange.listener_name)
-    topics = [_describe(image, reference, reachable, exchange.version) for reference in references]
+    reachable = reachable_brokers(image, context.listener_name)
+    topics = [_describe(image, reference, reachable, context.version) for reference in references]
     response = MetadataResponse(
         brokers=[
             MetadataResponseBroker(
-                node_id=broker.broker_id,
-                host=broker.endpoints[exchange.listener_name].host,
-                port=broker.endpoints[exchange.listener_name].port,
-                rack=broker.rack,
+                node_id=registration.broker_id,
+                host=registration.endpoints[context.listener_name].host,
+                port=registration.endpoints[context.listener_name].port,
+                rack=registration.rack,
             )
-            for broker in reachable.values()
+            for registration in reachable.values()
         ],
         cluster_id=image.cluster_id,
-        controller_id=forwarding_broker(context, reachable),
+        controller_id=forwarding_broker(broker, reachable),
         topics=topics,
     )
     if request.include_cluster_authorized_operations:

@@ -1,13 +1,13 @@
 """OffsetCommit: stores a group's offsets, and answers once they are committed."""
 
 from floodmark.groups.group import Committer
-from floodmark.network.exchange import Exchange
+from floodmark.network.request_context import RequestContext
 from floodmark.node.apis.chain import ApiHandler
 from floodmark.node.apis.common.groups import run_on_group
 from floodmark.node.apis.common.offsets import OffsetCommit, may_commit, topic_error
 from floodmark.node.authorization import authorize_each
-from floodmark.node.context import Context
-from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.node.broker_context import BrokerContext
+from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.messages.offset_commit import (
     API,
     OffsetCommitRequest,
@@ -28,11 +28,11 @@ authorize = authorize_each(
 
 
 async def handle(
-    context: Context, request: OffsetCommitRequest, exchange: Exchange
+    broker: BrokerContext, request: OffsetCommitRequest, context: RequestContext
 ) -> OffsetCommitResponse:
-    version, group_id = exchange.version, request.group_id
+    version, group_id = context.version, request.group_id
     offsets = OffsetCommit(
-        context, request.topics, version >= FIRST_VERSION_BY_ID, request.retention_time_ms
+        broker, request.topics, version >= FIRST_VERSION_BY_ID, request.retention_time_ms
     )
     committer = Committer(
         request.member_id,
@@ -44,16 +44,17 @@ async def handle(
     try:
         if offsets.wanted:
             await run_on_group(
-                context,
+                broker,
                 group_id,
                 lambda shard: offsets.store(shard, group_id, committer, None),
                 writes=True,
             )
-    except Refusal as refusal:
+    except ApiError as api_error:
         older = (
-            refusal.code == ErrorCode.GROUP_ID_NOT_FOUND and version < FIRST_VERSION_WITH_NOT_FOUND
+            api_error.code == ErrorCode.GROUP_ID_NOT_FOUND
+            and version < FIRST_VERSION_WITH_NOT_FOUND
         )
-        offsets.fail(ErrorCode.ILLEGAL_GENERATION if older else refusal.code)
+        offsets.fail(ErrorCode.ILLEGAL_GENERATION if older else api_error.code)
     return OffsetCommitResponse(
         topics=[
             OffsetCommitResponseTopic(

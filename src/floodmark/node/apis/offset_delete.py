@@ -2,15 +2,15 @@
 
 from floodmark.groups.coordinator import GroupShard
 from floodmark.groups.group import CONSUMER_PROTOCOL, EMPTY, Group
-from floodmark.groups.offsets import Place
-from floodmark.network.exchange import Exchange
+from floodmark.groups.offsets import TopicPartition
+from floodmark.network.request_context import RequestContext
 from floodmark.node.apis.chain import ApiHandler
 from floodmark.node.apis.common.groups import check_group_id, run_on_group
 from floodmark.node.apis.common.offsets import topic_error
 from floodmark.node.authorization import authorize_each, authorize_request, combined
-from floodmark.node.context import Context
+from floodmark.node.broker_context import BrokerContext
 from floodmark.protocol.acls import Operation
-from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.messages.offset_delete import (
     API,
     OffsetDeleteRequest,
@@ -33,32 +33,33 @@ authorize = combined(
 
 
 async def handle(
-    context: Context, request: OffsetDeleteRequest, _: Exchange
+    broker: BrokerContext, request: OffsetDeleteRequest, _: RequestContext
 ) -> OffsetDeleteResponse:
-    def remove(shard: GroupShard) -> dict[Place, ErrorCode]:
+    def remove(shard: GroupShard) -> dict[TopicPartition, ErrorCode]:
         group, errors = shard.find(request.group_id, Group, NOT_FOUND), {}
         if group.state != EMPTY and group.protocol_type != CONSUMER_PROTOCOL:
-            raise Refusal(ErrorCode.NON_EMPTY_GROUP)
+            raise ApiError(ErrorCode.NON_EMPTY_GROUP)
         subscribed = group.subscribed_topics()
         for topic in request.topics:
-            known = context.image.topics_by_name.get(topic.name)
+            known = broker.image.topics_by_name.get(topic.name)
             for each in topic.partitions:
                 error = ErrorCode.NONE
                 if known is None or not 0 <= each.partition_index < len(known.partitions):
                     error = ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
                 elif subscribed is None or topic.name in subscribed:
                     error = ErrorCode.GROUP_SUBSCRIBED_TO_TOPIC
-                errors[Place(topic.name, each.partition_index)] = error
+                errors[TopicPartition(topic.name, each.partition_index)] = error
         shard.delete_offsets(
-            request.group_id, [place for place, error in errors.items() if not error]
+            request.group_id,
+            [topic_partition for topic_partition, error in errors.items() if not error],
         )
         return errors
 
     try:
         check_group_id(request.group_id)
-        errors = await run_on_group(context, request.group_id, remove, writes=True)
-    except Refusal as refusal:
-        return OffsetDeleteResponse(error_code=refusal.code)
+        errors = await run_on_group(broker, request.group_id, remove, writes=True)
+    except ApiError as api_error:
+        return OffsetDeleteResponse(error_code=api_error.code)
     return OffsetDeleteResponse(
         topics=[
             OffsetDeleteResponseTopic(
@@ -66,7 +67,7 @@ async def handle(
                 partitions=[
                     OffsetDeleteResponsePartition(
                         partition_index=each.partition_index,
-                        error_code=errors[Place(topic.name, each.partition_index)],
+                        error_code=errors[TopicPartition(topic.name, each.partition_index)],
                     )
                     for each in topic.partitions
                 ],

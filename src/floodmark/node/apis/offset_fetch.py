@@ -5,16 +5,16 @@ from typing import Any
 from msgspec.structs import asdict
 
 from floodmark.groups.coordinator import GroupShard
-from floodmark.groups.offsets import Committed, Place
-from floodmark.network.exchange import Exchange
+from floodmark.groups.offsets import Committed, TopicPartition
+from floodmark.network.request_context import RequestContext
 from floodmark.node.apis.chain import ApiHandler
 from floodmark.node.apis.common.duplicates import limit_duplicates
 from floodmark.node.apis.common.groups import run_on_group
 from floodmark.node.authorization import Proceed, authorize_each, reference_of
-from floodmark.node.context import Context
+from floodmark.node.broker_context import BrokerContext
 from floodmark.node.rights import Rights
 from floodmark.protocol.acls import Operation
-from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.messages.offset_fetch import (
     API,
     OffsetFetchRequest,
@@ -36,14 +36,14 @@ NO_COMMIT = Committed()
 
 async def authorize(rights: Rights, request: OffsetFetchRequest, proceed: Proceed) -> Any:
     """Reading changes nothing, so what the sender may not see is taken from the reply."""
-    if rights.exchange.version >= FIRST_BATCHED_VERSION:
+    if rights.context.version >= FIRST_BATCHED_VERSION:
         response = await _authorize_groups(rights, request, proceed)
         everything = {each.group_id for each in request.groups if each.topics is None}
         for group in response.groups:
             _hide(rights, group, group.group_id in everything)
     elif error := rights.group(Operation.DESCRIBE, request.group_id):
         response = OffsetFetchResponse(error_code=error)
-        if rights.exchange.version < FIRST_VERSION_WITH_GROUP_ERROR:
+        if rights.context.version < FIRST_VERSION_WITH_GROUP_ERROR:
             response.topics = [
                 OffsetFetchResponseTopic(
                     name=topic.name,
@@ -84,22 +84,22 @@ def _withheld(answer: Any, index: int, error: ErrorCode) -> Any:
 
 
 async def handle(
-    context: Context, request: OffsetFetchRequest, exchange: Exchange
+    broker: BrokerContext, request: OffsetFetchRequest, context: RequestContext
 ) -> OffsetFetchResponse:
     async def one(asked: OffsetFetchRequestGroup) -> OffsetFetchResponseGroup:
-        by_id = exchange.version >= FIRST_VERSION_BY_ID
+        by_id = context.version >= FIRST_VERSION_BY_ID
         try:
             topics = await run_on_group(
-                context,
+                broker,
                 asked.group_id,
                 lambda shard: _read(shard, asked, by_id, request.require_stable),
                 writes=False,
             )
-        except Refusal as refusal:
-            return OffsetFetchResponseGroup(group_id=asked.group_id, error_code=refusal.code)
+        except ApiError as api_error:
+            return OffsetFetchResponseGroup(group_id=asked.group_id, error_code=api_error.code)
         return OffsetFetchResponseGroup(group_id=asked.group_id, topics=topics)
 
-    if exchange.version >= FIRST_BATCHED_VERSION:
+    if context.version >= FIRST_BATCHED_VERSION:
         return OffsetFetchResponse(
             groups=[
                 await one(each)
@@ -115,7 +115,7 @@ async def handle(
             group_id=request.group_id, topics=None if request.topics is None else named
         )
     )
-    if found.error_code and exchange.version < FIRST_VERSION_WITH_GROUP_ERROR:
+    if found.error_code and context.version < FIRST_VERSION_WITH_GROUP_ERROR:
         found.topics = [
             OffsetFetchResponseTopics(
                 name=topic.name,
@@ -162,10 +162,12 @@ def _read(
     def answer(topic: OffsetFetchRequestTopics, index: int) -> OffsetFetchResponsePartitions:
         if by_id and topic.topic_id not in image.topics:
             return _answer(index, NO_COMMIT, ErrorCode.UNKNOWN_TOPIC_ID)
-        place = Place(image.topics[topic.topic_id].name if by_id else topic.name, index)
-        if place in unstable:
+        topic_partition = TopicPartition(
+            image.topics[topic.topic_id].name if by_id else topic.name, index
+        )
+        if topic_partition in unstable:
             return _answer(index, NO_COMMIT, ErrorCode.UNSTABLE_OFFSET_COMMIT)
-        return _answer(index, committed.get(place, NO_COMMIT), ErrorCode.NONE)
+        return _answer(index, committed.get(topic_partition, NO_COMMIT), ErrorCode.NONE)
 
     return [
         OffsetFetchResponseTopics(

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from floodmark.network.exchange import Exchange
+from floodmark.network.request_context import RequestContext
 from floodmark.node.apis.chain import ApiHandler
 from floodmark.node.authorization import authorize_each
-from floodmark.node.context import Context
+from floodmark.node.broker_context import BrokerContext
 from floodmark.node.rights import Rights
 from floodmark.protocol.acls import Operation, Resource
 from floodmark.protocol.errors import ErrorCode
@@ -39,22 +39,24 @@ authorize = authorize_each(
 
 
 async def handle(
-    context: Context, request: OffsetForLeaderEpochRequest, _: Exchange
+    broker: BrokerContext, request: OffsetForLeaderEpochRequest, _: RequestContext
 ) -> OffsetForLeaderEpochResponse:
     return OffsetForLeaderEpochResponse(
         topics=[
             OffsetForLeaderTopicResult(
                 topic=topic.topic,
-                partitions=[_end_of_epoch(context, topic.topic, each) for each in topic.partitions],
+                partitions=[_end_of_epoch(broker, topic.topic, each) for each in topic.partitions],
             )
             for topic in request.topics
         ]
     )
 
 
-def _end_of_epoch(context: Context, name: str, wanted: OffsetForLeaderPartition) -> EpochEndOffset:
+def _end_of_epoch(
+    broker: BrokerContext, name: str, wanted: OffsetForLeaderPartition
+) -> EpochEndOffset:
     reply = EpochEndOffset(partition=wanted.partition)
-    replica = context.replicas.find(name, b"", wanted.partition)
+    replica = broker.replicas.find(name, b"", wanted.partition)
     if isinstance(replica, ErrorCode):
         reply.error_code = replica
         return reply

@@ -5,21 +5,21 @@ batch, which is when every in-sync replica has it (P1-P6).
 """
 
 from floodmark.metadata.names import INTERNAL_TOPICS
-from floodmark.network.exchange import CloseConnection, Exchange
+from floodmark.network.request_context import CloseConnection, RequestContext
 from floodmark.node.apis.chain import ApiHandler
 from floodmark.node.apis.common.leader_hints import REDIRECTING_ERRORS, LeaderHints
 from floodmark.node.apis.common.transactional_writes import (
-    Verdicts,
+    Verifications,
     check_enlisted,
     enlist_new_partitions,
 )
 from floodmark.node.authorization import authorize_each, reference_of
-from floodmark.node.context import Context
+from floodmark.node.broker_context import BrokerContext
 from floodmark.node.rights import Rights
 from floodmark.protocol.acls import Operation
 from floodmark.protocol.batch import CODEC_MASK, LOG_APPEND_TIME, TRANSACTIONAL
 from floodmark.protocol.compression import Codec
-from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.messages.produce import (
     API,
     LeaderIdAndEpoch,
@@ -32,8 +32,8 @@ from floodmark.protocol.messages.produce import (
 )
 from floodmark.protocol.schema import Message
 from floodmark.protocol.validation import check_content, check_framing
-from floodmark.replication.overtaking import Place
 from floodmark.replication.purgatory import ParkedRequest
+from floodmark.replication.refused_batches import TopicPartition
 from floodmark.replication.replica import Replica
 from floodmark.runtime.marks import Mark
 
@@ -47,7 +47,7 @@ WITHOUT_LOG_START = (
     ErrorCode.RECORD_LIST_TOO_LARGE,
     ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
 )
-NO_VERDICTS: Verdicts = {}
+NO_VERIFICATIONS: Verifications = {}
 
 
 def _may_write(rights: Rights, request: ProduceRequest, topic: TopicProduceData) -> ErrorCode:
@@ -71,13 +71,13 @@ authorize = authorize_each("topic_data", "responses", _may_write, _error_respons
 
 
 async def handle(
-    context: Context, request: ProduceRequest, exchange: Exchange
+    broker: BrokerContext, request: ProduceRequest, context: RequestContext
 ) -> ProduceResponse | None:
-    by_id = exchange.version >= FIRST_VERSION_BY_ID
+    by_id = context.version >= FIRST_VERSION_BY_ID
     parked, topics, to_flush = ParkedRequest(), [], []
-    verdicts = NO_VERDICTS
+    verifications = NO_VERIFICATIONS
     if request.transactional_id is not None:
-        verdicts = await enlist_new_partitions(context, request, exchange)
+        verifications = await enlist_new_partitions(broker, request, context)
     for topic in request.topic_data:
         name, replies = None if by_id else topic.name, []
         for data in topic.partition_data:
@@ -85,21 +85,28 @@ async def handle(
             replies.append(reply)
             batch = data.records if isinstance(data.records, memoryview) else NO_RECORDS
             data.records = None
-            replica = context.replicas.find(name, topic.topic_id, data.index)
-            place = (name or topic.topic_id, data.index)
+            replica = broker.replicas.find(name, topic.topic_id, data.index)
+            topic_partition = (name or topic.topic_id, data.index)
             try:
                 if isinstance(replica, ErrorCode):
-                    raise Refusal(replica)
+                    raise ApiError(replica)
                 end = _write(
-                    context, replica, place, batch, request, verdicts, exchange.version, reply
+                    broker,
+                    replica,
+                    topic_partition,
+                    batch,
+                    request,
+                    verifications,
+                    context.version,
+                    reply,
                 )
-            except Refusal as refusal:
-                reply.error_code, reply.error_message = refusal.code, refusal.message
-                if refusal.code in WITHOUT_LOG_START or any(
-                    error for key, error in verdicts.items() if key[0] is replica
+            except ApiError as api_error:
+                reply.error_code, reply.error_message = api_error.code, api_error.message
+                if api_error.code in WITHOUT_LOG_START or any(
+                    error for key, error in verifications.items() if key[0] is replica
                 ):
                     reply.log_start_offset = -1
-                context.refused_batches.remember(refusal.code, place, batch)
+                broker.refused_batches.remember(api_error.code, topic_partition, batch)
                 continue
             if request.acks == ALL_REPLICAS and replica.high_watermark < end:
                 replica.purgatory.park(end, parked, reply)
@@ -116,52 +123,52 @@ async def handle(
     for log in to_flush:
         await log.flush()
     if parked.waiting:
-        await exchange.pause(parked.finished, max(request.timeout_ms, 0) / 1000)
+        await context.pause(parked.finished, max(request.timeout_ms, 0) / 1000)
     response = ProduceResponse(responses=topics)
     for answered in topics:
         for reply in answered.partition_responses:
             if reply.error_code:
-                return _with_failures(context, request, response, exchange)
+                return _with_failures(broker, request, response, context)
     return response if request.acks else None
 
 
 def _write(
-    context: Context,
+    broker: BrokerContext,
     replica: Replica,
-    place: Place,
+    topic_partition: TopicPartition,
     batch: memoryview,
     request: ProduceRequest,
-    verdicts: Verdicts,
+    verifications: Verifications,
     version: int,
     reply: PartitionProduceResponse,
 ) -> int:
     """Append a batch, unless it is a retry. Return the offset at which it ends."""
     log, leadership, acks = replica.log, replica.leadership, request.acks
     if not -1 <= acks <= 1:
-        raise Refusal(ErrorCode.INVALID_REQUIRED_ACKS)
+        raise ApiError(ErrorCode.INVALID_REQUIRED_ACKS)
     if replica.topic_name in INTERNAL_TOPICS:
-        raise Refusal(ErrorCode.INVALID_TOPIC_EXCEPTION, "Only coordinators write to this topic.")
+        raise ApiError(ErrorCode.INVALID_TOPIC_EXCEPTION, "Only coordinators write to this topic.")
     if leadership is None or not replica.takes_writes:
-        raise Refusal(ErrorCode.NOT_LEADER_OR_FOLLOWER)
+        raise ApiError(ErrorCode.NOT_LEADER_OR_FOLLOWER)
     header = check_framing(batch)
     if header.attributes & CODEC_MASK == Codec.ZSTD and version < FIRST_VERSION_WITH_ZSTD:
-        raise Refusal(ErrorCode.UNSUPPORTED_COMPRESSION_TYPE)
+        raise ApiError(ErrorCode.UNSUPPORTED_COMPRESSION_TYPE)
     reply.log_start_offset = log.start_offset
     if acks == ALL_REPLICAS and leadership.under_minimum:
         Mark.P3_NOT_ENOUGH_REPLICAS.reach()
         message = f"Only {list(replica.partition.isr)} are in sync, and min.insync.replicas "
-        raise Refusal(ErrorCode.NOT_ENOUGH_REPLICAS, f"{message}is {leadership.minimum}.")
-    now = context.world.clock.wall_milliseconds()
-    batch = check_content(header, batch, log.config, now, context.decompressor)
+        raise ApiError(ErrorCode.NOT_ENOUGH_REPLICAS, f"{message}is {leadership.minimum}.")
+    now = broker.world.clock.wall_milliseconds()
+    batch = check_content(header, batch, log.config, now, broker.decompressor)
 
-    if context.refused_batches.refused:
-        context.refused_batches.check(place, header, log.producers)
+    if broker.refused_batches.refused:
+        broker.refused_batches.check(topic_partition, header, log.producers)
     original = log.producers.check(header) if header.producer_id >= 0 else None
     if original is None:
-        if len(log.producers.producers) >= context.config.max_producers_per_partition:
+        if len(log.producers.producers) >= broker.config.max_producers_per_partition:
             _check_known(replica, header.producer_id)
         if header.attributes & TRANSACTIONAL:
-            check_enlisted(replica, header, request, verdicts)
+            check_enlisted(replica, header, request, verifications)
         replica.append_as_leader(header, batch)
         replica.traffic.bytes_in += len(batch)
         replica.traffic.records_in += header.count
@@ -174,12 +181,15 @@ def _write(
 
 
 def _with_failures(
-    context: Context, request: ProduceRequest, response: ProduceResponse, exchange: Exchange
+    broker: BrokerContext,
+    request: ProduceRequest,
+    response: ProduceResponse,
+    context: RequestContext,
 ) -> ProduceResponse:
     if not request.acks:
         # The client reads no reply, so only a closed connection makes it ask for metadata.
         raise CloseConnection
-    hints = LeaderHints(context.image, exchange.listener_name)
+    hints = LeaderHints(broker.image, context.listener_name)
     for topic in response.responses:
         for reply in topic.partition_responses:
             if reply.error_code:
@@ -195,7 +205,7 @@ def _with_failures(
 def _check_known(replica: Replica, producer_id: int) -> None:
     if producer_id >= 0 and producer_id not in replica.log.producers.producers:
         message = "The partition is at max.producers.per.partition, until some of them expire."
-        raise Refusal(ErrorCode.POLICY_VIOLATION, message)
+        raise ApiError(ErrorCode.POLICY_VIOLATION, message)
 
 
 HANDLER = ApiHandler(API, authorize, handle)

@@ -3,11 +3,11 @@
 import asyncio
 
 from floodmark.groups.classic.group import ClassicGroup
-from floodmark.network.exchange import Exchange
+from floodmark.network.request_context import RequestContext
 from floodmark.node.apis.chain import ApiHandler
 from floodmark.node.apis.common.groups import authorize_member, check_group_id
-from floodmark.node.context import Context
-from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.node.broker_context import BrokerContext
+from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.messages.sync_group import API, SyncGroupRequest, SyncGroupResponse
 
 UNKNOWN = ErrorCode.UNKNOWN_MEMBER_ID
@@ -17,23 +17,23 @@ authorize = authorize_member
 
 
 async def handle(
-    context: Context, request: SyncGroupRequest, exchange: Exchange
+    broker: BrokerContext, request: SyncGroupRequest, context: RequestContext
 ) -> SyncGroupResponse:
     reply: asyncio.Future[SyncGroupResponse] = asyncio.get_running_loop().create_future()
     try:
         protocol = (request.protocol_type, request.protocol_name)
-        if exchange.version >= FIRST_VERSION_WITH_PROTOCOL and None in protocol:
-            raise Refusal(ErrorCode.INCONSISTENT_GROUP_PROTOCOL)
+        if context.version >= FIRST_VERSION_WITH_PROTOCOL and None in protocol:
+            raise ApiError(ErrorCode.INCONSISTENT_GROUP_PROTOCOL)
         check_group_id(request.group_id)
-        shard = await context.groups.of(request.group_id)
+        shard = await broker.groups.of(request.group_id)
         group = shard.find(request.group_id, ClassicGroup, UNKNOWN)
         group.sync(request, reply)
         shard.watch(group)
         response = await reply
         # C1: the next coordinator must know every generation that has an assignment.
         await shard.committed()
-    except Refusal as refusal:
-        return SyncGroupResponse(error_code=refusal.code)
+    except ApiError as api_error:
+        return SyncGroupResponse(error_code=api_error.code)
     return response
 
 

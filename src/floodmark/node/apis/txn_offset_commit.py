@@ -3,15 +3,15 @@
 from typing import Any
 
 from floodmark.groups.group import Committer
-from floodmark.network.exchange import Exchange
+from floodmark.network.request_context import RequestContext
 from floodmark.node.apis.chain import ApiHandler
 from floodmark.node.apis.common.groups import check_group_id
 from floodmark.node.apis.common.offsets import OffsetCommit, may_commit, topic_error
 from floodmark.node.authorization import authorize_each
-from floodmark.node.context import Context
+from floodmark.node.broker_context import BrokerContext
 from floodmark.node.rights import Rights
 from floodmark.protocol.acls import Operation
-from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.messages.txn_offset_commit import (
     API,
     TxnOffsetCommitRequest,
@@ -44,16 +44,16 @@ authorize = authorize_each(
 
 
 async def handle(
-    context: Context, request: TxnOffsetCommitRequest, exchange: Exchange
+    broker: BrokerContext, request: TxnOffsetCommitRequest, context: RequestContext
 ) -> TxnOffsetCommitResponse:
-    by_id = exchange.version >= FIRST_VERSION_BY_ID
-    offsets = OffsetCommit(context, request.topics, by_id)
+    by_id = context.version >= FIRST_VERSION_BY_ID
+    offsets = OffsetCommit(broker, request.topics, by_id)
     try:
         if offsets.wanted:
-            await _store_in_transaction(context, request, exchange.version, offsets)
-    except Refusal as refusal:
-        newer = refusal.code in (ErrorCode.GROUP_ID_NOT_FOUND, ErrorCode.STALE_MEMBER_EPOCH)
-        offsets.fail(ErrorCode.ILLEGAL_GENERATION if newer and not by_id else refusal.code)
+            await _store_in_transaction(broker, request, context.version, offsets)
+    except ApiError as api_error:
+        newer = api_error.code in (ErrorCode.GROUP_ID_NOT_FOUND, ErrorCode.STALE_MEMBER_EPOCH)
+        offsets.fail(ErrorCode.ILLEGAL_GENERATION if newer and not by_id else api_error.code)
     return TxnOffsetCommitResponse(
         topics=[
             TxnOffsetCommitResponseTopic(
@@ -72,21 +72,21 @@ async def handle(
 
 
 async def _store_in_transaction(
-    context: Context,
+    broker: BrokerContext,
     request: TxnOffsetCommitRequest,
     version: int,
     offsets: OffsetCommit,
 ) -> None:
     check_group_id(request.group_id)
     shard, producer = (
-        await context.groups.of(request.group_id),
+        await broker.groups.of(request.group_id),
         (request.producer_id, request.producer_epoch),
     )
     replica = shard.replica
     if not replica.log.producers.in_transaction(*producer):
-        verdicts = await enlist(
-            context.peers,
-            context.image,
+        verifications = await enlist(
+            broker.peers,
+            broker.image,
             request.transactional_id,
             producer,
             [replica],
@@ -95,11 +95,11 @@ async def _store_in_transaction(
         knows_abortable = version >= FIRST_VERSION_THAT_ABORTS
         # An error about a coordinator would send the client looking for the wrong one.
         if error := as_write_error(
-            verdicts[replica],
+            verifications[replica],
             ErrorCode.COORDINATOR_LOAD_IN_PROGRESS,
             knows_abortable=knows_abortable,
         ):
-            raise Refusal(error)
+            raise ApiError(error)
     shard.check_writable()
     replica.log.producers.check_epoch(*producer)
     shard.catch_up()

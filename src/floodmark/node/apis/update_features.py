@@ -1,10 +1,10 @@
 """UpdateFeatures. The controller decides."""
 
-from floodmark.network.exchange import Exchange
+from floodmark.network.request_context import RequestContext
 from floodmark.node.apis.chain import ApiHandler
 from floodmark.node.apis.common.forwarded import TIMED_OUT
 from floodmark.node.authorization import authorize_cluster
-from floodmark.node.context import Context
+from floodmark.node.broker_context import BrokerContext
 from floodmark.protocol.acls import Operation
 from floodmark.protocol.messages.update_features import (
     API,
@@ -17,9 +17,9 @@ authorize = authorize_cluster(Operation.ALTER)
 
 
 async def handle(
-    context: Context, request: UpdateFeaturesRequest, _: Exchange
+    broker: BrokerContext, request: UpdateFeaturesRequest, _: RequestContext
 ) -> UpdateFeaturesResponse:
-    response = await context.forwarder.change(API, request, request.timeout_ms)
+    response = await broker.forwarder.change(API, request, request.timeout_ms)
     if response is None:
         return UpdateFeaturesResponse(**TIMED_OUT)
     if not response.error_code:

@@ -1,10 +1,10 @@
 """A private request: a coordinator has leaders append a transaction's marker (X3)."""
 
-from floodmark.network.exchange import Exchange
+from floodmark.network.request_context import RequestContext
 from floodmark.node.apis.chain import ApiHandler
 from floodmark.node.apis.common.markers import write_markers
 from floodmark.node.authorization import authorize_cluster
-from floodmark.node.context import Context
+from floodmark.node.broker_context import BrokerContext
 from floodmark.protocol import private
 from floodmark.protocol.acls import Operation
 from floodmark.protocol.markers import Marker
@@ -13,17 +13,17 @@ authorize = authorize_cluster(Operation.CLUSTER_ACTION)
 
 
 async def handle(
-    context: Context, request: private.WriteMarkersRequest, _: Exchange
+    broker: BrokerContext, request: private.WriteMarkersRequest, _: RequestContext
 ) -> private.WriteMarkersResponse:
     marker = Marker(
         request.producer_id, request.producer_epoch, request.committed, request.coordinator_epoch
     )
     targets = [
-        (context.replicas.find(None, each.topic_id, each.partition_index), each.leader_epoch)
+        (broker.replicas.find(None, each.topic_id, each.partition_index), each.leader_epoch)
         for each in request.targets
     ]
     return private.WriteMarkersResponse(
-        error_codes=await write_markers(context, marker, request.serial, targets)
+        error_codes=await write_markers(broker, marker, request.serial, targets)
     )
 
 

@@ -1,10 +1,10 @@
 """WriteTxnMarkers, by which an operator aborts a hanging transaction."""
 
-from floodmark.network.exchange import Exchange
+from floodmark.network.request_context import RequestContext
 from floodmark.node.apis.chain import ApiHandler
 from floodmark.node.apis.common.markers import write_markers
 from floodmark.node.authorization import authorize_each
-from floodmark.node.context import Context
+from floodmark.node.broker_context import BrokerContext
 from floodmark.node.rights import Rights
 from floodmark.protocol.acls import Operation, Resource
 from floodmark.protocol.errors import ErrorCode
@@ -49,11 +49,11 @@ authorize = authorize_each("markers", "markers", _may_mark, _error_response)
 
 
 async def handle(
-    context: Context, request: WriteTxnMarkersRequest, _: Exchange
+    broker: BrokerContext, request: WriteTxnMarkersRequest, _: RequestContext
 ) -> WriteTxnMarkersResponse:
     def find(asked: WritableTxnMarker, name: str, index: int) -> Replica | ErrorCode:
         replica, producer = (
-            context.replicas.find(name, b"", index),
+            broker.replicas.find(name, b"", index),
             (asked.producer_id, asked.producer_epoch),
         )
         if min(producer) < 0:
@@ -85,7 +85,7 @@ async def handle(
             for topic in asked.topics
             for index in topic.partition_indexes
         ]
-        errors = iter(await write_markers(context, marker, None, targets))
+        errors = iter(await write_markers(broker, marker, None, targets))
         return WritableTxnMarkerResult(
             producer_id=asked.producer_id,
             topics=[

@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from floodmark.admin import groups
-from floodmark.admin.client import Admin
-from floodmark.admin.coordinators import Coordinator, Kind, Refused
+from floodmark.admin.admin_client import Admin
+from floodmark.client import group_offsets
+from floodmark.client.coordinators import Coordinator, Kind
+from floodmark.client.errors import BrokerError
 from floodmark.errors import FloodmarkError, warn
 from floodmark.pipeline.checkpoint.store import Checkpoint
 from floodmark.pipeline.sources.topic import fingerprints
@@ -55,15 +56,15 @@ class Positions:
 
     def publish(self, ends: Ends) -> None:
         """Show the position as a consumer group's. The job never reads it back."""
-        metadata = groups.CHECKPOINT_PREFIX + str(self.checkpoint)[-_MAX_PATH_LENGTH:]
+        metadata = group_offsets.CHECKPOINT_PREFIX + str(self.checkpoint)[-_MAX_PATH_LENGTH:]
         for topic in self.topics:
             if not (offsets := dict(enumerate(ends[topic.name]))):
                 continue
             try:
                 with Admin(topic.servers) as admin:
                     group = Coordinator(admin.connections, Kind.GROUP, self.group, _PUBLISH_TIMEOUT)
-                    admin.run(groups.commit_offsets(group, topic.name, offsets, metadata))
-            except (Refused, FloodmarkError) as error:
+                    admin.run(group_offsets.commit_offsets(group, topic.name, offsets, metadata))
+            except (BrokerError, FloodmarkError) as error:
                 warn(f"group {self.group} does not show this job's progress: {error}")
 
     def _fingerprints(self, batch: int) -> dict[str, list[Fingerprint]]:

@@ -6,7 +6,7 @@ from functools import partial
 
 from pyspark.sql import SparkSession
 
-from floodmark.admin.resetting import parse_start
+from floodmark.admin.offset_reset import parse_start
 from floodmark.errors import UsageError
 from floodmark.pipeline.checkpoint.loop import Job
 from floodmark.pipeline.checkpoint.positions import default_group

@@ -10,10 +10,10 @@ import time
 
 from pyspark.sql.types import StructType
 
-from floodmark.admin.client import Admin
-from floodmark.admin.coordinators import Refused
-from floodmark.admin.reading import read_partition
-from floodmark.admin.records import PartitionWriter
+from floodmark.admin.admin_client import Admin
+from floodmark.client.errors import BrokerError
+from floodmark.client.fetching import read_partition
+from floodmark.client.partition_writer import PartitionWriter
 from floodmark.errors import FloodmarkError
 from floodmark.pipeline.identifiers import short_hash
 from floodmark.pipeline.schema.merging import agreed
@@ -59,7 +59,7 @@ def _schemas_of(topic: Topic) -> dict[bytes, StructType]:
         try:
             reading = read_partition(admin.connections, SCHEMAS_TOPIC, 0, offsets, _TIMEOUT)
             records = admin.run(reading)
-        except Refused as error:
+        except BrokerError as error:
             raise FloodmarkError(f"cannot read the types of topic {topic.name}: {error}") from error
     latest = {
         each.key: each for each in records if each.key and each.key.startswith(_prefix(topic))

@@ -13,7 +13,7 @@ from floodmark.pipeline.location import LocalLocation, Location, is_address
 from floodmark.pipeline.spark.errors import spark_errors
 from floodmark.pipeline.spark.jvm import is_connect, java_class, session_state
 
-_LARGEST_ARRAY = 2**31 - 1
+_MAX_ARRAY = 2**31 - 1
 
 
 def locate(spark: SparkSession, name: str | os.PathLike[str]) -> Location:
@@ -103,7 +103,7 @@ class HadoopLocation(Location):
     def read_bytes(self, start: int = 0, count: int | None = None) -> bytes:
         with spark_errors(f"cannot read {self}"), closing(self.system.open(self.path)) as stream:
             stream.seek(start)
-            return bytes(stream.readNBytes(_LARGEST_ARRAY if count is None else count))
+            return bytes(stream.readNBytes(_MAX_ARRAY if count is None else count))
 
     def sha256(self) -> str:
         digests = java_class(self._spark, "org.apache.commons.codec.digest.DigestUtils")

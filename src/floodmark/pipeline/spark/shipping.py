@@ -18,7 +18,7 @@ from pyspark import SparkFiles
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StructType
 
-from floodmark.admin.properties_files import command_config
+from floodmark.client.properties_files import command_config
 from floodmark.config.client import COMMAND_CONFIG_VARIABLE
 from floodmark.pipeline.spark.jvm import is_connect
 from floodmark.pipeline.spark.launch import ignoring_pandas_warning

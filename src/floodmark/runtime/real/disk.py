@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 
 from floodmark.runtime.world import Bytes, DiskError
 
-MOST_OPEN_FILES = 16_384
+MAX_OPEN_FILES = 16_384
 
 
 def _disk_error(action: str, path: str, error: OSError) -> DiskError:
@@ -70,11 +70,11 @@ class RealFile:
 class RealDisk:
     file_type = RealFile
 
-    def __init__(self, most_open_files: int | None = None) -> None:
+    def __init__(self, max_open_files: int | None = None) -> None:
         allowed, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
         # The other half of the process's allowance is left to connections.
-        half = MOST_OPEN_FILES if allowed == resource.RLIM_INFINITY else allowed // 2
-        self._most_open_files = most_open_files or min(half, MOST_OPEN_FILES)
+        half = MAX_OPEN_FILES if allowed == resource.RLIM_INFINITY else allowed // 2
+        self._max_open_files = max_open_files or min(half, MAX_OPEN_FILES)
         self._descriptors: OrderedDict[RealFile, int] = OrderedDict()
         self._urgent_thread = ThreadPoolExecutor(1, "metadata-sync")
         self._sync_threads = ThreadPoolExecutor(4, "log-sync")
@@ -83,7 +83,7 @@ class RealDisk:
     def descriptor(self, file: RealFile, flags: int = 0) -> int:
         descriptor = self._descriptors.get(file)
         if descriptor is None:
-            if len(self._descriptors) >= self._most_open_files:
+            if len(self._descriptors) >= self._max_open_files:
                 os.close(self._descriptors.popitem(last=False)[1])
             descriptor = self._descriptors[file] = os.open(file.path, os.O_RDWR | flags, 0o666)
         else:

@@ -20,7 +20,7 @@ from floodmark.runtime.world import Store, Tls
 # In a properties file, a block's lines are joined.
 _PEM_BLOCK = re.compile(rb"-----BEGIN ([A-Z0-9 ]+)-----([A-Za-z0-9+/=\s]+)-----END")
 _JKS_MAGIC = b"\xfe\xed\xfe\xed"
-_LARGEST_STORE = 16 * 1024 * 1024
+_MAX_STORE = 16 * 1024 * 1024
 _VERSIONS = {"TLSv1.2": ssl.TLSVersion.TLSv1_2, "TLSv1.3": ssl.TLSVersion.TLSv1_3}
 _CLIENT_AUTH = {
     "none": ssl.CERT_NONE,
@@ -119,7 +119,7 @@ def _content(store: Store) -> bytes:
         return (store.text or "").encode(errors="replace")
     try:
         with open(store.location, "rb") as file:
-            return file.read(_LARGEST_STORE)
+            return file.read(_MAX_STORE)
     except (OSError, ValueError) as error:
         raise _unusable(store, getattr(error, "strerror", None) or str(error)) from None
 

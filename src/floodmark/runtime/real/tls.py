@@ -10,7 +10,7 @@ import ssl
 from collections import deque
 from collections.abc import Callable, Sequence
 
-from floodmark.runtime.notices import Notices
+from floodmark.runtime.limited_log import LimitedLog
 from floodmark.runtime.real.keystores import make_context, subject_of
 from floodmark.runtime.world import (
     Address,
@@ -35,7 +35,7 @@ class TlsNetwork:
         self._network, self._tls = network, tls
         self._client_context = make_context(tls, serving=False)
         self.scratch = memoryview(bytearray(PIECE_BYTES))
-        self.notices = Notices(__name__)
+        self.notices = LimitedLog(__name__)
 
     async def listen(self, address: Address, accept: Callable[[], Receiver]) -> Listener:
         context = make_context(self._tls, serving=True)

@@ -15,7 +15,7 @@ from floodmark.errors import FloodmarkError
 from floodmark.runtime.world import Address
 
 SLOW_CLIENT_TIMEOUT = 10.0
-MOST_CONNECTIONS = 64
+MAX_CONNECTIONS = 64
 STOP_CHECK_INTERVAL = 0.1
 
 
@@ -69,12 +69,12 @@ class _Handler(BaseHTTPRequestHandler):
 
 class _Server(ThreadingTCPServer):
     allow_reuse_address = daemon_threads = True
-    request_queue_size = MOST_CONNECTIONS
+    request_queue_size = MAX_CONNECTIONS
 
     def __init__(self, address: Address, answer: Callable[[WebRequest], WebReply]) -> None:
         self.address_family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
         self.answer = answer
-        self.places = threading.Semaphore(MOST_CONNECTIONS)
+        self.places = threading.Semaphore(MAX_CONNECTIONS)
         super().__init__(address, _Handler)
 
 

@@ -10,12 +10,12 @@ from floodmark.runtime.tasks import Tasks, yield_to_loop
 from floodmark.storage.aborted import aborted_between
 from floodmark.storage.checkpoint import read_checkpoint
 from floodmark.storage.compaction.history import History, read_history, write_history
-from floodmark.storage.compaction.rewrite import Overtaken, Rewrite
-from floodmark.storage.compaction.sieve import Aborts, Sieve, fingerprint
+from floodmark.storage.compaction.record_filter import Aborts, RecordFilter, fingerprint
+from floodmark.storage.compaction.rewrite import LogChanged, Rewrite
 from floodmark.storage.log import Log
-from floodmark.storage.origin import read_origin
+from floodmark.storage.log_start import read_log_start
 from floodmark.storage.producers import ProducerTable
-from floodmark.storage.rolling import LARGEST_RELATIVE_OFFSET
+from floodmark.storage.rolling import MAX_RELATIVE_OFFSET
 from floodmark.storage.segment import Segment
 from floodmark.storage.verification import read_verified
 
@@ -54,7 +54,7 @@ async def compact(
     reach = segments[-1].end_offset if segments else 0
     has_expired = history.first_waiting is not None and history.first_waiting < min(horizon, reach)
     if has_expired or (dirty and (dirty_enough or overdue)):
-        with suppress(Overtaken):
+        with suppress(LogChanged):
             await _Round(log, tasks, segments).run(
                 history, horizon, max(memory // BYTES_PER_KEY, 1)
             )
@@ -86,7 +86,7 @@ class _Round:
         self._decompressor = Decompressor()
         self._records_seen = 0
 
-    async def run(self, history: History, horizon: int, most_keys: int) -> None:
+    async def run(self, history: History, horizon: int, max_keys: int) -> None:
         log = self._log
         await log.settle()
         self._check()
@@ -94,16 +94,16 @@ class _Round:
         aborted = aborted_between(log, start, end)
         last_offsets: dict[bytes, int] = {}
         reached = await self._map_keys(
-            last_offsets, max(start, history.cleaned_offset), most_keys, Aborts(aborted)
+            last_offsets, max(start, history.cleaned_offset), max_keys, Aborts(aborted)
         )
-        sieve, aborts = Sieve(last_offsets, horizon, log.producers), Aborts(aborted)
+        record_filter, aborts = RecordFilter(last_offsets, horizon, log.producers), Aborts(aborted)
         remaining = [each for each in self._segments if each.base_offset < reached]
         while remaining:
-            sieve.await_markers(self._stored_state_before(remaining[0]))
+            record_filter.await_markers(self._stored_state_before(remaining[0]))
             rewrite = Rewrite(log, self._tasks, remaining[0].base_offset)
             try:
                 while remaining and self._fits(rewrite, remaining[0]):
-                    await self._sift(remaining.pop(0), rewrite, sieve, aborts)
+                    await self._filter_segment(remaining.pop(0), rewrite, record_filter, aborts)
                 if rewrite.changes_anything():
                     await rewrite.swap_in(self._truncations)
                 self._check()
@@ -112,8 +112,8 @@ class _Round:
         self._check()
         now = log.world.clock.wall_milliseconds()
         history.add_round(reached, now, forget_before=now - log.config.delete_retention_ms)
-        history.first_waiting = sieve.first_waiting
-        if sieve.first_waiting is None and reached < history.cleaned_offset:
+        history.first_waiting = record_filter.first_waiting
+        if record_filter.first_waiting is None and reached < history.cleaned_offset:
             # An earlier round got further, and what it left waiting was not seen by this one.
             history.first_waiting = reached
         write_history(log, history)
@@ -121,12 +121,12 @@ class _Round:
     def _stored_state_before(self, segment: Segment) -> ProducerTable:
         log = self._log
         if not (number := log.segment_number(segment.base_offset)):
-            return ProducerTable(read_origin(log.world.disk, log.directory).producers)
+            return ProducerTable(read_log_start(log.world.disk, log.directory).producers)
         checkpoint = read_checkpoint(log.world.disk, log.segments[number - 1].checkpoint_path)
         return checkpoint.producer_table() if checkpoint else ProducerTable()
 
     async def _map_keys(
-        self, last_offsets: dict[bytes, int], start: int, most_keys: int, aborts: Aborts
+        self, last_offsets: dict[bytes, int], start: int, max_keys: int, aborts: Aborts
     ) -> int:
         """Note where each key last appears. Return the offset that this got to."""
 
@@ -136,7 +136,7 @@ class _Round:
             return False
 
         async def visit(header: Header, batch: memoryview) -> bool:
-            if len(last_offsets) >= most_keys:
+            if len(last_offsets) >= max_keys:
                 return False
             if not header.attributes & batches.CONTROL and not aborts.cover(header):
                 await self._select(header, batch, note)
@@ -148,10 +148,12 @@ class _Round:
         draft = rewrite.draft
         return not rewrite.sources or (
             draft.size + segment.size <= self._log.config.segment_bytes
-            and segment.end_offset - draft.base_offset <= LARGEST_RELATIVE_OFFSET
+            and segment.end_offset - draft.base_offset <= MAX_RELATIVE_OFFSET
         )
 
-    async def _sift(self, segment: Segment, rewrite: Rewrite, sieve: Sieve, aborts: Aborts) -> None:
+    async def _filter_segment(
+        self, segment: Segment, rewrite: Rewrite, record_filter: RecordFilter, aborts: Aborts
+    ) -> None:
         rewrite.sources.append(segment)
         index = segment.abort_index
         aborts_by_marker = {index[number][2]: index[number] for number in range(len(index))}
@@ -159,8 +161,8 @@ class _Round:
         async def visit(header: Header, batch: memoryview) -> bool:
             is_marker, kept = header.attributes & batches.CONTROL, []
             if not is_marker and not aborts.cover(header):
-                kept = await self._select(header, batch, sieve.keeps_record)
-            if sieve.keeps_batch(header, bool(kept)):
+                kept = await self._select(header, batch, record_filter.keeps_record)
+            if record_filter.keeps_batch(header, bool(kept)):
                 if is_marker or len(kept) == header.count:
                     rewrite.keep(header, batch)
                 else:
@@ -210,7 +212,7 @@ class _Round:
             self._truncations,
             self._start_offset,
         ):
-            raise Overtaken
+            raise LogChanged
 
 
 def _with_only(header: Header, kept: list[tuple[Record, memoryview]]) -> memoryview:

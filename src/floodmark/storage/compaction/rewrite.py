@@ -13,7 +13,7 @@ from floodmark.storage.segment import Segment
 DRAFT, FINISHED = ".cleaning", ".cleaned"
 
 
-class Overtaken(Exception):
+class LogChanged(Exception):
     """The log was cut or closed meanwhile."""
 
 
@@ -70,7 +70,7 @@ class Rewrite:
 
         def check() -> None:
             if log.closed or log.truncations != truncations or first not in log.segments:
-                raise Overtaken
+                raise LogChanged
 
         summary = draft.summary()
         draft.close()

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from floodmark.config.node import NodeConfig
 from floodmark.metadata.names import OFFSETS_TOPIC, TRANSACTIONS_TOPIC
 from floodmark.node.apis.common.topic_creation import create_topics
-from floodmark.node.context import Context
+from floodmark.node.broker_context import BrokerContext
 from floodmark.protocol.messages.create_topics import (
     CreatableTopic,
     CreatableTopicConfig,
@@ -15,13 +15,13 @@ from floodmark.protocol.messages.create_topics import (
 TIMEOUT_MS = 2000
 
 
-async def create_missing(context: Context, names: Iterable[str]) -> str | None:
+async def create_missing(broker: BrokerContext, names: Iterable[str]) -> str | None:
     """Return why a topic could not be made, if one could not."""
-    known = context.image.topics_by_name
-    if missing := [_wanted(context.config, name) for name in names if name not in known]:
+    known = broker.image.topics_by_name
+    if missing := [_wanted(broker.config, name) for name in names if name not in known]:
         request = CreateTopicsRequest(topics=missing, timeout_ms=TIMEOUT_MS)
-        for result in (await create_topics(context, request)).topics:
-            if result.name not in context.image.topics_by_name:
+        for result in (await create_topics(broker, request)).topics:
+            if result.name not in broker.image.topics_by_name:
                 return f"Topic {result.name} cannot be created. {result.error_message or ''}"
     return None
 

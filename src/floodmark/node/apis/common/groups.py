@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from floodmark.coordination.shards import LONGEST_ID
+from floodmark.coordination.shards import MAX_ID_BYTES
 from floodmark.groups.coordinator import GroupShard
 from floodmark.groups.group import Caller
-from floodmark.network.exchange import Exchange
+from floodmark.network.request_context import RequestContext
 from floodmark.node.authorization import (
     Authorization,
     authorize_each,
@@ -14,10 +14,10 @@ from floodmark.node.authorization import (
     combined,
     filter_response,
 )
-from floodmark.node.context import Context
+from floodmark.node.broker_context import BrokerContext
 from floodmark.node.rights import Rights
 from floodmark.protocol.acls import Operation, Resource
-from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.ids import PartitionKey
 
 Result = TypeVar("Result")
@@ -46,26 +46,26 @@ def _narrow_operations(rights: Rights, response: Any) -> None:
         )
 
 
-def caller_of(exchange: Exchange) -> Caller:
+def caller_of(context: RequestContext) -> Caller:
     return Caller(
-        exchange.client_id,
-        f"/{exchange.client_host}",
-        exchange.version,
-        exchange.connection.principal,
+        context.client_id,
+        f"/{context.client_host}",
+        context.version,
+        context.connection.principal,
     )
 
 
 def check_group_id(group_id: str, *, may_be_empty: bool = False) -> None:
-    if not (group_id or may_be_empty) or len(group_id.encode()) > LONGEST_ID:
-        raise Refusal(ErrorCode.INVALID_GROUP_ID)
+    if not (group_id or may_be_empty) or len(group_id.encode()) > MAX_ID_BYTES:
+        raise ApiError(ErrorCode.INVALID_GROUP_ID)
 
 
 async def run_on_group(
-    context: Context, group_id: str, action: Callable[[GroupShard], Result], *, writes: bool
+    broker: BrokerContext, group_id: str, action: Callable[[GroupShard], Result], *, writes: bool
 ) -> Result:
     """Act on the shard, and return or refuse only once the state behind that is committed."""
     check_group_id(group_id, may_be_empty=True)
-    shard = await context.groups.of(group_id)
+    shard = await broker.groups.of(group_id)
     if writes:
         shard.check_writable()
     try:

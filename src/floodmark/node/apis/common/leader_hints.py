@@ -22,14 +22,14 @@ class LeaderHints:
             image.topics_by_name.get(topic) if isinstance(topic, str) else image.topics.get(topic)
         )
         partition = found and image.partition((found.topic_id, index))
-        broker = partition and image.brokers.get(partition.leader)
-        if not partition or not broker or self._listener_name not in broker.endpoints:
+        registration = partition and image.brokers.get(partition.leader)
+        if not partition or not registration or self._listener_name not in registration.endpoints:
             return None
-        host, port = broker.endpoints[self._listener_name]
-        self.endpoints[broker.broker_id] = {
-            "node_id": broker.broker_id,
+        host, port = registration.endpoints[self._listener_name]
+        self.endpoints[registration.broker_id] = {
+            "node_id": registration.broker_id,
             "host": host,
             "port": port,
-            "rack": broker.rack,
+            "rack": registration.rack,
         }
         return partition.leader, partition.leader_epoch

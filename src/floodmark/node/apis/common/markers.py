@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
-from floodmark.node.context import Context
-from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.node.broker_context import BrokerContext
+from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.markers import Marker
 from floodmark.replication.replica import Replica
 from floodmark.transactions.markers import COMMIT_TIMEOUT, append_marker
 
 
 async def write_markers(
-    context: Context,
+    broker: BrokerContext,
     marker: Marker,
     serial: int | None,
     targets: Sequence[tuple[Replica | ErrorCode, int]],
@@ -22,11 +22,11 @@ async def write_markers(
             return error
         try:
             append_marker(replica, marker, serial)
-        except Refusal as refusal:
-            return refusal.code
+        except ApiError as api_error:
+            return api_error.code
         return replica
 
-    clock = context.world.clock
+    clock = broker.world.clock
     deadline, appended = clock.now() + COMMIT_TIMEOUT, [append(*each) for each in targets]
     epochs = [each.partition.leader_epoch if isinstance(each, Replica) else 0 for each in appended]
     errors = []

@@ -5,10 +5,10 @@ from typing import Any
 from floodmark.metadata.image import Image
 from floodmark.metadata.names import check_topic_name
 from floodmark.metadata.records import Broker
-from floodmark.node.context import Context
+from floodmark.node.broker_context import BrokerContext
 from floodmark.node.rights import Rights
 from floodmark.protocol.acls import Resource
-from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.protocol.errors import ApiError, ErrorCode
 
 
 def narrow_topic_operations(rights: Rights, response: Any) -> None:
@@ -19,21 +19,21 @@ def narrow_topic_operations(rights: Rights, response: Any) -> None:
 
 def reachable_brokers(image: Image, listener_name: str) -> dict[int, Broker]:
     return {
-        broker_id: broker
-        for broker_id, broker in sorted(image.brokers.items())
-        if not broker.fenced and listener_name in broker.endpoints
+        broker_id: registration
+        for broker_id, registration in sorted(image.brokers.items())
+        if not registration.fenced and listener_name in registration.endpoints
     }
 
 
-def forwarding_broker(context: Context, reachable: dict[int, Broker]) -> int:
+def forwarding_broker(broker: BrokerContext, reachable: dict[int, Broker]) -> int:
     """The "controller" that clients are told of: any broker passes their requests on."""
-    own = context.config.node_id
+    own = broker.config.node_id
     return own if own in reachable else min(reachable, default=-1)
 
 
 def name_error(name: str) -> ErrorCode:
     try:
         check_topic_name(name)
-    except Refusal as refusal:
-        return refusal.code
+    except ApiError as api_error:
+        return api_error.code
     return ErrorCode.NONE

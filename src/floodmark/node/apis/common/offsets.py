@@ -8,16 +8,16 @@ from msgspec.structs import asdict
 from floodmark.groups.classic.group import ClassicGroup
 from floodmark.groups.coordinator import GroupShard
 from floodmark.groups.group import Committer
-from floodmark.groups.offsets import NEVER, Committed, Place
+from floodmark.groups.offsets import NEVER, Committed, TopicPartition
 from floodmark.node.authorization import reference_of
-from floodmark.node.context import Context
+from floodmark.node.broker_context import BrokerContext
 from floodmark.node.rights import Rights
 from floodmark.protocol.acls import Operation
-from floodmark.protocol.codec import LONGEST_STRING
-from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.protocol.codec import MAX_STRING_BYTES
+from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.messages.offset_commit import OffsetCommitRequestTopic
 from floodmark.protocol.messages.txn_offset_commit import TxnOffsetCommitRequestTopic
-from floodmark.protocol.validation import LARGEST_TIMESTAMP
+from floodmark.protocol.validation import MAX_TIMESTAMP
 
 Topics = Sequence[OffsetCommitRequestTopic | TxnOffsetCommitRequestTopic]
 
@@ -39,19 +39,21 @@ def topic_error(topic_reply: Any, partition_reply: Any) -> Callable[[Any, ErrorC
     return refuse
 
 
-def _is_too_long(metadata: str, most: int) -> bool:
+def _is_too_long(metadata: str, maximum: int) -> bool:
     """Whatever its name says, Kafka's limit counts Java's characters."""
-    return len(metadata.encode("utf-16-be")) > 2 * most or len(metadata.encode()) > LONGEST_STRING
+    return (
+        len(metadata.encode("utf-16-be")) > 2 * maximum or len(metadata.encode()) > MAX_STRING_BYTES
+    )
 
 
 class OffsetCommit:
     """One request's offsets: those that can be stored, and the errors of the others."""
 
     def __init__(
-        self, context: Context, topics: Topics, by_id: bool, retention_ms: int = -1
+        self, broker: BrokerContext, topics: Topics, by_id: bool, retention_ms: int = -1
     ) -> None:
-        image, now = context.image, context.world.clock.wall_milliseconds()
-        self.wanted: dict[Place, Committed] = {}
+        image, now = broker.image, broker.world.clock.wall_milliseconds()
+        self.wanted: dict[TopicPartition, Committed] = {}
         self.errors: list[list[ErrorCode]] = []
         for asked in topics:
             topic = (
@@ -64,18 +66,18 @@ class OffsetCommit:
                     errors.append(ErrorCode.UNKNOWN_TOPIC_ID)
                 elif topic is None or not 0 <= each.partition_index < len(topic.partitions):
                     errors.append(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION)
-                elif _is_too_long(metadata, context.config.offset_metadata_max_bytes):
+                elif _is_too_long(metadata, broker.config.offset_metadata_max_bytes):
                     errors.append(ErrorCode.OFFSET_METADATA_TOO_LARGE)
                 else:
                     errors.append(ErrorCode.NONE)
-                    self.wanted[Place(topic.name, each.partition_index)] = Committed(
+                    self.wanted[TopicPartition(topic.name, each.partition_index)] = Committed(
                         offset=each.committed_offset,
                         leader_epoch=each.committed_leader_epoch,
                         metadata=metadata,
                         committed_at=now,
                         expires_at=NEVER
                         if retention_ms == -1
-                        else min(now + retention_ms, LARGEST_TIMESTAMP),
+                        else min(now + retention_ms, MAX_TIMESTAMP),
                         topic_id=topic.topic_id,
                     )
 
@@ -88,7 +90,7 @@ class OffsetCommit:
     ) -> None:
         group = shard.groups.get(group_id)
         if group is None and committer.generation >= 0:
-            raise Refusal(ErrorCode.GROUP_ID_NOT_FOUND)
+            raise ApiError(ErrorCode.GROUP_ID_NOT_FOUND)
         shard.check_room(group_id)
         # Without members, a group is only a name under which offsets are kept.
         group = group or ClassicGroup(group_id, shard.around)

@@ -1,6 +1,6 @@
 """Has the controller create topics, for CreateTopics and for their creation on first use."""
 
-from floodmark.node.context import Context
+from floodmark.node.broker_context import BrokerContext
 from floodmark.node.forwarding import NO_CONTROLLER
 from floodmark.protocol.errors import ErrorCode
 from floodmark.protocol.messages.create_topics import (
@@ -13,8 +13,10 @@ from floodmark.protocol.messages.create_topics import (
 EXISTS_AFTERWARDS = (ErrorCode.NONE, ErrorCode.TOPIC_ALREADY_EXISTS)
 
 
-async def create_topics(context: Context, request: CreateTopicsRequest) -> CreateTopicsResponse:
-    config = context.config
+async def create_topics(
+    broker: BrokerContext, request: CreateTopicsRequest
+) -> CreateTopicsResponse:
+    config = broker.config
     # Defaults that this broker's file states win over the controller's.
     for topic in request.topics:
         if not topic.assignments:
@@ -23,7 +25,7 @@ async def create_topics(context: Context, request: CreateTopicsRequest) -> Creat
             if topic.replication_factor == -1 and "default.replication.factor" in config.given:
                 topic.replication_factor = config.default_replication_factor
 
-    response = await context.forwarder.forward(API, request, request.timeout_ms)
+    response = await broker.forwarder.forward(API, request, request.timeout_ms)
     if response is None:
         return CreateTopicsResponse(
             topics=[
@@ -37,6 +39,6 @@ async def create_topics(context: Context, request: CreateTopicsRequest) -> Creat
         )
     if not request.validate_only:
         names = [each.name for each in response.topics if each.error_code in EXISTS_AFTERWARDS]
-        known = context.image.topics_by_name
-        await context.forwarder.until_visible(lambda: all(name in known for name in names))
+        known = broker.image.topics_by_name
+        await broker.forwarder.until_visible(lambda: all(name in known for name in names))
     return response

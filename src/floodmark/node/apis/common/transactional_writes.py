@@ -1,9 +1,9 @@
 """What a Produce request does first if it is part of a transaction (X4)."""
 
-from floodmark.network.exchange import Exchange
-from floodmark.node.context import Context
+from floodmark.network.request_context import RequestContext
+from floodmark.node.broker_context import BrokerContext
 from floodmark.protocol.batch import HEADER_BYTES, TRANSACTIONAL, Header, read_header
-from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.messages.produce import ProduceRequest
 from floodmark.replication.replica import Replica
 from floodmark.transactions.enlisting import as_write_error, enlist
@@ -12,18 +12,18 @@ FIRST_VERSION_THAT_ABORTS = 11
 FIRST_VERSION_THAT_ADDS = 12
 FIRST_VERSION_BY_ID = 13
 
-Verdicts = dict[tuple[Replica, int, int], ErrorCode]
+Verifications = dict[tuple[Replica, int, int], ErrorCode]
 """By replica, producer id and epoch."""
 
 
 async def enlist_new_partitions(
-    context: Context, request: ProduceRequest, exchange: Exchange
-) -> Verdicts:
-    version, producer, newcomers = exchange.version, None, dict[Replica, None]()
+    broker: BrokerContext, request: ProduceRequest, context: RequestContext
+) -> Verifications:
+    version, producer, newcomers = context.version, None, dict[Replica, None]()
     for topic in request.topic_data:
         name = None if version >= FIRST_VERSION_BY_ID else topic.name
         for data in topic.partition_data:
-            replica, batch = context.replicas.find(name, topic.topic_id, data.index), data.records
+            replica, batch = broker.replicas.find(name, topic.topic_id, data.index), data.records
             if (
                 not isinstance(batch, memoryview)
                 or len(batch) < HEADER_BYTES
@@ -37,14 +37,14 @@ async def enlist_new_partitions(
     if producer is None:
         return {}
 
-    exchange.exclusive = True
+    context.exclusive = True
     for topic in request.topic_data:
         for data in topic.partition_data:
             if isinstance(data.records, memoryview):
                 data.records = memoryview(bytearray(data.records))
-    verdicts = await enlist(
-        context.peers,
-        context.image,
+    verifications = await enlist(
+        broker.peers,
+        broker.image,
         request.transactional_id or "",
         producer,
         list(newcomers),
@@ -55,25 +55,25 @@ async def enlist_new_partitions(
         (replica, *producer): as_write_error(
             error, ErrorCode.NOT_ENOUGH_REPLICAS, knows_abortable=knows_abortable
         )
-        for replica, error in verdicts.items()
+        for replica, error in verifications.items()
     }
 
 
 def check_enlisted(
-    replica: Replica, header: Header, request: ProduceRequest, verdicts: Verdicts
+    replica: Replica, header: Header, request: ProduceRequest, verifications: Verifications
 ) -> None:
     if request.transactional_id is None:
-        raise Refusal(ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED)
+        raise ApiError(ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED)
     if not _opens_a_transaction(replica, header):
         return
     # Without a verdict, the partition changed while others were enlisted: a retry will get one.
-    error = verdicts.get(
+    error = verifications.get(
         (replica, header.producer_id, header.producer_epoch), ErrorCode.NOT_ENOUGH_REPLICAS
     )
     if error:
         retriable = error == ErrorCode.NOT_ENOUGH_REPLICAS
         reason = "could not be asked" if retriable else "does not have this partition in it"
-        raise Refusal(error, f"The transaction's coordinator {reason}.")
+        raise ApiError(error, f"The transaction's coordinator {reason}.")
 
 
 def _opens_a_transaction(replica: Replica, header: Header) -> bool:

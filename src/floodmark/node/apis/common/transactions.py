@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from floodmark.coordination.shards import LONGEST_ID
-from floodmark.node.context import Context
+from floodmark.coordination.shards import MAX_ID_BYTES
+from floodmark.node.broker_context import BrokerContext
 from floodmark.node.rights import Rights
 from floodmark.protocol import private
 from floodmark.protocol.acls import Operation
-from floodmark.protocol.errors import ErrorCode, Refusal
+from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.runtime.marks import Mark
 from floodmark.transactions import state
 from floodmark.transactions.coordinator import TransactionShard, known
@@ -21,10 +21,10 @@ def may_use_transactional_id(rights: Rights, request: Any) -> ErrorCode:
     return rights.transaction(Operation.WRITE, request.transactional_id)
 
 
-async def shard_of(context: Context, name: str) -> TransactionShard:
-    if not name or len(name.encode()) > LONGEST_ID:
-        raise Refusal(ErrorCode.INVALID_REQUEST)
-    return await context.transactions.of(name)
+async def shard_of(broker: BrokerContext, name: str) -> TransactionShard:
+    if not name or len(name.encode()) > MAX_ID_BYTES:
+        raise ApiError(ErrorCode.INVALID_REQUEST)
+    return await broker.transactions.of(name)
 
 
 def error_for_version(
@@ -35,35 +35,40 @@ def error_for_version(
 
 
 async def add_to_transaction(
-    context: Context,
+    broker: BrokerContext,
     name: str,
     producer: tuple[int, int],
-    places: Sequence[tuple[str, int]],
+    topic_partitions: Sequence[tuple[str, int]],
     verify_only: bool,
 ) -> private.EnlistResponse:
     def exists(topic_name: str, index: int) -> bool:
-        topic = context.image.topics_by_name.get(topic_name)
+        topic = broker.image.topics_by_name.get(topic_name)
         return topic is not None and 0 <= index < len(topic.partitions)
 
     def decide(found: Transaction | None, now: int) -> Transaction:
         known(found).check_producer(producer)
-        return known(found) if verify_only else state.add_partitions(known(found), places, now)
+        return (
+            known(found)
+            if verify_only
+            else state.add_partitions(known(found), topic_partitions, now)
+        )
 
-    if not all(exists(*place) for place in places):
+    if not all(exists(*topic_partition) for topic_partition in topic_partitions):
         unknown, others = ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, ErrorCode.OPERATION_NOT_ATTEMPTED
         return private.EnlistResponse(
-            error_codes=[others if exists(*each) else unknown for each in places]
+            error_codes=[others if exists(*each) else unknown for each in topic_partitions]
         )
     try:
-        shard = await shard_of(context, name)
+        shard = await shard_of(broker, name)
         included = set((await shard.change(name, decide)).partitions)
-    except Refusal as refusal:
+    except ApiError as api_error:
         return private.EnlistResponse(
-            coordinator_epoch=2**31 - 1, error_codes=[refusal.code] * len(places)
+            coordinator_epoch=2**31 - 1, error_codes=[api_error.code] * len(topic_partitions)
         )
-    if not included.issuperset(places):
+    if not included.issuperset(topic_partitions):
         Mark.X4_WRITE_OUTSIDE_A_TRANSACTION.reach()
     errors = [
-        ErrorCode.NONE if each in included else ErrorCode.TRANSACTION_ABORTABLE for each in places
+        ErrorCode.NONE if each in included else ErrorCode.TRANSACTION_ABORTABLE
+        for each in topic_partitions
     ]
     return private.EnlistResponse(coordinator_epoch=shard.epoch, error_codes=errors)

@@ -4,11 +4,11 @@ import asyncio
 from dataclasses import dataclass
 from itertools import combinations
 
-from floodmark.admin.connections import Connections
+from floodmark.client.connections import Connections
 from floodmark.pipeline.jobs.audit.cursor import Cursor, Deleted, Unreadable
 from floodmark.protocol.batch import Header, locate_records, record_bytes
 from floodmark.protocol.compression import Decompressor
-from floodmark.protocol.errors import Refusal
+from floodmark.protocol.errors import ApiError
 from floodmark.protocol.messages import fetch
 from floodmark.runtime.world import Address
 
@@ -90,7 +90,7 @@ def _difference(one: Batch, other: Batch, compacted: bool) -> int | None:
         return None
     try:
         first, second = _records(*one), _records(*other)
-    except (Refusal, ValueError, IndexError):
+    except (ApiError, ValueError, IndexError):
         return min(one[0].base_offset, other[0].base_offset)
     # Replicas compact at their own pace, so only the offsets that both hold can be compared.
     offsets = first.keys() & second.keys() if compacted else first.keys() | second.keys()

@@ -3,7 +3,7 @@
 import asyncio
 from collections import deque
 
-from floodmark.admin.connections import Connections
+from floodmark.client.connections import Connections
 from floodmark.errors import FloodmarkError
 from floodmark.network.client import Unreachable
 from floodmark.protocol.batch import Header, is_intact, split_batches

@@ -6,7 +6,7 @@ from typing import Self
 
 from pyspark.sql import SparkSession
 
-from floodmark.admin.client import Admin
+from floodmark.admin.admin_client import Admin
 from floodmark.errors import FloodmarkError
 from floodmark.pipeline.jobs.audit.comparison import Finding, Span, compare
 from floodmark.pipeline.spark.errors import spark_errors

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StructType
 
-from floodmark.admin import topics
-from floodmark.admin.client import Admin
+from floodmark.admin.admin_client import Admin
+from floodmark.client.metadata import topic_names
 from floodmark.errors import UsageError
 from floodmark.metadata.names import INTERNAL_TOPICS
 from floodmark.pipeline.schema.types import readable
@@ -44,7 +44,7 @@ def answer(
 
 def _table_names(servers: str) -> list[str]:
     with Admin(servers) as admin:
-        names = admin.run(topics.topic_names(admin.connections))
+        names = admin.run(topic_names(admin.connections))
     return sorted(
         name for name in names if name not in INTERNAL_TOPICS and not name.startswith(_OURS)
     )

@@ -7,7 +7,7 @@ from typing import TypeAlias
 from pyspark.sql import DataFrame, SparkSession, functions
 from pyspark.sql.types import StructType
 
-from floodmark.admin.resetting import parse_start
+from floodmark.admin.offset_reset import parse_start
 from floodmark.errors import UsageError
 from floodmark.pipeline.batch import Batch
 from floodmark.pipeline.formats.json.values import as_json

@@ -13,13 +13,17 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
-from floodmark.admin import groups, topics
-from floodmark.admin.client import Admin
-from floodmark.admin.connections import Connections
-from floodmark.admin.coordinators import Coordinator, Kind, Refused
-from floodmark.admin.reading import fetch_batches
-from floodmark.admin.records import PartitionWriter
-from floodmark.admin.transactions import add_metadata
+from floodmark.admin import topics
+from floodmark.admin.admin_client import Admin
+from floodmark.admin.group_reports import delete_group
+from floodmark.client import group_offsets
+from floodmark.client.connections import Connections
+from floodmark.client.coordinators import Coordinator, Kind
+from floodmark.client.errors import BrokerError
+from floodmark.client.fetching import fetch_batches
+from floodmark.client.partition_writer import PartitionWriter
+from floodmark.client.retries import with_retries
+from floodmark.client.transactions import add_metadata
 from floodmark.errors import FloodmarkError
 from floodmark.pipeline.sinks.topic.transaction import TIMEOUT, TIMEOUT_WHILE_ENDING, Transactions
 from floodmark.pipeline.topic import Topic
@@ -81,7 +85,9 @@ class GroupMarker:
     group: str
 
     def read(self) -> int | None:
-        found = self._ask(lambda group: groups.committed_metadata(group, self.topic.name), TIMEOUT)
+        found = self._ask(
+            lambda group: group_offsets.committed_metadata(group, self.topic.name), TIMEOUT
+        )
         return None if found is None else int(found)
 
     def write(self, transactions: Transactions, batches: int) -> None:
@@ -96,8 +102,8 @@ class GroupMarker:
         )
 
     def delete(self) -> None:
-        with suppress(Refused, FloodmarkError):
-            self._ask(groups.delete_group, TIMEOUT_WHILE_ENDING)
+        with suppress(BrokerError, FloodmarkError):
+            self._ask(delete_group, TIMEOUT_WHILE_ENDING)
 
     def _ask(self, action: Callable[[Coordinator], Awaitable[Result]], timeout: float) -> Result:
         with Admin(self.topic.servers) as admin:
@@ -156,7 +162,7 @@ async def _committed_records(connections: Connections, offsets: range) -> list[R
     position = offsets.start
     while position < offsets.stop:
         fetch = partial(fetch_batches, connections, COMMITS_TOPIC, 0, position)
-        for header, batch in await topics.patiently(fetch, TIMEOUT, through_outage=True):
+        for header, batch in await with_retries(fetch, TIMEOUT, through_outage=True):
             position = header.end_offset
             if not header.attributes & TRANSACTIONAL:
                 committed += read_records(header, batch)

@@ -9,10 +9,10 @@ from typing import Any
 import pyarrow
 from pyspark import TaskContext
 
-from floodmark.admin.client import Admin
-from floodmark.admin.coordinators import Refused
-from floodmark.admin.records import PartitionWriter
-from floodmark.admin.transactions import Producer
+from floodmark.admin.admin_client import Admin
+from floodmark.client.errors import BrokerError
+from floodmark.client.partition_writer import PartitionWriter
+from floodmark.client.transactions import Producer
 from floodmark.errors import FloodmarkError
 from floodmark.protocol.batch import read_header, seal
 from floodmark.protocol.errors import ErrorCode
@@ -76,7 +76,7 @@ async def _write_all(work: dict[PartitionWriter, list[memoryview]]) -> None:
     tasks = [asyncio.ensure_future(writer.write(batches)) for writer, batches in work.items()]
     try:
         await asyncio.gather(*tasks)
-    except Refused as error:
+    except BrokerError as error:
         if error.code in _FAULTS_OF_RECORDS:
             raise FloodmarkError(str(error)) from None
         raise

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 
-from floodmark.admin.coordinators import Refused
+from floodmark.client.errors import BrokerError
 from floodmark.errors import FloodmarkError
 from floodmark.pipeline.batch import Batch
 from floodmark.pipeline.checkpoint.store import Checkpoint, Identity
@@ -115,7 +115,7 @@ class TopicSink(Sink):
         try:
             return self._commit(packed, number)
         except BaseException:
-            with suppress(FloodmarkError, Refused):
+            with suppress(FloodmarkError, BrokerError):
                 self._transactions.abort(TIMEOUT_WHILE_ENDING)
             raise
 
@@ -131,8 +131,8 @@ class TopicSink(Sink):
                 rows, *_ = [each.send(self._transactions) for each in packed]
                 self._commit_marker(number + 1)
                 return rows
-            except (Refused, *SPARK_ERRORS) as error:
-                if not isinstance(error, Refused) and not is_retriable(error):
+            except (BrokerError, *SPARK_ERRORS) as error:
+                if not isinstance(error, BrokerError) and not is_retriable(error):
                     raise
                 if self._has_arrived(number):
                     return rows
@@ -173,7 +173,7 @@ class TopicSink(Sink):
 def _write_errors(sink: TopicSink) -> Iterator[None]:
     try:
         yield
-    except Refused as error:
+    except BrokerError as error:
         raise FloodmarkError(f"cannot write to {sink}: {error}") from error
     except SPARK_ERRORS as error:
         raise FloodmarkError(f"cannot write to {sink}: {root_cause(error)}") from error

@@ -5,10 +5,11 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TypeVar
 
-from floodmark.admin import transactions
-from floodmark.admin.client import Admin
-from floodmark.admin.coordinators import Coordinator, Kind, Refused
-from floodmark.admin.transactions import Producer
+from floodmark.admin.admin_client import Admin
+from floodmark.client import transactions
+from floodmark.client.coordinators import Coordinator, Kind
+from floodmark.client.errors import BrokerError
+from floodmark.client.transactions import Producer
 from floodmark.errors import FloodmarkError
 from floodmark.pipeline.topic import Topic
 from floodmark.protocol.errors import ErrorCode
@@ -58,7 +59,7 @@ class Transactions:
     def abort(self, timeout: float = TIMEOUT) -> None:
         """Abort unless the commit got through, and wait until readers see the outcome."""
         if self._opened_at is not None:
-            with suppress(Refused):
+            with suppress(BrokerError):
                 self.ask(
                     lambda owner: transactions.end(owner, self.producer, commit=False), timeout
                 )
@@ -68,7 +69,7 @@ class Transactions:
         """Wait until readers see the outcome, and fence the tasks that wrote."""
         try:
             self._next_epoch(self.timeout_ms, timeout)
-        except Refused as error:
+        except BrokerError as error:
             # A timeout fences too, and the coordinator does not say which it was.
             if error.code in _FENCED and not self.has_timed_out():
                 raise taken_over(self.topic) from None
@@ -97,7 +98,7 @@ class Transactions:
             try:
                 self._next_epoch(timeout_ms)
                 accepted = timeout_ms
-            except Refused as error:
+            except BrokerError as error:
                 if error.code != ErrorCode.INVALID_TRANSACTION_TIMEOUT or timeout_ms <= 1:
                     raise
                 refused, self.timeout_is_longest = timeout_ms, True

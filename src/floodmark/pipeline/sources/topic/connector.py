@@ -8,7 +8,7 @@ from pathlib import Path
 from pyspark.sql import DataFrame, DataFrameReader, SparkSession
 from pyspark.sql.streaming.readwriter import DataStreamReader
 
-from floodmark.admin.properties_files import command_config, read_properties
+from floodmark.client.properties_files import command_config, read_properties
 from floodmark.config.client import CLIENT_SETTINGS
 from floodmark.errors import UsageError
 from floodmark.pipeline.spark.sessions import check_connector

@@ -9,11 +9,13 @@ import asyncio
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from floodmark.admin import topics
-from floodmark.admin.client import Admin
-from floodmark.admin.connections import Connections
-from floodmark.admin.coordinators import Refused
-from floodmark.admin.reading import fetch_batches
+from floodmark.admin.admin_client import Admin
+from floodmark.client.connections import Connections
+from floodmark.client.errors import BrokerError
+from floodmark.client.fetching import fetch_batches
+from floodmark.client.metadata import existing_topic
+from floodmark.client.offsets import list_offsets_at
+from floodmark.client.retries import with_retries
 from floodmark.errors import FloodmarkError
 from floodmark.pipeline.checkpoint.store import AFTER_A_RESTORE
 from floodmark.pipeline.identifiers import short_hash
@@ -65,8 +67,8 @@ def verify(topic: Topic, fingerprints: Sequence[Fingerprint]) -> None:
         return dict(enumerate(await asyncio.gather(*checks)))
 
     with Admin(topic.servers) as admin:
-        verdicts = admin.run(everywhere(admin.connections))
-    for index in filter(verdicts.get, verdicts):
+        verifications = admin.run(everywhere(admin.connections))
+    for index in filter(verifications.get, verifications):
         raise FloodmarkError(
             f"{topic.name}-{index} has changed since this job read it up to offset "
             f"{fingerprints[index].end:,}: the cluster was restored from a backup, or lost "
@@ -80,12 +82,12 @@ async def _hash_at(connections: Connections, topic: Topic, index: int, offset: i
     if offset < 0:
         return None
     try:
-        [(header, batch), *_] = await topics.patiently(
+        [(header, batch), *_] = await with_retries(
             lambda: fetch_batches(connections, topic.name, index, offset, max_bytes=1),
             _TIMEOUT,
             through_outage=True,
         )
-    except Refused as error:
+    except BrokerError as error:
         if error.code == ErrorCode.OFFSET_OUT_OF_RANGE:
             return None
         raise FloodmarkError(str(error)) from error
@@ -99,10 +101,8 @@ async def _look_up(
     connections: Connections, topic: Topic, index: int, timestamp: int
 ) -> tuple[int, int]:
     async def attempt() -> tuple[int, int]:
-        described = await topics.existing_topic(connections, topic.name)
-        answers = await topics.list_offsets_at(
-            connections, topic.name, [described[index]], timestamp
-        )
+        described = await existing_topic(connections, topic.name)
+        answers = await list_offsets_at(connections, topic.name, [described[index]], timestamp)
         return answers[index].offset, answers[index].timestamp
 
-    return await topics.patiently(attempt, _TIMEOUT, through_outage=True)
+    return await with_retries(attempt, _TIMEOUT, through_outage=True)

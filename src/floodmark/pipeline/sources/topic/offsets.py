@@ -3,8 +3,8 @@
 import time
 from collections.abc import Sequence
 
-from floodmark.admin import transactions
-from floodmark.admin.client import Admin
+from floodmark.admin.admin_client import Admin
+from floodmark.client import transactions
 from floodmark.errors import FloodmarkError, warn
 from floodmark.pipeline.checkpoint.store import AFTER_A_RESTORE
 from floodmark.pipeline.topic import Topic

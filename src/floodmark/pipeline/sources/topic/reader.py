@@ -9,8 +9,8 @@ from typing import NamedTuple
 from pyspark.sql import DataFrame, SparkSession, functions
 from pyspark.sql.types import DecimalType, DoubleType, NullType, StructType
 
-from floodmark.admin.client import Admin
-from floodmark.admin.resetting import Target, target_offsets
+from floodmark.admin.admin_client import Admin
+from floodmark.admin.offset_reset import Target, target_offsets
 from floodmark.errors import FloodmarkError, UsageError
 from floodmark.pipeline.formats.format import ValueFormat
 from floodmark.pipeline.formats.json.format import JSON

@@ -15,7 +15,7 @@ from typing import Self
 import pyspark
 
 import floodmark
-from floodmark.admin.properties_files import command_config, read_properties
+from floodmark.client.properties_files import command_config, read_properties
 from floodmark.pipeline.identifiers import short_hash
 
 # What Java, Python, Spark and Hadoop's file systems read, credentials included. The server gets

@@ -1,0 +1,1 @@
+"""A Kafka client: connections, metadata, producing, fetching, offsets and transactions."""

@@ -1,0 +1,173 @@
+"""Reads records as a consumer without a group does."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from floodmark.client.connections import Connections
+from floodmark.client.errors import BrokerError, RetriableError, check_allowed
+from floodmark.client.metadata import existing_topic, leader_address
+from floodmark.client.partition_writer import FETCH_VERSION, PASSING
+from floodmark.client.retries import REQUEST_TIMEOUT, with_retries
+from floodmark.errors import FloodmarkError
+from floodmark.protocol import batch as batches
+from floodmark.protocol.compression import Decompressor
+from floodmark.protocol.errors import error_name
+from floodmark.protocol.messages import fetch
+from floodmark.protocol.varint import read_signed
+from floodmark.runtime.world import FileRange
+
+PARTITION_BYTES = 1024 * 1024
+REPLY_BYTES = 8 * PARTITION_BYTES
+
+
+class Message(NamedTuple):
+    partition: int
+    offset: int
+    timestamp: int
+    key: bytes | None
+    value: bytes | None
+    headers: list[tuple[bytes | None, bytes | None]]
+
+
+async def read_some(
+    connections: Connections,
+    topic: str,
+    positions: Mapping[int, int],
+    *,
+    committed: bool,
+    wait_ms: int = 0,
+) -> tuple[list[Message], dict[int, int]]:
+    """Fetch once from each leader. Return what came, and the positions after it."""
+    described = await existing_topic(connections, topic)
+    by_leader: dict[int, list[fetch.FetchPartition]] = {}
+    for index, position in positions.items():
+        if (leader := described[index].leader) not in connections.brokers:
+            continue
+        by_leader.setdefault(leader, []).append(
+            fetch.FetchPartition(
+                partition=index, fetch_offset=position, partition_max_bytes=PARTITION_BYTES
+            )
+        )
+    if not by_leader:
+        raise RetriableError(f"{topic}-{min(positions)} has no leader")
+    messages: list[Message] = []
+    after, brokers = dict(positions), connections.brokers
+    for leader, partitions in by_leader.items():
+        request = fetch.FetchRequest(
+            max_wait_ms=0 if messages else wait_ms // len(by_leader),
+            min_bytes=1,
+            max_bytes=REPLY_BYTES,
+            isolation_level=int(committed),
+            topics=[fetch.FetchTopic(topic=topic, partitions=partitions)],
+        )
+        reply = await connections.request_at(
+            brokers[leader], fetch.API, request, REQUEST_TIMEOUT, FETCH_VERSION
+        )
+        for answer in (each for one in reply.responses for each in one.partitions):
+            index = answer.partition_index
+            _check(topic, positions[index], answer)
+            for header, found in _batches(topic, answer):
+                messages += [each for each in found if each.offset >= positions[index]]
+                after[index] = header.end_offset
+    return messages, after
+
+
+async def read_partition(
+    connections: Connections, topic: str, index: int, offsets: range, timeout: float
+) -> list[Message]:
+    """Return these records, and any that came with them, committed or not."""
+    messages: list[Message] = []
+    position = offsets.start
+
+    async def advance() -> int:
+        found, after = await read_some(connections, topic, {index: position}, committed=False)
+        if after[index] == position:
+            raise RetriableError(f"{topic}-{index} gives no records at offset {position}")
+        messages.extend(found)
+        return after[index]
+
+    while position < offsets.stop:
+        position = await with_retries(advance, timeout)
+    return messages
+
+
+async def fetch_batches(
+    connections: Connections, topic: str, index: int, offset: int, max_bytes: int = PARTITION_BYTES
+) -> list[tuple[batches.Header, memoryview]]:
+    """Return at least the batch that holds or follows an offset, committed or not, as stored."""
+    wanted = fetch.FetchPartition(
+        partition=index, fetch_offset=offset, partition_max_bytes=max_bytes
+    )
+    request = fetch.FetchRequest(topics=[fetch.FetchTopic(topic=topic, partitions=[wanted])])
+    leader = await leader_address(connections, topic, index)
+    reply = await connections.request_at(leader, fetch.API, request, REQUEST_TIMEOUT, FETCH_VERSION)
+    [answer] = reply.responses[0].partitions
+    _check(topic, offset, answer)
+    if not (found := list(_intact_batches(topic, answer))):
+        raise RetriableError(f"{topic}-{index} gives no records at offset {offset}")
+    return found
+
+
+def _check(topic: str, offset: int, answer: fetch.PartitionData) -> None:
+    partition = f"{topic}-{answer.partition_index}"
+    if answer.error_code in PASSING:
+        raise RetriableError(f"{partition}: {error_name(answer.error_code)}")
+    check_allowed(f"read topic {topic}", answer.error_code)
+    if answer.error_code:
+        raise BrokerError(f"reading {partition} at offset {offset}", answer.error_code)
+
+
+def _intact_batches(
+    topic: str, answer: fetch.PartitionData
+) -> Iterator[tuple[batches.Header, memoryview]]:
+    assert not isinstance(answer.records, FileRange)
+    for header, batch in batches.split_batches(bytes(answer.records or b"")):
+        if not batches.is_intact(header, batch):
+            place = f"{topic}-{answer.partition_index} at offset {header.base_offset}"
+            raise FloodmarkError(f"the batch of {place} is corrupt")
+        yield header, batch
+
+
+def _batches(
+    topic: str, answer: fetch.PartitionData
+) -> Iterator[tuple[batches.Header, list[Message]]]:
+    """Yield each batch, without records if it is a marker or was aborted."""
+    coming = sorted(answer.aborted_transactions or (), key=lambda each: -each.first_offset)
+    aborting, decompressor = set(), Decompressor()
+    for header, batch in _intact_batches(topic, answer):
+        while coming and coming[-1].first_offset < header.end_offset:
+            aborting.add(coming.pop().producer_id)
+        if header.attributes & batches.CONTROL:
+            aborting.discard(header.producer_id)
+            yield header, []
+        elif header.attributes & batches.TRANSACTIONAL and header.producer_id in aborting:
+            yield header, []
+        else:
+            data = batches.record_bytes(header, batch, decompressor)
+            yield (
+                header,
+                [
+                    Message(answer.partition_index, *record, _headers(whole))
+                    for record, whole in batches.locate_records(header, data)
+                ],
+            )
+
+
+def _headers(record: memoryview) -> list[tuple[bytes | None, bytes | None]]:
+    position = read_signed(record, 0)[1] + 1
+
+    def number() -> int:
+        nonlocal position
+        value, position = read_signed(record, position)
+        return value
+
+    def field() -> bytes | None:
+        nonlocal position
+        if (size := number()) < 0:
+            return None
+        position += size
+        return bytes(record[position - size : position])
+
+    for skip in (number, number, field, field):
+        skip()
+    return [(field(), field()) for _ in range(number())]

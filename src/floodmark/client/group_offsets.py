@@ -1,0 +1,73 @@
+"""A group's committed offsets. They can be changed only while it has no members."""
+
+from collections.abc import Mapping
+
+from floodmark.client.coordinators import Coordinator
+from floodmark.protocol.messages import offset_commit, offset_fetch
+
+# A pipeline job shows its position as a group's offsets, with this and its checkpoint as metadata.
+CHECKPOINT_PREFIX = "floodmark checkpoint: "
+
+
+async def commit_offsets(
+    group: Coordinator, topic: str, offsets: Mapping[int, int], metadata: str = ""
+) -> None:
+    partitions = [
+        offset_commit.OffsetCommitRequestPartition(
+            partition_index=index, committed_offset=offset, committed_metadata=metadata
+        )
+        for index, offset in offsets.items()
+    ]
+    request = offset_commit.OffsetCommitRequest(
+        group_id=group.key,
+        topics=[offset_commit.OffsetCommitRequestTopic(name=topic, partitions=partitions)],
+    )
+    await group.ask(
+        offset_commit.API,
+        8,
+        request,
+        lambda reply: (each.error_code for one in reply.topics for each in one.partitions),
+    )
+
+
+async def committed_offsets(group: Coordinator) -> dict[tuple[str, int], int]:
+    reply = await _fetch(group, offset_fetch.OffsetFetchRequest(group_id=group.key, topics=None))
+    return {
+        (one.name, each.partition_index): each.committed_offset
+        for one in reply.topics
+        for each in one.partitions
+        if each.committed_offset >= 0
+    }
+
+
+async def checkpoint_behind(group: Coordinator) -> str | None:
+    """Return the checkpoint of the pipeline job that commits this group's offsets, if one does."""
+    reply = await _fetch(group, offset_fetch.OffsetFetchRequest(group_id=group.key, topics=None))
+    for each in (each for one in reply.topics for each in one.partitions):
+        if each.metadata and each.metadata.startswith(CHECKPOINT_PREFIX):
+            return each.metadata.removeprefix(CHECKPOINT_PREFIX)
+    return None
+
+
+async def committed_metadata(group: Coordinator, topic: str) -> str | None:
+    """Return what is stored with partition 0's offset, once no transaction may change it."""
+    wanted = offset_fetch.OffsetFetchRequestTopic(name=topic, partition_indexes=[0])
+    request = offset_fetch.OffsetFetchRequest(
+        group_id=group.key, topics=[wanted], require_stable=True
+    )
+    reply = await _fetch(group, request)
+    return next((each.metadata for one in reply.topics for each in one.partitions), None) or None
+
+
+async def _fetch(
+    group: Coordinator, request: offset_fetch.OffsetFetchRequest
+) -> offset_fetch.OffsetFetchResponse:
+    return await group.ask(
+        offset_fetch.API,
+        7,
+        request,
+        lambda reply: (
+            reply.error_code,
+            *(each.error_code for one in reply.topics for each in one.partitions),
+        ),
+    )

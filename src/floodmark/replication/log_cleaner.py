@@ -1,0 +1,33 @@
+"""Compacts a broker's replicas, one at a time.
+
+Each replica does so for itself, and only below its stable offset. So compaction never drops a value
+for the sake of one that may still be truncated or aborted (S13).
+"""
+
+import asyncio
+
+from floodmark.protocol.ids import PartitionKey
+from floodmark.replication.replica import Replica, ReplicaContext
+from floodmark.runtime.marks import Mark
+from floodmark.runtime.tasks import yield_to_loop
+from floodmark.storage.compaction.cleaner import compact
+from floodmark.storage.errors import CorruptLog
+
+
+async def keep_compacting(host: ReplicaContext, replicas: dict[PartitionKey, Replica]) -> None:
+    while True:
+        await asyncio.sleep(host.config.log_cleaner_backoff_ms / 1000)
+        for replica in list(replicas.values()):
+            log, partition = replica.log, replica.partition
+            if "compact" not in log.config.cleanup_policy or log.closed or not log.size:
+                continue
+            memory = host.config.log_cleaner_dedupe_buffer_size
+            all_in_sync = len(partition.isr) == len(partition.replicas)
+            try:
+                if await compact(
+                    log, host.tasks, replica.stable_offset, memory, all_in_sync=all_in_sync
+                ):
+                    Mark.F11_COMPACTED.reach()
+            except CorruptLog as error:
+                replica.report(error)
+            await yield_to_loop()

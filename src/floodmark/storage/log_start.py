@@ -1,0 +1,30 @@
+"""F11: where a log starts, and what its deleted segments leave behind.
+
+Unlike a checkpoint, this cannot be rebuilt from the segments, so it is replaced atomically.
+"""
+
+from msgspec import DecodeError, Struct, json
+
+from floodmark.errors import FloodmarkError
+from floodmark.runtime.world import Disk
+from floodmark.storage.files import read_file
+from floodmark.storage.producers import Producer
+
+LOG_START_FILE = "log-start.json"
+
+
+class LogStart(Struct):
+    start_offset: int = 0
+    base_offset: int = 0
+    """Where the first segment begins. The tables describe the batches below this."""
+    epochs: list[tuple[int, int]] = []
+    producers: dict[int, Producer] = {}
+
+
+def read_log_start(disk: Disk, directory: str) -> LogStart:
+    path = f"{directory}/{LOG_START_FILE}"
+    content = read_file(disk, path)
+    try:
+        return LogStart() if content is None else json.decode(content, type=LogStart)
+    except DecodeError as error:
+        raise FloodmarkError(f"{path} is damaged: {error}") from None
