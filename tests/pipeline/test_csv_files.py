@@ -82,6 +82,7 @@ def test_a_table_gives_the_same_records_however_it_was_saved(read):
         "trailing.csv": clean.replace("\n", ",\n"),
         "some trailing.csv": clean.replace("1.5", "1.5,,"),
         "empty columns.csv": ",id,,name,price\n,1,,Zoë,1.5\n,2,,Al,1234.25\n",
+        "ragged.csv": "id,price,name\n1,1.5,Zoë,\n2,1234.25,Al\n",
         "commas.tsv": clean,
         "old mac.csv": clean.replace("\n", "\r"),
         "lined up.csv": 'id,name,price\n1,"Zoë"  ,1.5\n2,"Al"   ,1234.25\n',
@@ -240,11 +241,14 @@ def test_bad_rows_are_set_aside_and_do_not_sway_the_types(read):
         ("a.pdf", b"", r"must end in \.csv"),
         ("a.csv.bz2", bz2.compress(b"a,b\n" * 999)[:-9], r"cannot read .*a\.csv\.bz2"),
         ("a.csv.zst", zstandard.compress(b"a,b\n" * 999)[:-3], r"cannot read .*a\.csv\.zst"),
-        ("a.zip", zipped({"a.csv": b"a\n1", "b.pdf": b""}), r"a\.zip/b\.pdf: the name must end"),
+        ("a.zip", zipped({"a.csv": b"a\n1", "b.pdf": b"x"}), r"a\.zip/b\.pdf: the name must end"),
         ("a.csv", b"a,b\nx,\x81\n", r"row 2: not UTF-8 or Windows-1252 text"),
+        ("a.csv", b"n,sum,note\n1,500,ok\n2,1,500,\n3,700,ok\n", r"row 3: 4 fields"),
+        ("a.csv", b"Al,2000\nBo,35\nCy,1500\n", r"'2000' looks like a value"),
+        ("a.csv", b"firm,sales,fines\nA,20,0\nB,7,0\nTotal,5,0\n", r"row 4 is called 'Total'"),
         ("a.csv", b"n,name,note\n1,Al,\n2,Bo,x\n3,Smith, Cy,\n", r"row 4: 4 fields"),
         ("a.csv", b"u-1,a@example.org,open\nu-2,b@example.org,shut\n", r"'u-1' looks like a value"),
-        ("a.csv", b"a,b\nx,1\ny,2\nTotal,7\n", r"row, 4, is called 'Total', .* --last-row"),
+        ("a.csv", b"a,b\nx,1\ny,2\nTotal,7\n", r"row 4 is called 'Total', .* --last-row"),
     ],
     ids=lambda value: "" if isinstance(value, bytes) else None,
 )
@@ -334,18 +338,44 @@ def test_rows_of_units_and_totals_are_set_aside_and_said(read):
             "1.csv": f"item;n;sum\n;pcs;[EUR]\n{body}Total;9;1.211,75\n",
             "2.csv": f"item;n;sum\n{body}\n;;1.211,75\n",
             "3.csv": f"item;n;sum\n{body}Summe:;1211,75\n",
-            "4.csv": f"item;n;sum\n{body};5;7,00\n",
-            "5.csv": "item;n;sum\nTotal;1;1,00\nm;1;1,00\nTotal;1;5,00\n",
+            "0.csv": f"item;n;sum\n{body};5;7,00\n",
+            "05.csv": "item;n;sum\nTotal;1;1,00\nm;1;1,00\nTotal;1;5,00\n",
         }
     )
     sums = [row["sum"] for row in objects(records)]
-    assert sums == [*[1200.5, 10.25, 1] * 4, 7, 1, 1, 5]
+    assert sums == [1200.5, 10.25, 1, 7, 1, 1, 5, *[1200.5, 10.25, 1] * 3]
     units, *totals = records.notes
     assert "1.csv: row 2 holds units, and is set aside: 'pcs, [EUR]'" in units
     assert [note.rpartition("/")[2][:22] for note in totals] == [
-        "1.csv: the last row, 6",
-        "2.csv: the last row, 6",
-        "3.csv: the last row, 5",
+        *("1.csv: row 6 holds tot", "2.csv: row 6 holds tot", "3.csv: row 5 holds tot"),
     ]
     kept = read({"a.csv": "firm,n\nShell,1\nTotal,1\n"}, last_row=LastRow.DATA)
     assert kept.count == 2
+
+
+def test_totals_are_known_on_small_days_and_above_a_footer(read):
+    header = "day;text;sum\n"
+    first = read(
+        {"0.csv": header + "31.03.2026;a;7,25\n31.03.2026;b;1,00\n;Summe;8,25\n;Made today;\n"}
+    )
+    assert [row["sum"] for row in objects(first)] == [7.25, 1]
+    days = {
+        "1.csv": "01.04.2026;a;5,00\n;;5,00\n",
+        "2.csv": "Summe;;0,00\n",
+        "3.csv": "02.04.2026;a;2,00\n02.04.2026;b;1,0O\n;;3,00\n",
+    }
+    later = read({name: header + rows for name, rows in days.items()}, after=first, keep_going=True)
+    assert [row["sum"] for row in objects(later)] == [5, 2]
+    assert [content for _, _, content, _ in rejects(later)] == [b"02.04.2026;b;1,0O"]
+
+
+def test_names_that_only_look_typed_are_a_header(read):
+    files = {
+        "1.csv": "Report\nregion,25%,NO2\nN,1.5,2.5\nS,3.5,4.5\n",
+        "2.csv": "player1\nuser12\nuser3\n",
+    }
+    assert list(types(read(files)).items())[1:] == [
+        ("25%", "double"),
+        ("NO2", "double"),
+        ("player1", "string"),
+    ]

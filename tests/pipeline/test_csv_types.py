@@ -29,6 +29,8 @@ def test_what_accountants_write(read):
         "share": (["#DIV/0!", "0,5"], [None, 0.5]),
         "phone": (["555 123 456", "555 123"], None),
         "mixed": (["$5", "€5"], None),
+        "sort code": (["20-10-15", "24-03-16"], None),
+        "icd": (["345,10", "345,1"], None),
         "footnote": (["(1)", "(2)"], None),
     }
     records = read({"a.csv": table({name: texts for name, (texts, _) in columns.items()}, ";")})
@@ -36,7 +38,7 @@ def test_what_accountants_write(read):
     said = " ".join(records.notes)
     assert "'#DIV/0!' in column 'share' is read as a missing value (1 in all)" in said
     assert "'euro' holds amounts in €" in said
-    assert "'phone', 'mixed', 'footnote'" in said
+    assert "'phone', 'mixed', 'sort code', 'icd', 'footnote'" in said
 
 
 def test_codes_lose_no_distinction(read):
@@ -88,6 +90,9 @@ def test_what_earlier_files_settled_holds(read):
     }.items():
         with pytest.raises(FloodmarkError, match=cause):
             read({"3.csv": f"Betrag;Tag\n{row}\n"}, after=second)
+    typos = "Betrag;Menge\n1.500,00 €;1\n12.50 €;1\n3,00 $;1\n4,00;12O\n5,00;1,5\n"
+    mixed = read({"3.csv": typos}, after=second, keep_going=True)
+    assert columns_of(mixed) == {"Betrag": [1500, 5], "Menge": [1, 1.5]}
     changed = read({"3.csv": "Betrag\n1.500\n"}, after=second, decimal_mark=DecimalMark.POINT)
     assert objects(changed) == [{"Betrag": 1.5}]
 

@@ -4,6 +4,7 @@ import datetime
 import json
 import os
 import shutil
+import warnings
 from dataclasses import replace
 from decimal import Decimal
 
@@ -11,6 +12,7 @@ import deltalake
 import pyarrow.parquet
 import pytest
 
+from floodmark import pipeline
 from floodmark.cli.pipeline.preview import print_preview
 from floodmark.errors import FloodmarkError, UsageError
 from floodmark.pipeline.checkpoint.store import Checkpoint
@@ -223,3 +225,12 @@ def test_a_delta_table_is_sent_once(ingest, folder, tmp_path):
     deltalake.write_deltalake(folder, pyarrow.table({"n": [2]}), mode="append")
     with pytest.raises(FloodmarkError, match=r"the Delta table .* has changed since it was sent"):
         ingest(checkpoint=tmp_path / "checkpoint")
+
+
+def test_a_number_that_turns_out_to_be_a_code_reads_as_text(ingest, spark, servers, name, folder):
+    for zips in (["90210"], ["02134", "90210"]):
+        (folder / "a.csv").write_text("\n".join(["zip", *zips]))
+        with warnings.catch_warnings(action="ignore"):
+            ingest()
+    rows = pipeline.read(spark, name, bootstrap_servers=servers).collect()
+    assert sorted(row.zip for row in rows) == ["02134", "90210", "90210"]

@@ -89,7 +89,7 @@ def test_what_pandas_polars_and_duckdb_write(read, tmp_path):
             "range": pandas.interval_range(0, 1),
             "kind": pandas.Categorical(["a"]),
             "large": pandas.array([2**64 - 1], "UInt64"),
-            "half": pandas.Segments([0.5], dtype="float16"),
+            "half": pandas.Series([0.5], dtype="float16"),
             "none": [None],
         }
     )
@@ -174,6 +174,10 @@ def test_types_widen_across_files(read):
         '{"sum":1.500,"n":1.0,"x":0.1,"at":"2024-04-03T00:00:00.000000","inner":{"a":1.0,"b":null}}'
     )
     assert types(records)["sum"] == "decimal(12,3)"
+    empty = pandas.DataFrame({"sum": []}).to_parquet()
+    assert types(read({"1.parquet": empty, "2.parquet": parquet(sum=amounts(9, 2))})) == {
+        "sum": "decimal(9,2)"
+    }
     with pytest.raises(FloodmarkError, match="row 1: column 'n' is DOUBLE in another file"):
         read({"1.parquet": parquet(n=[2**53 + 1]), "2.parquet": parquet(n=[0.5])})
 

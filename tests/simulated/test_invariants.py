@@ -24,6 +24,10 @@ def count_the_diverging_tail_as_committed(fetcher, state, diverging):
     fetcher._retry_later(state)
 
 
+def unfence_only_new_brokers(image, broker_id, unfence=brokers.unfence):
+    return [] if image.topics else unfence(image, broker_id)
+
+
 def refuse(*_):
     raise ApiError(ErrorCode.NOT_ENOUGH_REPLICAS)
 
@@ -31,7 +35,7 @@ def refuse(*_):
 FLAWS = {
     "S3": (Replica, "follow_high_watermark", take_whatever_the_leader_says),
     "S6": (Fetcher, "_truncate", count_the_diverging_tail_as_committed),
-    "L1": (brokers, "unfence", lambda *_: []),
+    "L1": (brokers, "unfence", unfence_only_new_brokers),
     "L2": (Leadership, "may_join", lambda *_: False),
     "L3": (produce, "_write", refuse),
     "L4": (elections, "rebalance", lambda *_: []),

@@ -18,7 +18,7 @@ from floodmark.protocol.messages import (
     fetch,
     vote,
 )
-from floodmark.raft.quorum import METADATA_TOPIC_ID
+from floodmark.raft.metadata_log import METADATA_TOPIC_ID
 from floodmark.sim.clients import CONTROLLER_PORT
 from floodmark.sim.disk import SimulatedDisk
 from floodmark.storage.files import write_file

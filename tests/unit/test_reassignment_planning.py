@@ -84,7 +84,7 @@ def test_a_factor_grows_into_new_racks_and_shrinks_by_the_dead_first():
 
 
 @pytest.mark.parametrize(
-    ("move", "cause"),
+    ("reassignment", "cause"),
     [
         (Reassignment("ordres", 0, (1,)), "did you mean orders"),
         (Reassignment("orders", 3, (1,)), "no partition 3"),

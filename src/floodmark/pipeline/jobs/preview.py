@@ -45,7 +45,7 @@ def preview(source: FileSource, checkpoint_folder: Location | None) -> Preview:
     } or dict.fromkeys(name for value in values for name in json.loads(value, parse_int=str))
     first_bad = []
     if records.rejects is not None:
-        text = f"left(make_valid_utf8(string(bytes)), {EXCERPT_LENGTH})"
+        text = f"left(text, {EXCERPT_LENGTH})"
         bad = records.rejects.selectExpr("file", "row", "reason", text).orderBy("file", "row")
         first_bad = ["{}, row {}: {}: {!r}".format(*each) for each in bad.take(_BAD_ROWS)]
     return Preview(

@@ -8,7 +8,7 @@ import functools
 import json
 import time
 
-from pyspark.sql.types import StructType
+from pyspark.sql.types import NumericType, StringType, StructType
 
 from floodmark.admin.admin_client import Admin
 from floodmark.client.errors import BrokerError
@@ -17,7 +17,7 @@ from floodmark.client.partition_writer import PartitionWriter
 from floodmark.errors import FloodmarkError
 from floodmark.pipeline.identifiers import short_hash
 from floodmark.pipeline.schema.merging import agreed
-from floodmark.pipeline.schema.types import plain
+from floodmark.pipeline.schema.types import overlaid, plain, text_with_numbers
 from floodmark.pipeline.topic import Topic
 from floodmark.protocol.batch import build_batch
 
@@ -27,9 +27,18 @@ _TIMEOUT = 60.0
 
 
 def stored_schema(topic: Topic) -> StructType | None:
-    """Return every field that was written. One whose type is not agreed on is VOID."""
-    schemas = _schemas_of(topic)
-    return agreed(list(schemas.values())) if schemas else None
+    """Return every field that was written. One whose type is not agreed on is VOID.
+
+    A number that some writer has made text is text, since 02134 would lose its zero as a number.
+    """
+    if not (schemas := list(_schemas_of(topic).values())):
+        return None
+    merged = agreed(schemas)
+    for field in merged:
+        kinds = [each[field.name].dataType for each in schemas if field.name in each.names]
+        if StringType() in kinds and any(isinstance(each, NumericType) for each in kinds):
+            merged = overlaid(merged, StructType([text_with_numbers(field.name)]))
+    return merged
 
 
 def store_schema(topic: Topic, schema: StructType) -> None:

@@ -24,6 +24,12 @@ Path: TypeAlias = tuple[str | None, ...]
 """Field names from the top down. None stands for the items of an array or a map."""
 
 _INFERRED = "floodmark.inferred"
+_HOLDS_NUMBERS = "floodmark.holds_numbers"
+
+
+def text_with_numbers(name: str) -> StructField:
+    """Return a text field in which a number is no bad value, though nobody has asked for text."""
+    return StructField(name, StringType(), True, {_HOLDS_NUMBERS: True})
 
 
 def is_inferred(field: StructField) -> bool:
@@ -33,7 +39,10 @@ def is_inferred(field: StructField) -> bool:
 
 def as_inferred(schema: StructType, chosen: Collection[str] = ()) -> StructType:
     """Mark all fields but the chosen ones."""
-    marks = ({} if each.name in chosen else {_INFERRED: True} for each in schema)
+    marks = (
+        {} if each.name in chosen or _HOLDS_NUMBERS in each.metadata else {_INFERRED: True}
+        for each in schema
+    )
     return StructType(
         [StructField(f.name, f.dataType, True, mark) for f, mark in zip(schema, marks, strict=True)]
     )

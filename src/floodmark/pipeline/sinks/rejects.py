@@ -52,7 +52,10 @@ class FolderRejects(Rejects):
 
 
 def described(rejects: DataFrame, job_id: str) -> DataFrame:
-    text = functions.make_valid_utf8(functions.col("bytes").cast("string"))
+    """A file's reader gives the text itself, since it knows the encoding."""
+    text = functions.make_valid_utf8(
+        functions.col("text" if "file" in rejects.columns else "bytes").cast("string")
+    )
     return rejects.withColumns({"text": text, "job": functions.lit(job_id)})
 
 

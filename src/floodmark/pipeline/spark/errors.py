@@ -103,7 +103,7 @@ def _innermost(error: Exception) -> _Cause:
         return _JVM_ENDED
     if isinstance(error, PythonException) or cause.kind in ("PythonException", "Py4JException"):
         text = str(error) if isinstance(error, PythonException) else cause.message
-        if raised := re.findall(r"^([\w.]+(?:Error|Exception|Refused)): (.*)", text, re.MULTILINE):
+        if raised := re.findall(r"^([\w.]+(?:Error|Exception)): (.*)", text, re.MULTILINE):
             kind, message = raised[-1]
             return _Cause(kind, message if kind.startswith("floodmark.") else f"{kind}: {message}")
     return cause

@@ -33,6 +33,8 @@ _LAST_MILLISECOND = 9 * 10**12
 _LONG_NUMBER = r"[\d.]{16}"
 # Spark reads these through a double even into a variant.
 _TOO_LONG_FOR_A_VARIANT = r"[:,\[]\s*+(-?(?:(?:\d\.?){39,}+|(?:\d\.?){18,}+(?=[eE]))[-+eE\d]*+)"
+# Spark reads "1,5" as 15, and the code "02134" as 2134.
+_NO_PLAIN_NUMBER = r",|\A0\d"
 _TIME_OF_DAY = r"\d[T ][0:.]*+[1-9]"
 _NANOSECONDS = r":\d\d\.\d{6}0*+[1-9]"
 _MAX_VALUE_LENGTH = 40
@@ -148,7 +150,8 @@ def _is_changed(
         "DATE": matches(spelled, _TIME_OF_DAY),
         "TIMESTAMP": f"{matches(spelled, _NANOSECONDS)} "
         f"OR {is_number(found)} AND abs(try_cast({value} AS DOUBLE)) >= {too_large}",
-        "DECIMAL": f"{is_rounded} OR contains({spelled}, ',') OR {scale_of(spelled)} > {places}",
+        "DECIMAL": f"{is_rounded} OR {matches(spelled, _NO_PLAIN_NUMBER)} "
+        f"OR {scale_of(spelled)} > {places}",
         "DOUBLE": f"{strict} AND ({is_rounded} OR {changes_as_double(spelled)})",
         "STRING": f"{is_rounded} OR {strict} AND {is_number(found)}"
         + ("" if is_top else f" OR {is_long_fraction}"),
@@ -174,7 +177,7 @@ def _suspects(kind: DataType, name: str | None, strict: bool) -> Iterator[str]:
     elif isinstance(kind, TimestampType | TimestampNTZType):
         yield rf"{_NANOSECONDS}|\d{{12}}"
     elif isinstance(kind, DecimalType):
-        yield rf"\.\d{{{kind.scale}}}0*+[1-9]|\d[eE]-|\"[-+.\d]*+,[.,\d]"
+        yield rf"\.\d{{{kind.scale}}}0*+[1-9]|\d[eE]-|\"[-+.\d]*+,[.,\d]|\"0\d"
     elif isinstance(kind, StringType) or (isinstance(kind, DoubleType) and strict):
         yield _LONG_NUMBER
         if isinstance(kind, StringType) and strict:

@@ -19,3 +19,4 @@ class Conventions:
     date_orders: Choices = field(default_factory=dict)
     currencies: Mapping[str, str] = field(default_factory=dict)
     tabs_are_unquoted: bool = False
+    ends_in_totals: bool = False

@@ -29,7 +29,11 @@ def set_aside(scan: FileScan, rows: DataFrame, count: int) -> DataFrame:
     if scan.keep_going:
         names = [{"rank": rank, "file": str(file)} for rank, file in enumerate(scan.files)]
         return bad.join(small_table(scan.spark, names, "rank INT, file STRING"), "rank").select(
-            "file", functions.col("row").cast("long"), "bytes", bad["problem"].alias("reason")
+            "file",
+            functions.col("row").cast("long"),
+            "bytes",
+            bad["problem"].alias("reason"),
+            "text",
         )
     excerpt = f"make_valid_utf8(left(text, {EXCERPT_LENGTH}))"
     first = bad.selectExpr("rank", "row", "problem", excerpt).orderBy("rank", "row").first()

@@ -60,7 +60,7 @@ class Records:
     schema: StructType | None
     """None for JSON that goes as it is."""
     rejects: DataFrame | None = None
-    """`file`, `row`, `bytes` and `reason`."""
+    """`file`, `row`, `bytes`, `text` and `reason`."""
     rejected: int = 0
     notes: Sequence[str] = ()
     """Decisions that every run tells of, since they may surprise."""

@@ -52,7 +52,8 @@ def opened(file: InputFile, remote: Stream | None, *, decompress: bool = False) 
 
 def members_of(archive: InputFile, remote: Stream | None) -> list[InputFile]:
     with opened(archive, remote) as stream:
-        names = [each.filename for each in zipfile.ZipFile(stream).infolist() if not each.is_dir()]
+        # Folders have no size, and an empty file in a finished archive has no rows.
+        names = [each.filename for each in zipfile.ZipFile(stream).infolist() if each.file_size]
     if len(set(names)) < len(names):
         raise FloodmarkError(f"{archive} holds two files of one name: unpack it")
     members = []
@@ -61,7 +62,7 @@ def members_of(archive: InputFile, remote: Stream | None) -> list[InputFile]:
         if not is_hidden(last) and not any(map(is_hidden_folder, folders)):
             members.append(replace(archive, member=name))
     if not members:
-        raise FloodmarkError(f"{archive} holds no files, or only hidden ones")
+        raise FloodmarkError(f"{archive} holds no files, or only hidden and empty ones")
     return members
 
 

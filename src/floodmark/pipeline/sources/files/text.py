@@ -1,5 +1,6 @@
 """The lines of a text file, and their text."""
 
+import codecs
 import io
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -65,7 +66,7 @@ class Decoder:
     def text(self, content: bytes) -> str:
         if self.encoding is None and content.isascii():
             return content.decode()
-        allowed = [self.encoding.lower()] if self.encoding else [_UTF_8, _WINDOWS]
+        allowed = [codecs.lookup(self.encoding).name] if self.encoding else [_UTF_8, _WINDOWS]
         decoded = UnicodeDammit(content, known_definite_encodings=allowed)
         if decoded.contains_replacement_characters or decoded.original_encoding not in allowed:
             self.failures += bool(content)

@@ -25,6 +25,10 @@ def read(stream: Stream) -> Any:
     return pyarrow.RecordBatchReader.from_batches(schema, file.iter_batches(_ROWS_IN_A_BATCH))
 
 
+def is_empty(stream: Stream) -> bool:
+    return not _open(stream).metadata.num_rows
+
+
 def declaration_for_spark(stream: Stream) -> str | None:
     """Return the columns as the file declares them, or None if Spark would fail or misread it."""
     file = _open(stream)

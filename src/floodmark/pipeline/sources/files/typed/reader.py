@@ -121,6 +121,9 @@ def _groups(scan: FileScan, reader: BatchReader) -> list[_Group]:
         layout, declared = None, None
         if not file.delta and file.member is None and scan.format_of(rank) is Format.PARQUET:
             with opened(file, remote_stream(scan.spark, file)) as stream:
+                # pandas gives the columns of an empty table a type that says nothing.
+                if parquet.is_empty(stream) and (groups or rank + 1 < len(scan.files)):
+                    continue
                 layout = parquet.declaration_for_spark(stream)
         if layout is None:
             declared = reader.declared(rank, remote_stream(scan.spark, file))

@@ -25,16 +25,20 @@ class Block:
     columns: dict[str, Any]
     bad: Sequence[Row] = ()
 
-    def last_good_row(self) -> Row:
-        cells = [column[-1].as_py() for column in self.columns.values()]
-        return Row(self.numbers[-1], cells, self.contents[-1])
+    def last_good_rows(self, count: int) -> list[Row]:
+        columns = self.columns.values()
+        return [
+            Row(self.numbers[at], [each[at].as_py() for each in columns], self.contents[at])
+            for at in range(-min(count, len(self.numbers)), 0)
+        ]
 
 
 @dataclass(frozen=True, slots=True)
 class BlockReader:
     table: TableFile
     max_bytes: int | None
-    totals_row: int | None
+    end: int | None
+    """The number of the first row that is no longer data."""
 
     def of_rows(self, rows: Iterator[Row]) -> Iterator[Block]:
         while some := list(itertools.islice(rows, self._max_rows())):
@@ -64,7 +68,7 @@ class BlockReader:
         if (
             table.header.places[-1] >= width
             or table.encoding not in (None, "utf-8")
-            or (self.totals_row or 0) in numbers
+            or (self.end is not None and numbers[-1] >= self.end)
             or (self.max_bytes is not None and max(map(len, lines)) > self.max_bytes)
             or table.separator.join(table.header.written).encode() in lines
             or not all(line.strip(nothing) for line in lines)
@@ -75,7 +79,7 @@ class BlockReader:
     def _checked(self, rows: Iterable[Row]) -> Block:
         good, bad = list[Row](), list[Row]()
         for row in data_rows(rows, self.table.header, self.max_bytes):
-            if row.number != self.totals_row:
+            if self.end is None or row.number < self.end:
                 (bad if row.problem else good).append(row)
         width = len(self.table.header.names)
         cells = pyarrow.array(

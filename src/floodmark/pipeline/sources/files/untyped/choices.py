@@ -45,23 +45,26 @@ class Chooser(Generic[Choice]):
     def was_settled(self, column: str) -> bool:
         return any(column in each for each in self.earlier.values())
 
+    def settled(self, separator: str, column: str) -> Choice | None:
+        return next(iter(self._earlier(separator, column)), None)
+
     def shown(self, separator: str, column: str, values: Sequence[Value]) -> Choice | None:
         """Return the choice that the column's own values, or its earlier ones, leave."""
         if self.given is not None:
             return self.given
-        settled = self.earlier.get(separator, {}).get(column)
-        choice, source = settled and self.kind(settled), "the job's earlier files"
+        choice, source = self.settled(separator, column), "the job's earlier files"
         for value in values:
             if len(value.form.choices) == 1:
                 (only,) = value.form.choices
                 if choice and only != choice:
                     raise FloodmarkError(
                         f"{value} needs {self.flag} {only}, against {choice} in {source}. "
-                        "If the file is right, send it by itself with that option"
+                        "If the files have changed, send this one by itself with that option, "
+                        "which then holds for later ones"
                     )
                 if not choice:
                     choice, source = only, str(value.file)
-        return choice or None
+        return choice
 
     def of_others(self, separator: str, shown_now: Iterable[Choice]) -> Choice | None:
         """Return what the other columns agree on, now and earlier."""

@@ -7,26 +7,25 @@ from pyspark.sql.types import NumericType
 
 from floodmark.errors import FloodmarkError
 from floodmark.pipeline.sources.files.untyped.column import SurveyedColumn
+from floodmark.pipeline.sources.files.untyped.forms import Form, Word
 from floodmark.pipeline.sources.files.untyped.numbers import Digits, NumberForm
 
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-_ENDS_OF_CODE_NAMES = {
-    "code",
-    "id",
-    "icd",
-    "sku",
-    "ref",
-    "nr",
-    "no",
-    "version",
-    "release",
-    "section",
-    "chapter",
-}
+_WORD = re.compile(r"[A-Z]?[a-z]+\d*|[A-Z]+(?![a-z])\d*")
+_CODE_NAME = re.compile(
+    r"(?:.* )?(?:code|id|icd\d*|sku|ref|nr|version|release|section|chapter)|.* no"
+)
 _AMOUNT_NAME = re.compile(
     r"amount|price|total|sum|cost|fee|value|balance|rate|tax|salary|revenue|paid|betrag|preis",
     re.IGNORECASE,
 )
+
+
+def names_a_code(name: str) -> bool:
+    return bool(_CODE_NAME.fullmatch(" ".join(_WORD.findall(name)).lower()))
+
+
+def names_an_amount(name: str) -> bool:
+    return bool(_AMOUNT_NAME.search(name))
 
 
 def holds_codes(column: SurveyedColumn, has_twins: Callable[[str], bool], notes: list[str]) -> bool:
@@ -34,30 +33,14 @@ def holds_codes(column: SurveyedColumn, has_twins: Callable[[str], bool], notes:
     forms = [form for form in column.forms if isinstance(form, NumberForm)]
     is_numeric = isinstance(column.known, NumericType)
     if column.is_key:
-        doubtful = [
-            form for form in forms if form.has_bare_exponent or form.currency or _is_padded(form)
-        ]
-        if doubtful and is_numeric:
-            raise FloodmarkError(
-                f"{column.example(doubtful)} is a key, and as the number that the topic has there "
-                f"it would lose its spelling; give --text {column.name!r}, or --schema"
-            )
-        is_uneven = len({each.places for each in _digits(forms)}) > 1
-        return bool(doubtful) or (is_uneven and not is_numeric and has_twins(column.name))
-    if _AMOUNT_NAME.search(column.name) or any(
-        form.is_negative or not form.is_plain for form in forms
-    ):
+        return _key_needs_text(column, forms, has_twins)
+    if names_an_amount(column.name) or any(form.is_negative or form.is_amount for form in forms):
         return False
 
     has_fractions = any(each.scale and each.places for each in _digits(forms))
-    if not is_numeric:
-        if any(form.has_bare_exponent for form in forms) and not has_fractions:
-            return True
-        if (
-            has_fractions
-            and "".join(_WORD.findall(column.name)[-1:]).lower() in _ENDS_OF_CODE_NAMES
-        ):
-            return True
+    has_exponents = any(form.has_bare_exponent for form in forms)
+    if not is_numeric and (names_a_code(column.name) if has_fractions else has_exponents):
+        return True
     if not any(_is_uneven([each.form for each in values]) for values in column.by_file(NumberForm)):
         return False
     if not is_numeric and has_twins(column.name):
@@ -67,8 +50,35 @@ def holds_codes(column: SurveyedColumn, has_twins: Callable[[str], bool], notes:
     return False
 
 
+def _key_needs_text(
+    column: SurveyedColumn, forms: list[NumberForm], has_twins: Callable[[str], bool]
+) -> bool:
+    doubtful: list[Form] = [
+        form
+        for form in forms
+        if form.has_bare_exponent or form.currency or form.needs_amounts or _is_padded(form)
+    ]
+    doubtful += [Word.DASH] * (Word.DASH in column.counts)
+    if not isinstance(column.known, NumericType):
+        is_whole = all(form.is_plain and not form.has_mark for form in forms)
+        is_plain = all(form.is_plain for form in forms)
+        return bool(doubtful) or not is_plain or (not is_whole and has_twins(column.name))
+    if doubtful:
+        raise FloodmarkError(
+            f"{column.example(doubtful)} is a key, and as the number that the topic has there "
+            f"it would lose its spelling; give --text {column.name!r}, or --schema"
+        )
+    return False
+
+
 def _digits(forms: Iterable[NumberForm]) -> list[Digits]:
-    return [form.with_point for form in forms if form.with_point and form.is_plain]
+    """Of the numbers whose mark is not in doubt, or that Spark would read as they stand."""
+    return [
+        digits
+        for form in forms
+        if (digits := form.with_point if form.is_plain else form.with_comma)
+        and (form.is_plain or not form.with_point)
+    ]
 
 
 def _is_padded(form: NumberForm) -> bool:

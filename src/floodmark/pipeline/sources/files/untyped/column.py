@@ -1,8 +1,8 @@
 """What the survey has seen of one column, in all of a batch's files."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 from pyspark.sql.types import DataType
 
@@ -20,12 +20,6 @@ class SurveyedColumn:
     files: Sequence[tuple[TableFile, Forms]]
     has_strays: bool = False
     """Values of another kind were left out, and their rows are bad."""
-
-    def without_strays(self, is_wanted: Callable[[Form], bool]) -> "SurveyedColumn":
-        if not (strays := {form for form in self.forms if not is_wanted(form)}):
-            return self
-        files = [(table, forms.without(strays)) for table, forms in self.files]
-        return replace(self, files=files, has_strays=True)
 
     @property
     def counts(self) -> Counter[Form]:

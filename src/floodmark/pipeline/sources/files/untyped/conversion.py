@@ -11,7 +11,7 @@ from pyspark.sql.types import BooleanType, DataType, NullType, StringType
 from floodmark.pipeline.sources.files.options import DateOrder, DecimalMark
 from floodmark.pipeline.sources.files.text import Decoder
 from floodmark.pipeline.sources.files.untyped.forms import MISSING_WORDS, NO_VALUE, Word, form_of
-from floodmark.pipeline.sources.files.untyped.numbers import plain_number
+from floodmark.pipeline.sources.files.untyped.numbers import plain_number, without_currency
 from floodmark.pipeline.sources.files.untyped.passes import PartBlocks
 from floodmark.pipeline.sources.files.untyped.times import iso_time, on_24_hour_clock
 
@@ -28,6 +28,7 @@ class TypedColumn:
     marks: Mapping[str, DecimalMark] = field(default_factory=dict)
     """By separator."""
     orders: Mapping[str, DateOrder] = field(default_factory=dict)
+    currency: str | None = None
     is_clock: bool = False
     is_declared: bool = False
     """By --schema, under which Spark's casts may read what has no form of ours."""
@@ -53,7 +54,8 @@ class TypedColumn:
     def _text(self, text: str, separator: str) -> str | None:
         mark, order = self.marks.get(separator), self.orders.get(separator)
         if text and mark and (number := plain_number(text, mark)):
-            return number
+            is_foreign = self.has_strays and without_currency(text)[1] not in ("", self.currency)
+            return _MISFIT if is_foreign else number
         if order and (time := iso_time(text, order)):
             return time
         if (form := form_of(text)) in NO_VALUE:

@@ -23,14 +23,14 @@ class Dialect:
     quote: str | None = '"'
     has_space_after_separator: bool = False
 
-    def reader(self, lines: Iterable[str]) -> Iterator[list[str]]:
+    def reader(self, lines: Iterable[str], *, strict: bool = True) -> Iterator[list[str]]:
         return csv.reader(
             lines,
             delimiter=self.separator,
             quotechar=self.quote,
             quoting=csv.QUOTE_MINIMAL if self.quote else csv.QUOTE_NONE,
             skipinitialspace=self.has_space_after_separator,
-            strict=True,
+            strict=strict,
         )
 
     def plain_columns(self, lines: list[bytes], width: int) -> list[Any] | None:
@@ -129,9 +129,11 @@ class CsvParser:
             re.escape(each or "") for each in (self._dialect.quote, self._dialect.separator)
         )
         text = "\n".join(map(self.decoder.text, lines))
+        trimmed = re.sub(rf"(?<={quote}) +(?={separator}|\Z)", "", text)
         try:
-            return next(
-                self._dialect.reader([re.sub(rf"(?<={quote}) +(?={separator}|\Z)", "", text)])
-            )
+            cells = next(self._dialect.reader([trimmed]))
         except csv.Error:
             return []
+        # The pattern also matches inside a value, which must not lose a space.
+        lenient = next(self._dialect.reader([text], strict=False))
+        return cells if list(map(str.rstrip, cells)) == list(map(str.rstrip, lenient)) else []

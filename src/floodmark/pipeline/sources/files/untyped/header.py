@@ -12,13 +12,15 @@ from floodmark.pipeline.sources.files.input_file import InputFile
 from floodmark.pipeline.sources.files.options import FileOptions
 from floodmark.pipeline.sources.files.untyped.forms import NO_VALUE, Word, form_of
 from floodmark.pipeline.sources.files.untyped.numbers import NumberForm
-from floodmark.pipeline.sources.files.untyped.rows import Header, Row
+from floodmark.pipeline.sources.files.untyped.rows import Header, Row, is_text
 from floodmark.pipeline.sources.files.untyped.times import TimeForm
 
 SAMPLE_ROWS = 100
 _YEAR = re.compile(r"(?:19|20)\d\d")
 _UNIT = re.compile(
-    r"[\[(]\D.{0,14}[\])]|(?:in )?(?:"
+    r"\[\D.{0,14}\]|\(\D(?:.{0,4}|.{0,6}/.{1,6})\)|UTC"
+    r"|[dmyhsDMYHS]{2,4}(?:[-./: ][dmyhsDMYHS]{2,4})+"
+    r"|(?:in )?(?:"
     r"[%‰°$€£¥]\w?|[kMGT]?(?:EUR|USD|GBP|CHF|JPY|€)|pcs|units?|days|hours|Stk\.?|Stück|ppm|deg\w?"
     r"|[kMGhcmµn]?(?:g|m|s|l|L|t|h|V|A|W|Wh|J|N|K|Pa|Hz|B|bar)|min|mph|lbs?|ft|rpm|dB"
     r")[23²³]?(?:/\w{1,5})?"
@@ -45,7 +47,9 @@ def find_layout(
     given = options.header_row
     table = from_header_on(rows, given)
     if not table and not given:
-        raise FloodmarkError(f"{file} is empty: a table needs a header row")
+        raise FloodmarkError(
+            f"{file} is empty: a table needs a header row, so mend it or move it away"
+        )
     if not table or (given and table[0].number != given):
         raise FloodmarkError(f"{file}: --header-row {given} is blank, or past the file's end")
     if given == 0:
@@ -69,6 +73,14 @@ def find_layout(
             f"row {top.number} is taken as the header, and the title above it passed over; "
             "--header-row names another."
         )
+    if (
+        given is None
+        and not is_declared
+        and any(isinstance(form_of(cell), NumberForm) for cell in top.cells)
+    ):
+        notes.append(
+            f"row {top.number} is taken as the header, though it holds numbers; see --header-row."
+        )
     first_data_row = top.number + 1
     as_text = [
         place for place, name in enumerate(top.cells) if matching(name, options.text_columns)
@@ -84,7 +96,8 @@ def find_layout(
         top.cells,
         tuple(names.values()),
         tuple(names),
-        _max_fields(max(names), below),
+        _max_fields(below),
+        _last_is_text(list(names), below),
         is_quoted=b'"' in top.content,
     )
     return Layout(header, notes)
@@ -104,7 +117,10 @@ def _past_title(rows: Sequence[Row]) -> Sequence[Row]:
         if len(row.cells) >= width and not is_single and named >= filled:
             is_set_off = index > 0 and rows[index - 1].number + 1 < row.number
             cells = row.cells[: 1 if is_set_off else None]
-            has_names = not any(_is_typed(cell) and not _YEAR.fullmatch(cell) for cell in cells)
+            has_names = not any(
+                isinstance(form_of(cell), NumberForm | TimeForm) and not _YEAR.fullmatch(cell)
+                for cell in cells
+            )
             return rows[index:] if width > 1 and has_names and (all_single or is_set_off) else rows
         all_single = all_single and is_single
     return rows
@@ -128,12 +144,13 @@ def _column(rows: Sequence[Row], place: int) -> list[str]:
 def _like_a_value(top: Row, below: Sequence[Row]) -> str | None:
     """Return a cell which suggests that the row is no header, unless another shows that it is."""
     cells = {place: cell.strip() for place, cell in enumerate(top.cells) if cell.strip()}
+    has_periods = sum(map(_is_typed, cells.values())) > 1
     suspects = []
     for place, cell in cells.items():
         values = _column(below, place)
         typed = [value for value in values if _is_typed(value)]
-        if form_of(cell) is Word.TEXT:
-            if 2 * len(typed) > len(values):
+        if form_of(cell) in (Word.TEXT, Word.CODE):
+            if 2 * len(typed) > len(values) and is_text(cell):
                 return None
             recurs = len(cells) > 1 and any(
                 row.cells != top.cells and row.cells[place : place + 1] == [cell] for row in below
@@ -141,7 +158,7 @@ def _like_a_value(top: Row, below: Sequence[Row]) -> str | None:
             is_alike = 2 * sum(_shape(value) == _shape(cell) for value in values) > len(values)
             if recurs or (is_alike and re.search(r"[\d@]", cell)):
                 suspects.append(cell)
-        elif _is_typed(cell) and not _is_period(cell, typed):
+        elif _is_typed(cell) and not (has_periods and _is_period(cell, typed)):
             suspects.append(cell)
     return next(iter(suspects), None)
 
@@ -157,7 +174,7 @@ def _is_period(cell: str, values: Sequence[str]) -> bool:
 
 
 def _shape(text: str) -> str:
-    return "@" if "@" in text else re.sub(r"\d+", "0", re.sub(r"[^\W\d_]+", "a", text))
+    return "@" if "@" in text else re.sub(r"\d+", "0", text)
 
 
 def _holds_units(row: Row, below: Sequence[Row], as_text: Sequence[int]) -> bool:
@@ -193,11 +210,15 @@ def _names(file: InputFile, top: Row, below: Sequence[Row]) -> dict[int, str]:
     return names
 
 
-def _max_fields(last: int, rows: Sequence[Row]) -> int | None:
-    """Where the last column may be empty, an extra separator may have shifted the values."""
-    if rows and all("".join(row.cells[last : last + 1]).strip() for row in rows):
-        return None
-    return Counter(len(row.cells) for row in rows).most_common(1)[0][0] if len(rows) > 1 else 0
+def _max_fields(rows: Sequence[Row]) -> int:
+    return statistics.median_low(len(row.cells) for row in rows) if len(rows) > 1 else 0
+
+
+def _last_is_text(places: Sequence[int], rows: Sequence[Row]) -> bool | None:
+    kinds = {
+        tuple(is_text(row.cells[at]) for at in places[-2:] if at < len(row.cells)) for row in rows
+    }
+    return next((last for last in (True, False) if kinds == {(not last, last)}), None)
 
 
 def _without_header(rows: Sequence[Row], schema_names: Sequence[str]) -> Header:

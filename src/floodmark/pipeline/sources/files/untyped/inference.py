@@ -6,7 +6,6 @@ from dataclasses import replace
 from pyspark.sql.types import (
     BooleanType,
     DataType,
-    FractionalType,
     NullType,
     NumericType,
     StringType,
@@ -30,6 +29,7 @@ from floodmark.pipeline.sources.files.untyped.number_columns import (
     number_type,
 )
 from floodmark.pipeline.sources.files.untyped.numbers import NumberForm
+from floodmark.pipeline.sources.files.untyped.strays import has_amounts, without_strays
 from floodmark.pipeline.sources.files.untyped.table_file import WORKBOOK
 from floodmark.pipeline.sources.files.untyped.time_columns import TIME_TYPES, TimeColumns, time_type
 from floodmark.pipeline.sources.files.untyped.times import Kind, TimeForm
@@ -79,7 +79,13 @@ class TypeChooser:
         has_twins: Callable[[str], bool],
     ) -> list[TypedColumn]:
         """`has_twins` tells whether a file spells one of a column's numbers in two ways."""
-        unsettled = [self._without_strays(each) for each in columns if each.name not in as_text]
+        unsettled = [
+            each
+            if self._schema
+            else without_strays(each, self._marks, self._orders, self._currencies.get(each.name))
+            for each in columns
+            if each.name not in as_text
+        ]
         typed = self._numbers(unsettled, has_twins) | self._times(unsettled)
         doubtful = []
         for column in unsettled:
@@ -101,35 +107,6 @@ class TypeChooser:
     def _declared(self, column: SurveyedColumn) -> DataType | None:
         return None if self._schema is None else self._schema[column.name].dataType
 
-    def _has_amounts(self, column: SurveyedColumn) -> bool:
-        """Return whether earlier files have shown that. Whole numbers may have been codes."""
-        is_settled = self._marks.was_settled(column.name) or column.name in self._earlier.currencies
-        return isinstance(column.known, NumericType if is_settled else FractionalType)
-
-    def _without_strays(self, column: SurveyedColumn) -> SurveyedColumn:
-        """One typing error must not turn a topic's amounts or dates into text."""
-        mark, order = self._options.decimal_mark, self._options.date_order
-
-        def is_number(form: Form) -> bool:
-            return (
-                mark in {None, *form.choices}
-                if isinstance(form, NumberForm)
-                else form is Word.INFINITY
-            )
-
-        def is_time(form: Form) -> bool:
-            return (
-                isinstance(form, TimeForm)
-                and form.kind is not Kind.TWELVE_HOUR_CLOCK
-                and order in {None, *form.choices}
-            )
-
-        if self._schema is None and self._has_amounts(column):
-            return column.without_strays(is_number)
-        if self._schema is None and isinstance(column.known, TIME_TYPES):
-            return column.without_strays(is_time)
-        return column
-
     def _numbers(
         self, columns: Sequence[SurveyedColumn], has_twins: Callable[[str], bool]
     ) -> dict[str, TypedColumn]:
@@ -139,7 +116,10 @@ class TypeChooser:
             return (
                 bool(column.forms)
                 and column.known != StringType()
-                and (self._has_amounts(column) or looks_numeric(column, self._options.decimal_mark))
+                and (
+                    has_amounts(column, self._currencies.get(column.name))
+                    or looks_numeric(column, self._options.decimal_mark)
+                )
                 and not holds_codes(column, has_twins, self._findings.notes)
             )
 
@@ -159,7 +139,9 @@ class TypeChooser:
                 is_plain = _is_plain(column) and not (
                     has_marks and DecimalMark.COMMA in marks.values()
                 )
-                typed[column.name] = TypedColumn(column.name, kind, is_plain, marks)
+                typed[column.name] = TypedColumn(
+                    column.name, kind, is_plain, marks, currency=self._currencies.get(column.name)
+                )
         return typed
 
     def _times(self, columns: Sequence[SurveyedColumn]) -> dict[str, TypedColumn]:

@@ -88,8 +88,16 @@ def find_layouts(scan: FileScan) -> Layouts:
 
 
 def without_quoting(table: TableFile) -> TableFile:
-    """Return the table as it is if its quotes are text. A header in quotes shows they are not."""
-    if table.dialect is None or table.separator != "\t" or table.header.is_quoted:
+    """Return the table as it is if its quotes are text. A header in quotes shows they are not.
+
+    With one column, no line could show that it continues a quoted value.
+    """
+    if (
+        table.dialect is None
+        or table.separator != "\t"
+        or table.header.is_quoted
+        or len(table.header.names) == 1
+    ):
         return table
     return replace(table, dialect=replace(table.dialect, quote=None))
 

@@ -57,6 +57,13 @@ def currencies_of(column: SurveyedColumn) -> set[str]:
     return {form.currency for form in column.forms if isinstance(form, NumberForm)} - {""}
 
 
+def _is_outline(values: Sequence[Value]) -> bool:
+    """Return whether the values may number the items of a list, which has a first item."""
+    return any(value.text.endswith(".1") for value in values) and all(
+        value.form.is_outline or not value.form.has_mark for value in values
+    )
+
+
 class NumberColumns:
     def __init__(
         self, chooser: Chooser[DecimalMark], columns: Sequence[SurveyedColumn], findings: Findings
@@ -66,18 +73,15 @@ class NumberColumns:
         self._shown: dict[str, set[DecimalMark]] = {}
         for column in columns:
             for separator, values in column.by_separator(NumberForm).items():
-                telling = [
-                    value for value in values if separator == "," or not value.form.is_outline
-                ]
-                if len(allowed := allowed_by(telling, DecimalMark)) == 1:
+                if separator != "," and _is_outline(values):
+                    continue
+                if len(allowed := allowed_by(values, DecimalMark)) == 1:
                     self._shown.setdefault(separator, set()).update(allowed)
 
     def is_outline(self, column: SurveyedColumn) -> bool:
         """Where commas mark decimals, 1.1 and 1.2 number the items of a list."""
         return not isinstance(column.known, NumericType) and any(
-            any(value.form.is_outline for value in values)
-            and all(value.form.is_outline or not value.form.has_mark for value in values)
-            and self._of_others(separator) is COMMA
+            separator != WORKBOOK and _is_outline(values) and self._of_others(separator) is COMMA
             for separator, values in column.by_separator(NumberForm).items()
         )
 
@@ -96,19 +100,7 @@ class NumberColumns:
     ) -> DecimalMark | None:
         chooser = self._chooser
         if separator == WORKBOOK and chooser.given is None:
-            # Its own numbers have points. Only those that it holds as text can be in doubt.
-            if allowed_by(values, DecimalMark) == {COMMA} and not any(
-                each.form.is_plain for each in values
-            ):
-                return COMMA
-            doubtful = [
-                each for each in values if COMMA in each.form.choices and not each.form.is_plain
-            ]
-            if doubtful and not (
-                POINT in allowed_by(values, DecimalMark) and self._of_others(separator) is POINT
-            ):
-                self._findings.ask(_QUESTION, doubtful[0])
-            return POINT
+            return self._mark_in_sheet(values)
         if is_declared and not allowed_by(values, DecimalMark) and not chooser.was_settled(name):
             # The values in the other notation will be bad rows.
             return chooser.given or self._of_others(separator) or POINT
@@ -133,6 +125,16 @@ class NumberColumns:
             self._findings.ask(_QUESTION, values[0])
         return mark
 
+    def _mark_in_sheet(self, values: list[Value]) -> DecimalMark:
+        """A sheet's own numbers have points. Only those that it holds as text can be in doubt."""
+        allowed, others = allowed_by(values, DecimalMark), self._shown.get(WORKBOOK, set())
+        are_text = [value for value in values if not value.form.is_plain]
+        if allowed == {COMMA} and are_text == values:
+            return COMMA
+        if allowed != {POINT} and (COMMA in others or (are_text and POINT not in others & allowed)):
+            self._findings.ask(_QUESTION, (are_text or values)[0])
+        return POINT
+
     def _of_others(self, separator: str) -> DecimalMark | None:
         return self._chooser.given or self._chooser.of_others(
             separator, self._shown.get(separator, ())
@@ -150,7 +152,7 @@ def check_currency(column: SurveyedColumn, settled: str | None) -> None:
         if currency != expected:
             raise FloodmarkError(
                 f"{value} is in {currency}, and earlier values are in {expected}; "
-                f"keep the currencies with --text {column.name!r}"
+                f"send it to another topic, or make the column text with --text {column.name!r}"
             )
 
 

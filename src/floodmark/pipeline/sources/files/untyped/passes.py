@@ -41,8 +41,8 @@ class RowReader:
     unsplit: frozenset[int] = frozenset()
     """The ranks of files in which one task's share would begin inside a quoted value."""
     first_rows: Mapping[Part, int] = field(default_factory=dict)
-    totals_rows: Mapping[int, int] = field(default_factory=dict)
-    """By rank."""
+    ends: Mapping[int, int] = field(default_factory=dict)
+    """By rank, the row at which a file's data has ended, if it closes with totals."""
 
     def map(
         self, scan: FileScan, task: Task, columns: str, ranks: Iterable[int] | None = None
@@ -73,4 +73,4 @@ class RowReader:
             yield from task(PartBlocks(part, table, self._blocks(rank).of_rows(rows)))
 
     def _blocks(self, rank: int) -> BlockReader:
-        return BlockReader(self.tables[rank], self.max_bytes, self.totals_rows.get(rank))
+        return BlockReader(self.tables[rank], self.max_bytes, self.ends.get(rank))

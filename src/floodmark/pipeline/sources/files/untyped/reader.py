@@ -4,8 +4,8 @@ import functools
 from collections.abc import Sequence
 from dataclasses import replace
 
-from pyspark.sql import Column, DataFrame, functions
-from pyspark.sql.types import NullType, StringType, StructField, StructType
+from pyspark.sql import DataFrame
+from pyspark.sql.types import NullType, StructField, StructType
 
 from floodmark.pipeline.sources.files.column_names import column_for, matching
 from floodmark.pipeline.sources.files.row_checks import (
@@ -17,15 +17,10 @@ from floodmark.pipeline.sources.files.row_checks import (
     with_size_problem,
 )
 from floodmark.pipeline.sources.files.scan import FileScan, Records, by_file
-from floodmark.pipeline.sources.files.serialization import serialized
 from floodmark.pipeline.sources.files.text import WINDOWS_NOTE, Decoder
 from floodmark.pipeline.sources.files.untyped.column import SurveyedColumn
-from floodmark.pipeline.sources.files.untyped.conversion import (
-    TypedColumn,
-    columns_of,
-    convert_part,
-)
 from floodmark.pipeline.sources.files.untyped.findings import Findings
+from floodmark.pipeline.sources.files.untyped.frames import has_twins, typed_rows
 from floodmark.pipeline.sources.files.untyped.inference import TypeChooser
 from floodmark.pipeline.sources.files.untyped.layouts import Layouts, find_layouts
 from floodmark.pipeline.sources.files.untyped.passes import RowReader
@@ -54,7 +49,7 @@ def read_untyped(scan: FileScan) -> Records:
     columns = chooser.choose(
         _surveyed_columns(named, layouts.names, reader.tables, surveys),
         _text_columns(named, layouts),
-        functools.partial(_has_twins, scan, reader),
+        functools.partial(has_twins, scan, reader),
     )
     findings.raise_questions()
 
@@ -68,7 +63,7 @@ def read_untyped(scan: FileScan) -> Records:
     )
 
     def records(with_text: bool) -> DataFrame:
-        rows = _typed_rows(scan, reader, columns, with_text)
+        rows = typed_rows(scan, reader, columns, with_text)
         return with_size_problem(rows, scan.max_bytes) if scan.max_bytes and may_be_long else rows
 
     rows = records(with_text=False)
@@ -89,6 +84,8 @@ def read_untyped(scan: FileScan) -> Records:
         findings.decisions,
         replace(
             chooser.conventions(),
+            ends_in_totals=bool(reader.ends)
+            or (scan.conventions.ends_in_totals and not scan.options.last_row),
             tabs_are_unquoted=any(unquoted or [scan.conventions.tabs_are_unquoted]),
         ),
     )
@@ -99,16 +96,16 @@ def _without_totals(
 ) -> RowReader:
     totals = find_totals(scan, reader, surveys)
     findings.questions = [*findings.questions, *by_file(scan.files, totals.questions)]
-    for rank, (table, survey) in enumerate(zip(reader.tables, surveys, strict=True)):
-        if row := totals.rows.get(rank):
-            text = _text_of(table, row)[:EXCERPT_LENGTH]
-            findings.notes.append(
-                f"{table.file}: the last row, {row.number}, holds totals, "
-                f"and is set aside: {text!r}; see --last-row."
-            )
-        if rank in totals.rows or rank in totals.questions:
-            survey.forget_last()
-    return replace(reader, totals_rows={rank: row.number for rank, row in totals.rows.items()})
+    for rank, (row, *footer) in totals.rows.items():
+        table = reader.tables[rank]
+        also = ", and so is the footer below it" if footer else ""
+        findings.notes.append(
+            f"{table.file}: row {row.number} holds totals, and is set aside{also}: "
+            f"{_text_of(table, row)[:EXCERPT_LENGTH]!r}; see --last-row."
+        )
+        for each in (row, *footer):
+            surveys[rank].forget(each)
+    return replace(reader, ends={rank: rows[0].number for rank, rows in totals.rows.items()})
 
 
 def _tell_of_files(
@@ -184,37 +181,3 @@ def _text_columns(scan: FileScan, layouts: Layouts) -> set[str]:
         for name in scan.options.text_columns
         if matching(name, layouts.names) or not matching(name, scan.known.names)
     }
-
-
-def _has_twins(scan: FileScan, reader: RowReader, name: str) -> bool:
-    task = functools.partial(convert_part, [TypedColumn(name, StringType())], False)
-    return not (
-        reader.map(scan, task, columns_of(1))
-        .selectExpr("rank", "trim(cell0) AS text", "try_cast(cell0 AS DECIMAL(38, 18)) AS number")
-        .where("number IS NOT NULL")
-        .groupBy("rank", "number")
-        .agg(functions.expr("min(text) != max(text) AS has_twins"))
-        .where("has_twins")
-        .isEmpty()
-    )
-
-
-def _typed_rows(
-    scan: FileScan, reader: RowReader, columns: Sequence[TypedColumn], with_text: bool
-) -> DataFrame:
-    rows = reader.map(
-        scan, functools.partial(convert_part, columns, with_text), columns_of(len(columns))
-    )
-    values, misfits = list[Column](), []
-    for place, column in enumerate(columns):
-        cell = functions.col(f"cell{place}")
-        if column.type == NullType():
-            values.append(functions.lit(None))
-        elif column.may_misfit:
-            values.append(cell.try_cast(column.type))
-            reason = f"column {column.name!r} is not {column.type.simpleString()}"
-            misfits.append(functions.when(cell.isNotNull() & values[-1].isNull(), reason))
-        else:
-            values.append(cell.cast(column.type))
-    rows = rows.withColumn("problem", functions.coalesce("problem", *misfits)) if misfits else rows
-    return serialized(scan, rows, [column.name for column in columns], values)

@@ -1,18 +1,13 @@
 """The rows of a CSV file or a sheet, and which of them are data."""
 
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from floodmark.pipeline.sources.files.row_checks import too_long
+from floodmark.pipeline.sources.files.untyped.forms import Word, form_of
 
 # DOS ends a file with Ctrl-Z.
 BLANK = " \t\x1a"
-_TOTALS_LABEL = re.compile(
-    r"(?:(?:grand |overall )?totals?|sum|summe|gesamt(?:summe|ergebnis|betrag)?|insgesamt"
-    r"|total g[eé]n[eé]ral|totale|totaal|totalt|suma|somme|razem)(?: ?\(.*\))? ?:?",
-    re.IGNORECASE,
-)
 
 
 @dataclass(slots=True)
@@ -39,13 +34,15 @@ class Header:
     names: tuple[str, ...]
     places: tuple[int, ...]
     """Of the named columns. The others must be empty."""
-    max_fields: int | None
-    """None if any number of separators may end a row."""
+    max_fields: int
+    """As many as most rows have, with the separators at their end."""
+    last_is_text: bool | None = None
+    """If the last two columns differ in this, a row whose values have shifted shows it."""
     is_quoted: bool = False
 
 
-def totals_label(row: Row) -> str | None:
-    return next(filter(_TOTALS_LABEL.fullmatch, map(str.strip, row.cells)), None)
+def is_text(cell: str) -> bool:
+    return form_of(cell) is Word.TEXT
 
 
 def data_rows(rows: Iterable[Row], header: Header, max_bytes: int | None) -> Iterator[Row]:
@@ -80,8 +77,10 @@ def _misfit(cells: list[str], header: Header) -> str | None:
     has_unnamed = any(
         cell.strip() for place, cell in enumerate(cells) if place not in header.places
     )
+    # An unquoted separator within a value pushes an empty last value out, and leaves a stray too.
     is_too_wide = count > max(least, len(header.written)) and (
-        has_unnamed or (header.max_fields is not None and count > header.max_fields)
+        has_unnamed
+        or (count > header.max_fields and is_text(cells[least - 1]) is not header.last_is_text)
     )
     if count < least or is_too_wide:
         advice = "; see --header-row and --separator" if least == 1 else ""

@@ -17,8 +17,11 @@ from floodmark.pipeline.sources.files.untyped.blocks import Block
 from floodmark.pipeline.sources.files.untyped.forms import Forms
 from floodmark.pipeline.sources.files.untyped.layouts import without_quoting
 from floodmark.pipeline.sources.files.untyped.passes import PartBlocks, RowReader
-from floodmark.pipeline.sources.files.untyped.rows import Row, totals_label
+from floodmark.pipeline.sources.files.untyped.rows import Row
 from floodmark.pipeline.sources.files.untyped.table_file import TableFile
+
+# Enough for a row of totals and a footer.
+_TAIL = 5
 
 
 @dataclass(slots=True)
@@ -29,9 +32,9 @@ class Survey:
     good: int = 0
     bad: int = 0
     first_bad: list[Row] = field(default_factory=list)
-    """Two, since one may turn out to hold totals."""
-    last: Row | None = None
-    """The last row that may hold totals. Those often have too few fields."""
+    """One at most."""
+    tail: list[Row] = field(default_factory=list)
+    """The last rows, good or bad."""
     longest: int = 0
     rows_read: int = 0
     rows_spanning_lines: int = 0
@@ -41,39 +44,38 @@ class Survey:
     def add(self, block: Block) -> None:
         self.good += len(block.numbers)
         self.bad += len(block.bad)
-        self.first_bad = [*self.first_bad, *block.bad][:2]
-        candidates = [self.last, *filter(totals_label, block.bad)]
+        self.first_bad = [*self.first_bad, *block.bad][:1]
+        last = [*self.tail, *block.bad[-_TAIL:], *block.last_good_rows(_TAIL)]
+        self.tail = sorted(last, key=lambda row: row.number)[-_TAIL:]
         if block.numbers:
-            candidates.append(block.last_good_row())
             self.longest = max(self.longest, *map(len, block.contents))
             for name, cells in block.columns.items():
                 self.columns.setdefault(name, Forms()).add(cells)
-        self.last = max(filter(None, candidates), key=lambda row: row.number, default=None)
 
     def extend(self, later: "Survey") -> None:
         for name, forms in later.columns.items():
             self.columns.setdefault(name, Forms()).update(forms)
         self.good += later.good
         self.bad += later.bad
-        self.first_bad = [*self.first_bad, *later.first_bad][:2]
-        self.last = later.last or self.last
+        self.first_bad = [*self.first_bad, *later.first_bad][:1]
+        self.tail = [*self.tail, *later.tail][-_TAIL:]
         self.longest = max(self.longest, later.longest)
         self.rows_spanning_lines += later.rows_spanning_lines
         self.windows_lines += later.windows_lines
 
     def renumber(self, shift: int) -> None:
         self.first_bad = [replace(row, number=row.number + shift) for row in self.first_bad]
-        self.last = self.last and replace(self.last, number=self.last.number + shift)
+        self.tail = [replace(row, number=row.number + shift) for row in self.tail]
 
-    def forget_last(self) -> None:
-        assert self.last is not None
-        if self.last.problem is None:
+    def forget(self, row: Row) -> None:
+        """Take back a row of the tail, which has turned out not to be data."""
+        if row.problem is None:
             self.good -= 1
-            for forms, cell in zip(self.columns.values(), self.last.cells, strict=True):
+            for forms, cell in zip(self.columns.values(), row.cells, strict=True):
                 forms.remove(cell)
         else:
             self.bad -= 1
-            self.first_bad = [row for row in self.first_bad if row != self.last]
+            self.first_bad = [each for each in self.first_bad if each != row]
 
 
 def survey_files(scan: FileScan, reader: RowReader) -> tuple[RowReader, list[Survey]]:

@@ -6,6 +6,7 @@ from pyspark.sql.types import DataType, DateType, TimestampNTZType, TimestampTyp
 
 from floodmark.pipeline.sources.files.options import DateOrder
 from floodmark.pipeline.sources.files.untyped.choices import Chooser, Value, allowed_by
+from floodmark.pipeline.sources.files.untyped.codes import names_a_code
 from floodmark.pipeline.sources.files.untyped.column import SurveyedColumn
 from floodmark.pipeline.sources.files.untyped.findings import Findings
 from floodmark.pipeline.sources.files.untyped.times import Kind, TimeForm
@@ -17,6 +18,11 @@ _QUESTION = "may have the day or the month first; give --date-order dmy or --dat
 def time_type(column: SurveyedColumn, given: DateOrder | None) -> DataType | None:
     """Return None unless all values are times of one kind, in one order for each file."""
     kinds = {form.kind if isinstance(form, TimeForm) else None for form in column.forms}
+    has_short_years = any(
+        isinstance(form, TimeForm) and form.has_short_year for form in column.forms
+    )
+    if has_short_years and names_a_code(column.name):
+        return None
     # Where the topic has times, a file in two orders is an error, which `Chooser` raises.
     for values in () if isinstance(column.known, TIME_TYPES) else column.by_file(TimeForm):
         allowed = allowed_by(values, DateOrder)
@@ -60,6 +66,11 @@ class TimeColumns:
                     or chooser.of_others(separator, self._shown.get(separator, ()))
                     or (everywhere.pop() if len(everywhere) == 1 else None)
                 )
+                # No other column can show where this one has its year.
+                if not _telling(doubtful) and not (
+                    is_declared or isinstance(column.known, TIME_TYPES)
+                ):
+                    order = chooser.given
                 is_short = all(value.form.has_short_year for value in doubtful)
                 is_optional = not is_declared and not isinstance(column.known, TIME_TYPES)
                 if is_short and is_optional and order not in allowed_by(values, DateOrder):
