@@ -197,7 +197,7 @@ def test_q3_a_voter_that_is_cut_off_raises_no_epoch_and_returns_to_its_leader(si
 
 def test_q3_a_voter_without_a_leader_judges_pre_votes_by_the_log_and_stores_nothing(sim):
     _, voter, candidate = roles(sim)
-    epoch, (last_epoch, end) = epoch_of(sim, voter), sim.quorum(voter).position
+    epoch, (last_epoch, end) = epoch_of(sim, voter), sim.quorum(voter).metadata_log.position
     assert not grants(sim, voter, candidate, epoch, pre_vote=True)
     sim.isolate(voter)
     sim.run_for(FETCH_TIMEOUT + 0.1)
@@ -223,7 +223,7 @@ def test_q4_a_vote_goes_only_to_a_log_at_least_as_complete(
 ):
     _, voter, candidate = roles(sim)
     sim.isolate(voter)
-    last_epoch, end = sim.quorum(voter).position
+    last_epoch, end = sim.quorum(voter).metadata_log.position
     position = (last_epoch + epochs_ahead, end + offsets_ahead)
     assert grants(sim, voter, candidate, epoch_of(sim, voter) + 2, position) == granted
 
