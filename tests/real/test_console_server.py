@@ -14,9 +14,9 @@ from tests.support.operator import fetch_page
     [
         {"Host": "example.test"},
         {"Host": "127.0.0.1.example.test"},
-        {"LogStart": "http://example.test"},
-        {"LogStart": "http://127.0.0.1:1"},
-        {"LogStart": "null"},
+        {"Origin": "http://example.test"},
+        {"Origin": "http://127.0.0.1:1"},
+        {"Origin": "null"},
         {"Sec-Fetch-Site": "cross-site"},
     ],
 )

@@ -78,7 +78,7 @@ class _Console:
 
 
 def _is_foreign(request: WebRequest) -> bool:
-    hosts, origins = (request.headers.get_all(name, []) for name in ("Host", "LogStart"))
+    hosts, origins = (request.headers.get_all(name, []) for name in ("Host", "Origin"))
     if len(hosts) != 1 or not _OWN_HOST.fullmatch(hosts[0]):
         return True
     from_elsewhere = request.headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin")
