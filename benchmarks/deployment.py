@@ -75,7 +75,7 @@ class Deployment:
         self.bootstrap_servers = ",".join(map(str, self.addresses))
         secured, for_clients = tls_settings(self._directory) if tls else ({}, {})
         self.client_settings = {"bootstrap.servers": self.bootstrap_servers, **for_clients}
-        nodes = node_settings(self._directory, brokers, voters, secured)
+        nodes = node_settings(self._directory, brokers, voters, secured, own_racks=True)
         security = parse_node_config(nodes[1]).to_brokers
         self.admin = held.enter_context(Admin(self.bootstrap_servers, TIMEOUT, security))
         held.callback(lambda: self._end(*self._processes))

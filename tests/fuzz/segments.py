@@ -35,7 +35,7 @@ async def play(host, random):
     log = await open_log(host.world, host.tasks, DIRECTORY, CONFIG)
     written = dict(append(log, random) for _ in range(random.randint(1, 20)))
     if random.randrange(2):
-        await log.flush(checkpoint=True)
+        await log.flush(checkpoint_interval=1)
     written |= dict(append(log, random) for _ in range(random.randrange(3)))
     await host.restart()
     for _ in range(random.randint(1, 2)):

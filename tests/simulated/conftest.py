@@ -12,6 +12,8 @@ def simulate():
     with ExitStack() as running:
 
         def start(brokers=(1, 2, 3), voters=(9,), seed=0, started=True, **settings):
+            # These nodes have no racks, and most schedules are about what a power cut takes.
+            settings.setdefault("log_sync_before_commit", "false")
             named = {name.replace("_", "."): str(value) for name, value in settings.items()}
             sim = running.enter_context(Scenario(seed, brokers, voters, named))
             # pytest shows this only for a test that failed.

@@ -10,19 +10,19 @@ from floodmark.sim.clients import BROKER_PORT
 from floodmark.sim.history import Violation
 from floodmark.sim.network import Kind
 from tests.support.guards import GUARDS
-from tests.support.operating import elect, move
+from tests.support.operating import configure, elect, move
 
 LAG_PERIOD = 46
 SCHEDULES = {}
 
 
-def schedule(guard, *breaks, voters=(9,)):
-    return lambda steps: SCHEDULES.setdefault(guard, (steps, breaks, voters))
+def schedule(guard, *breaks, **options):
+    return lambda steps: SCHEDULES.setdefault(guard, (steps, breaks, options))
 
 
 def play(simulate, guard):
-    steps, _, voters = SCHEDULES[guard]
-    sim = simulate(voters=voters)
+    steps, _, options = SCHEDULES[guard]
+    sim = simulate(**options)
     orders = sim.create_partition()
     orders.commit(b"safe")
     sim.run_for(0.01)
@@ -279,3 +279,31 @@ def a_move_would_leave_one_replica_in_sync(sim, orders):
     orders.commit(b"x")
     assert not move(orders, [1, 2])
     sim.machines[1].wipe()
+
+
+def cut_all_power(sim):
+    sim.invariants.cut_together.update(sim.brokers)
+    for broker in sim.brokers:
+        sim.machines[broker].power_off(torn=False)
+    for broker in sim.brokers:
+        sim.machines[broker].drive.longest_sync = 0.001
+        sim.machines[broker].start()
+
+
+@schedule("G19", "S5", "S7", log_sync_before_commit="true")
+def the_only_replica_in_sync_loses_power(sim, orders):
+    assert not configure(sim, "orders", min_insync_replicas=1)
+    orders.push_out(2)
+    orders.push_out(3)
+    sim.machines[1].drive.longest_sync = 1
+    orders.commit(b"x")
+    cut_all_power(sim)
+
+
+@schedule("G20", "S5", "S7", log_sync_before_commit="true")
+def followers_take_over_and_lose_power(sim, orders):
+    for each in (2, 3):
+        sim.machines[each].drive.longest_sync = 5
+    orders.commit(b"x")
+    sim.crash(1)
+    cut_all_power(sim)

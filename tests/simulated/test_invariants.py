@@ -7,6 +7,7 @@ import pytest
 from floodmark.controller import brokers, elections
 from floodmark.node.apis import produce
 from floodmark.protocol.errors import ApiError, ErrorCode
+from floodmark.replication import replica
 from floodmark.replication.fetcher import Fetcher
 from floodmark.replication.leadership import Leadership
 from floodmark.replication.replica import Replica
@@ -15,8 +16,8 @@ from floodmark.sim.run import run_seed
 MAX_SEEDS = 40
 
 
-def take_whatever_the_leader_says(replica, high_watermark):
-    replica.high_watermark = high_watermark
+def take_whatever_the_leader_says(follower, high_watermark):
+    follower.high_watermark = high_watermark
 
 
 def count_the_diverging_tail_as_committed(fetcher, state, diverging):
@@ -35,6 +36,7 @@ def refuse(*_):
 FLAWS = {
     "S3": (Replica, "follow_high_watermark", take_whatever_the_leader_says),
     "S6": (Fetcher, "_truncate", count_the_diverging_tail_as_committed),
+    "S14": (replica, "must_sync", lambda *_: False),
     "L1": (brokers, "unfence", unfence_only_new_brokers),
     "L2": (Leadership, "may_join", lambda *_: False),
     "L3": (produce, "_write", refuse),

@@ -13,6 +13,7 @@ from floodmark.raft.fetcher import QuorumFetcher
 from floodmark.raft.state import NOBODY, ElectionState
 from floodmark.replication import alter_partition
 from floodmark.replication.fetch_operation import FetchOperation
+from floodmark.replication.fetcher import Fetcher
 from floodmark.replication.leadership import Leadership
 from floodmark.replication.replica import Replica
 from floodmark.storage.files import write_file
@@ -174,3 +175,14 @@ def a_leader_elected_again_keeps_its_followers_positions(original, replica, part
 @removes("G18", partitions, "complete_reassignment")
 def moves_complete_with_any_isr(original, partition, _):
     return original(partition, 1)
+
+
+@removes("G19", Leadership, "next_high_watermark")
+def the_leader_counts_what_it_has_not_synced(original, leadership, _, is_about_to_join):
+    replica = is_about_to_join.__self__
+    return original(leadership, replica.log.end_offset, is_about_to_join)
+
+
+@removes("G20", Fetcher, "_hold_until_synced")
+def followers_fetch_on_before_they_have_synced(*_):
+    pass

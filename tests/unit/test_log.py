@@ -112,7 +112,7 @@ async def test_any_history_leaves_the_log_equal_to_its_model(host, seed):
                 subject.expect_end(offset)
                 await log.settle()
             case "flush":
-                await log.flush(checkpoint=random.random() < 0.7)
+                await log.flush(checkpoint_interval=1 if random.random() < 0.7 else 2**20)
                 assert log.flushed_offset == log.end_offset
             case "kill":
                 await subject.reopen()
@@ -212,7 +212,7 @@ async def test_a_flush_that_a_truncation_overtakes_vouches_for_no_other_bytes(ho
     subject = await Subject(host).open()
     for _ in range(5):
         subject.append()
-    flushing = host.tasks.start(subject.log.flush(checkpoint=True))
+    flushing = host.tasks.start(subject.log.flush(checkpoint_interval=1))
     await asyncio.sleep(0)
     subject.log.truncate(1)
     subject.expect_end(1)
@@ -240,7 +240,7 @@ async def test_segments_roll_at_the_same_batches_however_those_are_grouped(host)
 async def test_a_log_restarted_at_an_offset_starts_there_after_power_loss(host):
     subject = await Subject(host).open()
     subject.append()
-    await subject.log.flush(checkpoint=True)
+    await subject.log.flush(checkpoint_interval=1)
     subject.log.restart_at(500)
     await subject.log.settle()
     await subject.reopen("total")

@@ -40,7 +40,8 @@ class Cluster:
     Nodes are numbered from 1: the first `brokers` of them are brokers, and the first
     `controllers` of them vote. Topics get three replicas and `min.insync.replicas=2`, or fewer
     where there are fewer brokers. `settings` are a broker's, under Kafka's names. The data is
-    deleted at the end, unless `data_dir` names a place to keep it.
+    deleted at the end, unless `data_dir` names a place to keep it. Each node counts as a rack
+    of its own, unless `settings` give a `broker.rack`.
     """
 
     def __init__(
@@ -72,6 +73,7 @@ class Cluster:
                 ports[self._brokers :],
                 self._settings,
                 noting_syncs=True,
+                own_racks=True,
             )
             held.enter_context(nodes)
             if self._data_dir is None:

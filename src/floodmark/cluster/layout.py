@@ -13,7 +13,14 @@ MAX_BROKERS = 100
 PROTOCOL = "security.inter.broker.protocol"
 PER_NODE = (
     *OLDER_NAMES,
-    *("node.id", "process.roles", "log.dirs", "listeners", "advertised.listeners"),
+    *(
+        "node.id",
+        "process.roles",
+        "log.dirs",
+        "metadata.log.dir",
+        "listeners",
+        "advertised.listeners",
+    ),
     *("controller.listener.names", "controller.quorum.voters", "inter.broker.listener.name"),
 )
 
@@ -33,6 +40,8 @@ def node_settings(
     broker_ports: Sequence[int],
     voter_ports: Sequence[int],
     overrides: Mapping[str, str],
+    *,
+    own_racks: bool = False,
 ) -> dict[int, dict[str, str]]:
     """Number the nodes from 1. The first ones are the brokers, and the first ones vote."""
     for name in PER_NODE:
@@ -69,6 +78,7 @@ def node_settings(
             "process.roles": ",".join(roles),
             "listeners": ",".join(roles.values()),
             "log.dirs": str(directory / f"node-{node_id}"),
+            **({"broker.rack": f"rack-{node_id}"} if own_racks else {}),
             **shared,
         }
         config = parse_node_config(nodes[node_id])

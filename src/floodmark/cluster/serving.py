@@ -11,30 +11,47 @@ from contextlib import suppress
 from dataclasses import replace
 
 from floodmark.client.properties_files import read_properties
-from floodmark.config.node import NodeConfig
+from floodmark.config.node import DEFAULT_LOG_DIR, NodeConfig
 from floodmark.config.parsing import parse_node_config
-from floodmark.errors import UsageError
+from floodmark.errors import FloodmarkError, UsageError
 from floodmark.node.node import Node
 from floodmark.protocol import record_walk
 from floodmark.runtime import real
 from floodmark.runtime.real.disk import MAX_OPEN_FILES
 from floodmark.runtime.world import World
+from floodmark.storage.directory import STAMP_FILE
 
 logger = logging.getLogger(__name__)
 
 WANTED_OPEN_FILES = (65_536, 10_240)
 """macOS may refuse more than the second, whatever its hard limit says."""
 OWN_OPEN_FILES = 128
-FEWEST_CONNECTIONS = 16
+MIN_CONNECTIONS = 16
+FIRST_DEFAULT_LOG_DIR = "/tmp/kafka-logs"
+"""Where 0.1.0 kept the data of a node without log.dirs."""
 
 
 def load_config(path: str, overrides: Mapping[str, str]) -> NodeConfig:
     values = read_properties(path) | dict(overrides)
     config = parse_node_config(values)
-    if "\0" in config.log_dirs:
-        raise UsageError("log.dirs cannot hold a NUL character")
     name = "log.dirs" if "log.dirs" in values or "log.dir" not in values else "log.dir"
-    return parse_node_config(values | {name: os.path.abspath(config.log_dirs)})
+    folders = {name: config.log_dirs if name in values else _default_log_dir()}
+    if config.metadata_log_dir is not None:
+        folders["metadata.log.dir"] = config.metadata_log_dir
+    for setting, folder in folders.items():
+        if "\0" in folder:
+            raise UsageError(f"{setting} cannot hold a NUL character")
+    return parse_node_config(values | {each: os.path.abspath(folders[each]) for each in folders})
+
+
+def _default_log_dir() -> str:
+    folder = os.path.expanduser(DEFAULT_LOG_DIR)
+    if os.path.exists(f"{FIRST_DEFAULT_LOG_DIR}/{STAMP_FILE}") and not os.path.exists(folder):
+        raise FloodmarkError(
+            f"log.dirs is not set, and {FIRST_DEFAULT_LOG_DIR} holds a node's data: move that "
+            f"folder to {folder}, or set log.dirs"
+        )
+    return folder
 
 
 def serve(
@@ -85,7 +102,7 @@ def _within_the_open_files(config: NodeConfig) -> NodeConfig:
     """Connections must leave the segments their share, since a file that cannot open is fatal."""
     allowed, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
     spare = allowed - min(allowed // 2, MAX_OPEN_FILES) - OWN_OPEN_FILES
-    room = max(spare // len(config.listeners), FEWEST_CONNECTIONS)
+    room = max(spare // len(config.listeners), MIN_CONNECTIONS)
     if allowed == resource.RLIM_INFINITY or room >= config.max_connections:
         return config
     logger.info("the limit on open files leaves each listener %d connections", room)

@@ -36,6 +36,8 @@ from floodmark.runtime.world import Address
 
 MEBIBYTE = 1024 * 1024
 RACK_AWARE_SELECTOR = "org.apache.kafka.common.replica.RackAwareReplicaSelector"
+DEFAULT_LOG_DIR = "~/.local/share/floodmark/logs"
+"""Kafka's default is under /tmp, which many systems empty at each start."""
 OLDER_NAMES = {"broker.id": "node.id", "log.dir": "log.dirs"}
 
 
@@ -72,7 +74,9 @@ def _names(text: str) -> tuple[str, ...]:
 class NodeConfig:
     node_id: int = setting(-1, integer(0))
     process_roles: tuple[str, ...] = setting((), _roles)
-    log_dirs: str = setting("/tmp/kafka-logs", _one_directory)
+    log_dirs: str = setting(DEFAULT_LOG_DIR, _one_directory)
+    metadata_log_dir: str | None = setting(None, optional_text)
+    log_sync_before_commit: bool = setting(True, boolean)
     broker_rack: str | None = setting(None, optional_text)
 
     listeners: tuple[Endpoint, ...] = setting(parse_endpoints("PLAINTEXT://:9092"), parse_endpoints)

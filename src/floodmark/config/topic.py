@@ -103,6 +103,8 @@ class TopicConfig:
                 each = declared(TopicConfig)[topic_name]
                 value = parse_value(name, each.metadata["parse"], values[name])
                 changes[each.name] = value * unit if unit > 1 and value > 0 else value
+        if changes.get("retention_ms") == 0:
+            raise UsageError("log.retention.ms, .minutes or .hours must be at least 1, or -1")
         return replace(self, **changes) if changes else self
 
 

@@ -69,8 +69,13 @@ class Node:
             logger.warning("ignoring settings that Floodmark lacks: %s", ", ".join(config.ignored))
         voters = [voter.node_id for voter in config.controller_quorum_voters]
         directory = DataDirectory(self.world.disk, config.log_dirs, config.node_id, voters)
-        await directory.claim()
-        quorum = self.quorum = await Quorum.open(self.world, self._tasks, config, directory)
+        metadata_directory = directory.for_metadata(config.metadata_log_dir)
+        directories = list(dict.fromkeys([directory, metadata_directory]))
+        for each in directories:
+            await each.claim()
+        quorum = self.quorum = await Quorum.open(
+            self.world, self._tasks, config, directory, metadata_directory.path
+        )
         to_brokers = secure_connector(self.world.network, config.to_brokers, self.world.random)
         node = NodeContext(
             self.world, config, self._tasks, directory, quorum.view, quorum, to_brokers
@@ -78,7 +83,7 @@ class Node:
         elections = await self._start_voter(node) if config.is_controller else None
         await self._start_broker(node)
         self._following = quorum.start_fetching()
-        self._tasks.start(self._become_ready(quorum, directory))
+        self._tasks.start(self._become_ready(quorum, directories))
 
         await self.changed.until(lambda: self._broker_should_stop)
         if self.broker is not None:
@@ -88,7 +93,7 @@ class Node:
         await self.changed.until(lambda: self._should_stop)
         if elections is not None:
             await elections.stop()
-        await quorum.log.flush(checkpoint=True)
+        await quorum.log.flush(checkpoint_interval=1)
         self._finished = True
         self.changed.notify()
 
@@ -112,13 +117,14 @@ class Node:
             self.broker = BrokerRole(node, restart, self.middleware)
             await self.broker.start()
 
-    async def _become_ready(self, quorum: Quorum, directory: DataDirectory) -> None:
+    async def _become_ready(self, quorum: Quorum, directories: list[DataDirectory]) -> None:
         image = quorum.view.image
         while not await quorum.state.changed.until(lambda: image.cluster_id, NOTICE_INTERVAL):
             voters = ",".join(map(str, self.config.controller_quorum_voters))
             logger.warning("waiting for the metadata quorum: %s", voters)
         assert image.cluster_id is not None
-        await directory.join(image.cluster_id)
+        for each in reversed(directories):
+            await each.join(image.cluster_id)
         quorum.state.changed.notify()
         await quorum.state.changed.until(
             lambda: not quorum.state.durable.joining and (not self.broker or self.broker.serving)

@@ -56,9 +56,14 @@ class Quorum:
 
     @classmethod
     async def open(
-        cls, world: World, tasks: Tasks, config: NodeConfig, directory: DataDirectory
+        cls,
+        world: World,
+        tasks: Tasks,
+        config: NodeConfig,
+        directory: DataDirectory,
+        log_parent: str,
     ) -> "Quorum":
-        path = f"{directory.path}/{METADATA_DIRECTORY}"
+        path = f"{log_parent}/{METADATA_DIRECTORY}"
         log_config = TopicConfig(segment_bytes=config.metadata_log_segment_bytes)
         log = await open_log(world, tasks, path, log_config, urgent=True)
         view = MetadataView(config)

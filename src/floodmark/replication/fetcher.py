@@ -53,6 +53,8 @@ class Fetcher:
         self._fetching: dict[PartitionKey, FetchState] = {}
         """The followed partitions that are not paused."""
         self._changed: dict[PartitionKey, None] = {}
+        self._unsynced: dict[Replica, None] = {}
+        """H6: a fetch claims all before its offset, so the next one waits for these."""
         self._session_id = self._session_epoch = 0
         self._client: Client | None = None
         self._registration: Broker | None = None
@@ -84,7 +86,12 @@ class Fetcher:
     def _resume(self, state: FetchState) -> None:
         if self._followed.get(state.replica.key) is state:
             self._fetching[state.replica.key] = state
+            self._hold_until_synced(state.replica)
             self._list_again(state)
+
+    def _hold_until_synced(self, replica: Replica) -> None:
+        if replica.position < replica.log.end_offset:
+            self._unsynced[replica] = None
 
     def _list_again(self, state: FetchState) -> None:
         key = state.replica.key
@@ -104,7 +111,9 @@ class Fetcher:
         try:
             while True:
                 await self._wakeup.until(lambda: self._fetching)
-                if not await self._fetch(timeout):
+                if self._unsynced:
+                    await self._unsynced.popitem()[0].synced()
+                elif not await self._fetch(timeout):
                     self._session_epoch = 0
                     await self._wakeup.wait(self._backoff.next())
         finally:
@@ -148,7 +157,7 @@ class Fetcher:
         self._backoff.reset()
         # A leader that has registered anew may have another address.
         same_leader = self._host.image.brokers.get(self._leader) is self._registration
-        return self._request() if self._fetching and same_leader else None
+        return self._request() if self._fetching and same_leader and not self._unsynced else None
 
     def _request(self) -> fetch.FetchRequest:
         config = self._config
@@ -247,6 +256,8 @@ class Fetcher:
                 self._retry_later(state)
                 return
             replica.append_as_follower(headers, records[: sum([header.size for header in headers])])
+            if replica.must_sync:
+                self._hold_until_synced(replica)
             self._changed[replica.key] = None
             if not self._session_id:
                 # Without a session, it falls to us to put the served at the back of the line.

@@ -93,13 +93,13 @@ class Leadership:
         return len(self.partition.isr) < self.minimum
 
     def next_high_watermark(
-        self, end_offset: int, is_about_to_join: Callable[[Follower], bool]
+        self, own_position: int, is_about_to_join: Callable[[Follower], bool]
     ) -> int:
         """H1, H2: return how far the high watermark may be; the caller never lowers it."""
         if self.under_minimum:
             # Eligible leader replicas stay complete only while nothing more is committed.
             return UNKNOWN
-        point = end_offset
+        point = own_position
         for follower in self.followers.values():
             # Waiting for a follower that is nearly back lets it reach the high watermark at all.
             if follower.position < point and (

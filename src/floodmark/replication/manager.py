@@ -177,7 +177,7 @@ class ReplicaManager:
             high_watermark = self._store.high_watermarks.get(key, 0) if log else 0
             log = log or self._store.create(topic.name, key, config)
             replica = self.replicas[key] = Replica(self.host, key, topic.name, log, high_watermark)
-        replica.configure(config)
+        replica.configure(config, partition)
         new_epoch = partition.leader_epoch > replica.partition.leader_epoch
         replica.apply(partition)
         replica.advance_high_watermark()

@@ -21,12 +21,13 @@ from floodmark.protocol.batch import Header, stamp
 from floodmark.protocol.errors import ErrorCode
 from floodmark.protocol.ids import PartitionKey
 from floodmark.protocol.messages.produce import PartitionProduceResponse
+from floodmark.replication.durability import must_sync
 from floodmark.replication.leadership import Follower, Leadership
 from floodmark.replication.metrics import ReplicaMetrics, Traffic
 from floodmark.replication.purgatory import ParkedRequest, Purgatory
 from floodmark.replication.throttle import Throttle, is_listed
 from floodmark.runtime.marks import Mark
-from floodmark.runtime.tasks import Tasks
+from floodmark.runtime.tasks import Signal, Tasks
 from floodmark.runtime.world import Clock, FileRange
 from floodmark.storage.aborted import Aborted, aborted_between, has_aborts
 from floodmark.storage.errors import CorruptLog
@@ -36,6 +37,8 @@ from floodmark.storage.retention import retained_start
 logger = logging.getLogger(__name__)
 
 ANY_EPOCH = -1
+SYNCED_CHECKPOINT_INTERVAL_BYTES = 32 * 1024 * 1024
+"""A checkpoint syncs the indexes too, which a log that syncs all the time should seldom do."""
 UNASSIGNED = Partition((), NO_LEADER, (), leader_epoch=-1, partition_epoch=-1)
 
 
@@ -82,13 +85,21 @@ class Replica:
         self.consumer_watchers: dict[Watcher, None] = {}
         self.on_start_raised: Callable[[], None] | None = None
         self.throttled_as_leader = self.throttled_as_follower = False
+        self.must_sync = False
+        """Only what is on disk counts as this replica's position."""
+        self._syncing = False
+        self._synced = Signal()
         self._last_reported = ""
         self._raising_start = False
         self._wanted_start = (0, 0)
         self._eager_followers = host.config.replica_selector_class is not None
         self._lag_limit = host.config.replica_lag_time_max_ms / 1000
 
-    def configure(self, config: TopicConfig) -> None:
+    def configure(self, config: TopicConfig, partition: Partition) -> None:
+        self.must_sync = self.host.config.log_sync_before_commit and must_sync(
+            partition, config.min_insync_replicas, self.host.image.brokers
+        )
+        self._start_syncing()
         if config is not self.log.config or self.partition is UNASSIGNED:
             self.log.config, place = config, (self.key[1], self.host.config.node_id)
             self.throttled_as_leader = is_listed(
@@ -174,11 +185,26 @@ class Replica:
         self.log.append((header,), batch)
         for watcher in self.follower_watchers:
             watcher.mark_dirty(wake=True)
-        self.advance_high_watermark()
+        if self.must_sync:
+            self._start_syncing()
+        else:
+            self.advance_high_watermark()
 
     def append_as_follower(self, headers: Sequence[Header], batches: memoryview) -> None:
         """The leader has stamped them, so they are stored as they came."""
         self.log.append(headers, batches)
+        if self.must_sync:
+            self._start_syncing()
+
+    @property
+    def position(self) -> int:
+        """How far this replica counts as holding the log (H6)."""
+        return self.log.flushed_offset if self.must_sync else self.log.end_offset
+
+    async def synced(self) -> None:
+        """Wait until the position has reached what is now the end of the log."""
+        log, end = self.log, self.log.end_offset
+        await self._synced.until(lambda: log.closed or self.position >= min(end, log.end_offset))
 
     def read(self, offset: int, limit: int, max_bytes: int, *, overshoot: bool) -> FileRange | None:
         """Return whole batches below `limit`. With `overshoot`, the first may be too long."""
@@ -230,7 +256,7 @@ class Replica:
 
     def advance_high_watermark(self) -> None:
         if self.leadership is not None:
-            point = self.leadership.next_high_watermark(self.log.end_offset, self._is_about_to_join)
+            point = self.leadership.next_high_watermark(self.position, self._is_about_to_join)
             if point > self.high_watermark:
                 self.set_high_watermark(point)
 
@@ -271,6 +297,19 @@ class Replica:
             if not self._raising_start:
                 self._raising_start = True
                 self.host.tasks.start(self._raise_start())
+
+    def _start_syncing(self) -> None:
+        if not self._syncing and self.position < self.log.end_offset:
+            self._syncing = True
+            self.host.tasks.start(self._sync())
+
+    async def _sync(self) -> None:
+        """Each sync covers all the writes that came during the one before it."""
+        while self._syncing:
+            await self.log.flush(checkpoint_interval=SYNCED_CHECKPOINT_INTERVAL_BYTES)
+            self._syncing = not self.log.closed and self.position < self.log.end_offset
+            self.advance_high_watermark()
+            self._synced.notify()
 
     async def _raise_start(self) -> None:
         log = self.log

@@ -24,14 +24,27 @@ class Budget:
         if node_id in sim.brokers and not plan.reckless:
             if len(self._damaged.keys() | {node_id}) >= plan.smallest_minimum:
                 return False
-            self._damaged[node_id] = [
-                (topic.topic_id, index)
-                for topic, index, partition in sim.image.all_partitions()
-                if node_id in partition.replicas
-            ]
+            self._note_damage(node_id)
         if loses_metadata:
             self._wiped_voter = node_id
         return True
+
+    def spend_on_rack(self, node_id: int) -> list[int]:
+        """Return the brokers of this one's rack, if they may all lose power now (S14)."""
+        racks = self._plan.racks
+        if not self._plan.cuts_racks or self._damaged or node_id not in racks:
+            return []
+        brokers = [each for each in racks if racks[each] == racks[node_id]]
+        for each in brokers:
+            self._note_damage(each)
+        return brokers
+
+    def _note_damage(self, node_id: int) -> None:
+        self._damaged[node_id] = [
+            (topic.topic_id, index)
+            for topic, index, partition in self._sim.image.all_partitions()
+            if node_id in partition.replicas
+        ]
 
     def _may_wipe_voter(self, node_id: int) -> bool:
         """Q12: the quorum survives the loss of one voter's disk at a time."""

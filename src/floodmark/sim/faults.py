@@ -75,6 +75,7 @@ class Faults:
             self.power_off: 2,
             self.wipe: 2,
             self.blackout: 0.8,
+            self.cut_rack: 2,
             self.fill_disk: 0.4,
         }
 
@@ -183,6 +184,14 @@ class Faults:
         group = self._sim.brokers if node_id in self._sim.brokers else self._sim.voters
         for each in self._random.sample(group, len(group)):
             self._random.choice((self.power_off, self.power_off, self.wipe))(each)
+
+    def cut_rack(self, node_id: int) -> None:
+        if not (brokers := self._budget.spend_on_rack(node_id)):
+            self.power_off(node_id)
+        self._sim.invariants.cut_together.update(brokers)
+        for each in brokers:
+            self._sim.machines[each].power_off(torn=self._random.random() < 0.7)
+            self._keep_down(f"cut the power of node {each} with its rack", each, None)
 
     def fill_disk(self, node_id: int) -> None:
         machine = self._sim.machines[node_id]

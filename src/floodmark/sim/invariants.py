@@ -1,4 +1,4 @@
-"""S3-S8: checked after every turn of every node."""
+"""S3-S8 and S14: checked after every turn of every node."""
 
 from dataclasses import dataclass, field
 
@@ -34,6 +34,9 @@ class Invariants:
         self.image = self.quorum.view.image
         self.within_budget = True
         """S5-S8 hold only while fewer than min.insync.replicas replicas are damaged at once."""
+        self.cut_together: set[int] = set()
+        """Brokers that have lost power with their rack. Their disks count once they are back."""
+        self.checks_syncs = False
         self.waived: set[str] = set()
         self.watched_topics: set[str] = set()
         """Those whose committed records are remembered one by one."""
@@ -147,6 +150,8 @@ class Invariants:
         for batch in copy.between(copy.verified_offset, high_watermark):
             if replica.leadership is not None and batch.base_offset == committed.end_offset:
                 committed.add(batch)
+                if self.checks_syncs:
+                    self._check_survives_a_cut(replica, batch)
                 if replica.topic_name in self.watched_topics:
                     history.contents.add(replica.log, batch)
                 is_clients = min(batch.sequence) >= 0 and replica.topic_name not in INTERNAL_TOPICS
@@ -161,6 +166,22 @@ class Invariants:
         history.deleted_offset = max(history.deleted_offset, copy.start_offset)
         if copy.start_offset > committed.end_offset:
             self._break("S6", key, f"on {node_id} starts at {copy.start_offset}, past all commits")
+
+    def _check_survives_a_cut(self, leader: Replica, batch: Batch) -> None:
+        """Within one rack it must be on two disks, since either may take over from the other."""
+        assert leader.leadership is not None
+        machines = [self._machines[each] for each in leader.leadership.maximal_isr]
+        unsynced = [
+            machine.node_id
+            for machine in machines
+            # What a restarted broker finds in its files counts as unsynced until its next flush.
+            if (replica := machine.replicas.get(leader.key))
+            and replica.host.broker_epoch == _broker_epoch_seen(leader, machine.node_id)
+            and replica.log.flushed_offset < batch.end_offset
+        ]
+        racks = {machine.config.broker_rack for machine in machines}
+        if len(racks) == 1 and len(machines) - len(unsynced) < min(2, len(machines)):
+            self._break("S14", leader.key, f"committed {batch} in one rack, unsynced on {unsynced}")
 
     def _check_leader(self, key: PartitionKey, partition: Partition) -> None:
         machine = self._machines.get(partition.leader)
@@ -189,7 +210,8 @@ class Invariants:
             if member in known and member not in complete:
                 detail = f"could elect {member}, which lacks records below {committed.end_offset}"
                 self._break("S5", key, f"{detail}: {partition}")
-        if committed.batches and not complete:
+        awaited = self.cut_together.intersection(listed).difference(known)
+        if committed.batches and not complete and not awaited:
             self._break("S7", key, f"lists no replica that has every committed record: {partition}")
 
         config = self.image.config_of(self.image.topics[key[0]])
@@ -198,3 +220,9 @@ class Invariants:
             history.smallest_minimum = min(minimum, history.smallest_minimum or minimum)
             if len(listed) < history.smallest_minimum:
                 self._break("S7", key, f"lists fewer than {history.smallest_minimum}: {partition}")
+
+
+def _broker_epoch_seen(leader: Replica, broker_id: int) -> int:
+    assert leader.leadership is not None
+    follower = leader.leadership.followers.get(broker_id)
+    return leader.host.broker_epoch if follower is None else follower.broker_epoch

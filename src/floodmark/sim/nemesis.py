@@ -218,6 +218,8 @@ class Nemesis:
                     partial(self._strike, key),
                     partial(self._operator.change_leader, key),
                 ]
+                if 0 < len(after.isr) < len(before.isr):
+                    follow_ups.append(partial(self._faults.cut_rack, after.leader))
                 if after.is_reassigning:
                     follow_ups.append(partial(self._operator.cancel, key))
                 self._soon(self._random.choice(follow_ups), 0.3)

@@ -32,7 +32,7 @@ class Operator:
             self.reassign: 4,
             self.change_leader: 4,
             self.cancel: 1.5,
-            self.change_minimum: 1.5,
+            self.change_minimum: 0 if self._plan.cuts_racks else 1.5,
             self.change_retention: 1,
             self.delete_records: 1,
             self.throttle: 0.7,

@@ -25,10 +25,12 @@ class Plan:
     duration: float
     coordinated: bool
     """The run has groups and transactions too, and may have compaction."""
+    cuts_racks: bool
+    """Whole racks may lose power. min.insync.replicas then stays as it is."""
 
     def __str__(self) -> str:
         budget = "beyond the budget" if self.reckless else "within the budget"
-        return f"brokers {self.brokers}, voters {self.voters}, {budget}, {self.settings}"
+        return f"brokers {self.racks}, voters {self.voters}, {budget}, {self.settings}"
 
 
 def make_plan(seed: int) -> Plan:
@@ -72,6 +74,9 @@ def make_plan(seed: int) -> Plan:
     if coordinated:
         settings |= _coordinator_settings(random, settings["default.replication.factor"], minimum)
     rack_count = random.choice((1, 2, 3))
+    # Without syncs, each power cut loses records, which the other rules must then make up for.
+    syncs = random.random() < 0.5
+    settings["log.sync.before.commit"] = str(syncs).lower()
     return Plan(
         brokers,
         voters,
@@ -82,6 +87,7 @@ def make_plan(seed: int) -> Plan:
         reckless=reckless,
         duration=random.uniform(5, 11),
         coordinated=coordinated,
+        cuts_racks=syncs and not reckless and random.random() < 0.8,
     )
 
 

@@ -40,6 +40,7 @@ def run_seed(seed: int) -> Run:
     plan = make_plan(seed)
     with Simulation(seed, plan.brokers, plan.voters, plan.settings, plan.racks) as sim:
         sim.invariants.within_budget = not plan.reckless
+        sim.invariants.checks_syncs = plan.cuts_racks
         workload, faults = Workload(sim, plan), Faults(sim, Budget(sim, plan))
         failure = None
         try:

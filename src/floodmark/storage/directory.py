@@ -42,6 +42,18 @@ class DataDirectory:
     def cluster_id(self) -> str | None:
         return self._stamp.cluster_id
 
+    def for_metadata(self, path: str | None) -> "DataDirectory":
+        """Return the directory that holds the metadata log, which metadata.log.dir may name."""
+        if path is None or path == self.path:
+            return self
+        if self._disk.exists(f"{self.path}/{METADATA_DIRECTORY}"):
+            # A voter that started without it would forget its votes, and a sole one everything.
+            raise FloodmarkError(
+                f"metadata.log.dir is {path}, but the metadata log is in {self.path}: move "
+                f"{METADATA_DIRECTORY} over and copy {STAMP_FILE} beside it, or unset the setting"
+            )
+        return DataDirectory(self._disk, path, self._stamp.node_id, self._stamp.voters)
+
     async def claim(self) -> None:
         if not self._disk.exists(f"{self.path}/{STAMP_FILE}"):
             await self._write(self._stamp)

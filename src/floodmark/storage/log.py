@@ -188,13 +188,13 @@ class Log(Segments):
     def flush_is_due(self) -> bool:
         return self.end_offset - self.flushed_offset >= self.config.flush_messages
 
-    async def flush(self, *, checkpoint: bool = False) -> None:
-        """Make the log as it is now survive power loss."""
+    async def flush(self, *, checkpoint_interval: int = CHECKPOINT_INTERVAL_BYTES) -> None:
+        """Make the log as it is now survive power loss, with a checkpoint if one is due."""
         async with self.flushing:
             while not self.closed:
                 active = self.segments[-1]
                 uncovered = active.size - active.checkpointed_size
-                if uncovered >= (1 if checkpoint else CHECKPOINT_INTERVAL_BYTES):
+                if uncovered >= checkpoint_interval:
                     self._plan_checkpoint()
                 truncations, end_offset = self.truncations, self.end_offset
                 checkpoints = dict(self._pending.checkpoints)

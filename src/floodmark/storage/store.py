@@ -92,7 +92,7 @@ class LogStore:
 
         async def flush_some() -> None:
             for log in remaining:
-                await log.flush(checkpoint=True)
+                await log.flush(checkpoint_interval=1)
 
         for worker in [self._tasks.start(flush_some()) for _ in range(PARALLEL_FLUSHES)]:
             await worker

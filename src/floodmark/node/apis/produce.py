@@ -37,7 +37,7 @@ from floodmark.replication.refused_batches import TopicPartition
 from floodmark.replication.replica import Replica
 from floodmark.runtime.marks import Mark
 
-ALL_REPLICAS = -1
+ALL_REPLICAS, LEADER_ALONE = -1, 1
 FIRST_VERSION_WITH_ZSTD = 7
 FIRST_VERSION_BY_ID = 13
 NO_RECORDS = memoryview(b"")
@@ -74,7 +74,7 @@ async def handle(
     broker: BrokerContext, request: ProduceRequest, context: RequestContext
 ) -> ProduceResponse | None:
     by_id = context.version >= FIRST_VERSION_BY_ID
-    parked, topics, to_flush = ParkedRequest(), [], []
+    parked, topics, to_flush, to_sync = ParkedRequest(), [], [], []
     verifications = NO_VERIFICATIONS
     if request.transactional_id is not None:
         verifications = await enlist_new_partitions(broker, request, context)
@@ -110,6 +110,8 @@ async def handle(
                 continue
             if request.acks == ALL_REPLICAS and replica.high_watermark < end:
                 replica.purgatory.park(end, parked, reply)
+            elif replica.must_sync and request.acks == LEADER_ALONE:
+                to_sync.append(replica)
             if replica.log.flush_is_due:
                 to_flush.append(replica.log)
         topics.append(
@@ -122,6 +124,8 @@ async def handle(
     batch = NO_RECORDS
     for log in to_flush:
         await log.flush()
+    for syncing in to_sync:
+        await syncing.synced()
     if parked.waiting:
         await context.pause(parked.finished, max(request.timeout_ms, 0) / 1000)
     response = ProduceResponse(responses=topics)
