@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from floodmark.admin.admin_client import Admin
-from floodmark.admin.health import wait_until_whole
+from floodmark.admin.health import wait_until_replicated
 from floodmark.admin.quorum import find_quorum
 from floodmark.client.retries import REQUEST_TIMEOUT
 from floodmark.cluster.cluster import Cluster
@@ -34,7 +34,7 @@ def active_controller(admin: Admin) -> int:
 
 
 def wait_until_in_sync(admin: Admin, addresses: list[Address]) -> None:
-    admin.run(wait_until_whole(admin.connections, addresses, 90.0))
+    admin.run(wait_until_replicated(admin.connections, addresses, 90.0))
 
 
 class Rig(Cluster):

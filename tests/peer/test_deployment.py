@@ -17,7 +17,7 @@ pytestmark = [pytest.mark.full, pytest.mark.timeout(600)]
 
 PAGE = "docs/deployment.md"
 NODES, CLIENT = (1, 2, 3), 9
-NOBODY = "02:00:00:00:00:99"
+NO_VOTER = "02:00:00:00:00:99"
 
 
 class Hosts:
@@ -54,7 +54,7 @@ class Hosts:
             for here, there in ((number, other), (other, number)):
                 self.ip(
                     here,
-                    f"neighbour replace 10.0.0.{there} lladdr {NOBODY} dev wire"
+                    f"neighbour replace 10.0.0.{there} lladdr {NO_VOTER} dev wire"
                     if cut
                     else f"neighbour delete 10.0.0.{there} dev wire",
                 )

@@ -72,9 +72,9 @@ def test_b1_each_start_has_a_new_incarnation_and_gives_the_markers_epoch(sim):
 def test_b1_another_cluster_and_a_twin_of_a_live_broker_are_refused(sim, registration):
     end = sim.image.end_offset
     foreign = register(sim, registration, cluster_id="another")
-    twin = register(sim, registration, incarnation_id=b"t" * 16)
+    copy = register(sim, registration, incarnation_id=b"t" * 16)
     assert foreign.error_code == ErrorCode.INCONSISTENT_CLUSTER_ID
-    assert twin.error_code == ErrorCode.DUPLICATE_BROKER_REGISTRATION
+    assert copy.error_code == ErrorCode.DUPLICATE_BROKER_REGISTRATION
     assert sim.image.end_offset == end
 
 

@@ -40,7 +40,7 @@ FLAWS = {
     "L1": (brokers, "unfence", unfence_only_new_brokers),
     "L2": (Leadership, "may_join", lambda *_: False),
     "L3": (produce, "_write", refuse),
-    "L4": (elections, "rebalance", lambda *_: []),
+    "L4": (elections, "elect_preferred_leaders", lambda *_: []),
 }
 
 

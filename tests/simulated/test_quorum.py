@@ -129,7 +129,7 @@ def test_q1_q8_a_deposed_controller_drops_what_it_could_not_commit(sim):
     sim.run_for(0.6)
     stranded = allocate(sim)
     assert sim.finish(stranded).error_code == ErrorCode.NOT_CONTROLLER
-    assert sim.quorum(leader).log.end_offset > sim.quorum(leader).state.commit_offset
+    assert sim.quorum(leader).log.end_offset > sim.quorum(leader).state.high_watermark
     await_successor(sim, leader)
 
     sim.release(isolated)

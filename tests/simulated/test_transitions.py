@@ -16,7 +16,7 @@ def test_t1_a_new_leader_stops_fetching_and_gives_its_isr_a_whole_lag_period(sim
     sim.silence(1)
     sim.run_until(lambda: orders.leads(2))
     fetches, leadership = sim.watch_fetches(2), orders.replica(2).leadership
-    assert (leadership.start_offset, leadership.followers[3].position) == (1, -1)
+    assert (leadership.epoch_start_offset, leadership.followers[3].position) == (1, -1)
     assert not sim.reaches(lambda: 3 not in orders.state.isr, LAG_LIMIT - 0.1)
     orders.await_isr(2)
     assert not fetches
@@ -39,7 +39,7 @@ def test_t2_a_change_of_isr_alone_is_no_election(sim, orders):
     sim.stall(2)
     sim.crash(3)
     assert sim.finish(pending, timeout=0.1).acknowledged
-    assert orders.replica(1).leadership.start_offset == 0
+    assert orders.replica(1).leadership.epoch_start_offset == 0
 
 
 def test_t3_a_leader_elected_again_forgets_its_followers_and_keeps_parked_writes(sim, pair):
@@ -56,7 +56,7 @@ def test_t3_a_leader_elected_again_forgets_its_followers_and_keeps_parked_writes
 
     leadership = pair.replica(1).leadership
     assert pair.state.leader_epoch == 2
-    assert (leadership.start_offset, leadership.followers[2].position) == (2, -1)
+    assert (leadership.epoch_start_offset, leadership.followers[2].position) == (2, -1)
     sim.release(*stalled)
     sim.restart(2)
     assert sim.finish(pending).offset == 1

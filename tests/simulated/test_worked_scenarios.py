@@ -101,7 +101,10 @@ def test_w5_followers_reconcile_with_a_new_leader_by_epoch(simulate):
     silenced = sim.isolate(101)
     sim.run_until(lambda: orders.leads(103))
     assert orders.summary == (103, {102, 103}, 1, 1)
-    assert (orders.replica(103).leadership.start_offset, orders.replica(103).high_watermark) == (
+    assert (
+        orders.replica(103).leadership.epoch_start_offset,
+        orders.replica(103).high_watermark,
+    ) == (
         3,
         2,
     )

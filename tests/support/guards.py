@@ -10,7 +10,7 @@ from floodmark.node.broker import BrokerRole
 from floodmark.protocol.errors import ErrorCode
 from floodmark.raft import state_store
 from floodmark.raft.fetcher import QuorumFetcher
-from floodmark.raft.state import NOBODY, ElectionState
+from floodmark.raft.state import NO_VOTER, ElectionState
 from floodmark.replication import alter_partition
 from floodmark.replication.fetch_operation import FetchOperation
 from floodmark.replication.fetcher import Fetcher
@@ -37,7 +37,7 @@ def removes(guard, owner, name):
 @removes("G1", state_store, "replace_file")
 async def votes_are_not_synced(original, disk, path, content, **options):
     state = json.decode(content, type=ElectionState)
-    if state.voted_for == NOBODY or state.leader != NOBODY:
+    if state.voted_for == NO_VOTER or state.leader != NO_VOTER:
         await original(disk, path, content, **options)
     else:
         write_file(disk, f"{path}.tmp", content)
@@ -101,9 +101,9 @@ def diverging_fetches_count(original, reading, entry, arriving):
 
 @removes("G8", Leadership, "next_high_watermark")
 def the_high_watermark_moves_under_the_minimum(original, leadership, *arguments):
-    minimum, leadership.minimum = leadership.minimum, 1
+    minimum, leadership.min_isr = leadership.min_isr, 1
     point = original(leadership, *arguments)
-    leadership.minimum = minimum
+    leadership.min_isr = minimum
     return point
 
 
@@ -137,7 +137,7 @@ def members_of_any_broker_epoch_pass(original, image, members):
 
 @removes("G14", alter_partition, "conclude")
 def any_refusal_rolls_back(original, replica, answer):
-    if answer is not None and answer.error_code in alter_partition.MAY_HAVE_BEEN_APPLIED:
+    if answer is not None and answer.error_code in alter_partition.NOT_RETRIABLE:
         answer = replace(answer, error_code=ErrorCode.INELIGIBLE_REPLICA)
     return original(replica, answer)
 

@@ -124,11 +124,11 @@ class Scenario(Simulation):
     def watch(self, api, source=None, destination=None, port=None, rewrite=None):
         """Return a list that fills with matching calls. `rewrite` may change each one's reply."""
 
-        def wanted(dialler):
+        def wanted(client_end):
             return (
-                (source is None or dialler.host == host_of(source))
-                and (destination is None or dialler.peer.host == host_of(destination))
-                and (port is None or dialler.address.port == port)
+                (source is None or client_end.host == host_of(source))
+                and (destination is None or client_end.peer.host == host_of(destination))
+                and (port is None or client_end.address.port == port)
             )
 
         calls = Calls(api, wanted, rewrite)
@@ -375,7 +375,7 @@ class Handle:
                 and self.leads(self.state.leader)
                 and self.replica(self.state.leader)
             )
-            return replica and replica.high_watermark >= replica.leadership.start_offset
+            return replica and replica.high_watermark >= replica.leadership.epoch_start_offset
 
         self.sim.run_until(serves)
         self.sim.await_metadata()

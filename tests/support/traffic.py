@@ -46,8 +46,8 @@ class Calls(list):
         return [call for call in self if call.reply is not None]
 
     def observe(self, packet):
-        dialler = packet.sender if packet.is_request else packet.sender.peer
-        if not packet.data or not self._wanted(dialler):
+        client_end = packet.sender if packet.is_request else packet.sender.peer
+        if not packet.data or not self._wanted(client_end):
             return
         data, frames = self._unfinished[packet.sender] + packet.data, []
         while len(data) >= LENGTH.size <= (end := LENGTH.size + int.from_bytes(data[:4])):

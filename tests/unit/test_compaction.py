@@ -61,11 +61,11 @@ async def test_k1_compaction_waits_for_an_open_transaction(host):
 async def test_k1_other_work_gets_a_turn_even_inside_one_large_batch(host, monkeypatch):
     subject, keeps_record, slices = await CompactedLog(host).open(), RecordFilter.keeps_record, [0]
 
-    def counted(sieve, record):
+    def counted(record_filter, record):
         if not slices[-1]:
             asyncio.get_running_loop().call_soon(slices.append, 0)
         slices[-1] += 1
-        return keeps_record(sieve, record)
+        return keeps_record(record_filter, record)
 
     monkeypatch.setattr(RecordFilter, "keeps_record", counted)
     subject.put(*["k=v"] * 3 * RECORDS_PER_SLICE), subject.roll()

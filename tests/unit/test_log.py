@@ -167,7 +167,7 @@ async def flushed_log(host, segment_bytes):
     subject = await Subject(host, segment_bytes=segment_bytes, index_interval_bytes=4096).open()
     for time in range(300):
         subject.append(time, epoch=time // 100, size=10_000)
-    await subject.log.flush(checkpoint=segment_bytes < 2**20)
+    await subject.log.flush(checkpoint_interval=1 if segment_bytes < 2**20 else 2**20)
     return subject
 
 

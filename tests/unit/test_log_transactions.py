@@ -31,6 +31,6 @@ async def test_x6_a_marker_that_may_be_uncommitted_frees_nothing_after_a_restart
     subject = await CompactedLog(host).open()
     subject.put("k=1"), subject.put("k=2", producer=7, transactional=True), subject.put("k=3")
     subject.end(7, True)
-    await subject.log.flush(checkpoint=checkpoint)
+    await subject.log.flush(checkpoint_interval=1 if checkpoint else 2**20)
     await subject.reopen("total")
     assert [subject.log.producers.stable_offset(each) for each in (3, 4)] == [1, 4]

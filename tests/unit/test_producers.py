@@ -4,7 +4,7 @@ import pytest
 
 from floodmark.protocol.batch import build_batch, read_header
 from floodmark.protocol.errors import ApiError, ErrorCode
-from floodmark.storage.producers import ProducerTable
+from floodmark.storage.producers import ProducerStates
 
 NEXT = "next"
 GAP = ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER
@@ -19,7 +19,7 @@ def header(sequence, count=2, epoch=1, producer=7, offset=0):
 
 
 def table_of(*headers):
-    table = ProducerTable()
+    table = ProducerStates()
     for each in headers:
         table.note(each, now=1000)
     return table
@@ -35,8 +35,8 @@ def verdict(table, batch):
 
 def test_p6_the_last_five_batches_are_recognised():
     table = table_of(*(header(2 * number, offset=100 + number) for number in range(6)))
-    verifications = [verdict(table, header(sequence)) for sequence in range(0, 16, 2)]
-    assert verifications == [GAP, 101, 102, 103, 104, 105, NEXT, GAP]
+    verdicts = [verdict(table, header(sequence)) for sequence in range(0, 16, 2)]
+    assert verdicts == [GAP, 101, 102, 103, 104, 105, NEXT, GAP]
     assert verdict(table, header(10, count=1)) == GAP
 
 

@@ -6,7 +6,7 @@ from collections.abc import Coroutine, Mapping, Sequence
 from typing import Any, Self, TypeVar
 
 from floodmark.admin import topics
-from floodmark.admin.quorum import stay_in_touch
+from floodmark.admin.quorum import avoid_isolated_brokers
 from floodmark.client.connections import Connections
 from floodmark.client.metadata import PartitionDescription, describe_topic
 from floodmark.client.offsets import offsets
@@ -58,9 +58,9 @@ class Admin:
         finally:
             running.cancel()
 
-    def stay_in_touch(self) -> None:
+    def avoid_isolated_brokers(self) -> None:
         """From now on, ask only brokers that reach the controller, if there are any."""
-        self._scouting = self.run(stay_in_touch(self.connections))
+        self._scouting = self.run(avoid_isolated_brokers(self.connections))
 
     def request(self, api: Api[Request, Response], request: Request) -> Response:
         """Ask any broker."""

@@ -84,7 +84,7 @@ def problems(snapshot: ClusterSnapshot) -> list[str]:
     return found
 
 
-async def wait_until_whole(
+async def wait_until_replicated(
     connections: Connections, addresses: Sequence[Address], timeout: float
 ) -> None:
     """Ask every broker, since one with old metadata may list a replica that has since left."""

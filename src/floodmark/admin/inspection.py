@@ -64,7 +64,7 @@ async def recent_events(connections: Connections, addresses: Iterable[Address]) 
     return _merged(filter(None, await asyncio.gather(*asking)))
 
 
-def with_place(event: Event) -> str:
+def with_partition(event: Event) -> str:
     return f"{event.topic}-{event.partition_index}: {event.text}" if event.topic else event.text
 
 

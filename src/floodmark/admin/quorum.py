@@ -81,13 +81,13 @@ def _state(found: describe_quorum.ResponsePartitionData) -> QuorumState:
     )
 
 
-async def stay_in_touch(connections: Connections) -> "asyncio.Task[None]":
+async def avoid_isolated_brokers(connections: Connections) -> "asyncio.Task[None]":
     """Keep requests away from a broker that is cut off, which answers with old metadata.
 
     Returns once the first choice is made, with the task that goes on choosing.
     """
     # Giving up on a broker closes its connection, and would fail the caller's requests on it.
-    scouts = connections.twin()
+    scouts = connections.copy()
 
     async def choose() -> None:
         with suppress(FloodmarkError, Unreachable):

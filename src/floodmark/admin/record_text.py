@@ -2,14 +2,14 @@
 
 from base64 import b64encode
 
-from floodmark.client.fetching import Message
+from floodmark.client.fetching import ConsumerRecord
 
 
 def as_text(data: bytes | None) -> str | None:
     return None if data is None else data.decode(errors="backslashreplace")
 
 
-def message_json(message: Message) -> dict[str, object]:
+def message_json(message: ConsumerRecord) -> dict[str, object]:
     """Bytes that are not UTF-8 become an object with the member `base64`."""
     return message._asdict() | {
         "key": _exactly(message.key),

@@ -93,7 +93,7 @@ class ClusterSnapshot:
         return [found[each] for each in chosen_partitions(name, index, len(found))]
 
 
-async def take_snapshot(
+async def describe_cluster_state(
     connections: Connections, topic: str | None = None, timeout: float = SNAPSHOT_TIMEOUT
 ) -> ClusterSnapshot:
     no_topics = metadata.MetadataRequest(topics=[])
@@ -127,7 +127,7 @@ async def snapshot_of_topics(
 ) -> tuple[list[PartitionState], bool]:
     """Return the partitions, and whether the quorum is known to be lost. Any user may ask."""
     try:
-        snapshot = await take_snapshot(connections, topic)
+        snapshot = await describe_cluster_state(connections, topic)
     except AuthorizationError:
         if topic is not None:
             await existing_topic(connections, topic)

@@ -1,4 +1,4 @@
-"""Creating topics, and finding out where they stand."""
+"""Creating and describing topics."""
 
 from collections.abc import Mapping
 

@@ -52,7 +52,7 @@ class Connections:
         """The bootstrap servers and the brokers seen since: any one of them may die."""
         return ",".join(map(str, self._candidates))
 
-    def twin(self) -> "Connections":
+    def copy(self) -> "Connections":
         """Return other connections to the same cluster."""
         return Connections(self.known_servers, self._security)
 

@@ -1,4 +1,4 @@
-"""What an operator is told when a name is unknown, or the cluster says no."""
+"""The errors for an unknown name, and for a request that the cluster refuses."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches

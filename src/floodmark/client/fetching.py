@@ -20,7 +20,7 @@ PARTITION_BYTES = 1024 * 1024
 REPLY_BYTES = 8 * PARTITION_BYTES
 
 
-class Message(NamedTuple):
+class ConsumerRecord(NamedTuple):
     partition: int
     offset: int
     timestamp: int
@@ -36,7 +36,7 @@ async def read_some(
     *,
     committed: bool,
     wait_ms: int = 0,
-) -> tuple[list[Message], dict[int, int]]:
+) -> tuple[list[ConsumerRecord], dict[int, int]]:
     """Fetch once from each leader. Return what came, and the positions after it."""
     described = await existing_topic(connections, topic)
     by_leader: dict[int, list[fetch.FetchPartition]] = {}
@@ -50,7 +50,7 @@ async def read_some(
         )
     if not by_leader:
         raise RetriableError(f"{topic}-{min(positions)} has no leader")
-    messages: list[Message] = []
+    messages: list[ConsumerRecord] = []
     after, brokers = dict(positions), connections.brokers
     for leader, partitions in by_leader.items():
         request = fetch.FetchRequest(
@@ -74,9 +74,9 @@ async def read_some(
 
 async def read_partition(
     connections: Connections, topic: str, index: int, offsets: range, timeout: float
-) -> list[Message]:
+) -> list[ConsumerRecord]:
     """Return these records, and any that came with them, committed or not."""
-    messages: list[Message] = []
+    messages: list[ConsumerRecord] = []
     position = offsets.start
 
     async def advance() -> int:
@@ -130,7 +130,7 @@ def _intact_batches(
 
 def _batches(
     topic: str, answer: fetch.PartitionData
-) -> Iterator[tuple[batches.Header, list[Message]]]:
+) -> Iterator[tuple[batches.Header, list[ConsumerRecord]]]:
     """Yield each batch, without records if it is a marker or was aborted."""
     coming = sorted(answer.aborted_transactions or (), key=lambda each: -each.first_offset)
     aborting, decompressor = set(), Decompressor()
@@ -147,7 +147,7 @@ def _batches(
             yield (
                 header,
                 [
-                    Message(answer.partition_index, *record, _headers(whole))
+                    ConsumerRecord(answer.partition_index, *record, _headers(whole))
                     for record, whole in batches.locate_records(header, data)
                 ],
             )

@@ -40,7 +40,7 @@ async def committed_offsets(group: Coordinator) -> dict[tuple[str, int], int]:
     }
 
 
-async def checkpoint_behind(group: Coordinator) -> str | None:
+async def checkpoint_of_group(group: Coordinator) -> str | None:
     """Return the checkpoint of the pipeline job that commits this group's offsets, if one does."""
     reply = await _fetch(group, offset_fetch.OffsetFetchRequest(group_id=group.key, topics=None))
     for each in (each for one in reply.topics for each in one.partitions):

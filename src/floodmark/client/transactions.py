@@ -24,13 +24,15 @@ from floodmark.protocol.messages import (
 )
 
 
-class Producer(NamedTuple):
+class ProducerIdAndEpoch(NamedTuple):
     transactional_id: str
     id: int = -1
     epoch: int = -1
 
 
-async def next_epoch(coordinator: Coordinator, producer: Producer, timeout_ms: int) -> Producer:
+async def init_producer(
+    coordinator: Coordinator, producer: ProducerIdAndEpoch, timeout_ms: int
+) -> ProducerIdAndEpoch:
     """Wait for the last transaction to end. Without an id, abort it and fence whoever owns it."""
     request = init_producer_id.InitProducerIdRequest(
         transactional_id=producer.transactional_id,
@@ -41,11 +43,11 @@ async def next_epoch(coordinator: Coordinator, producer: Producer, timeout_ms: i
     reply = await coordinator.ask(
         init_producer_id.API, 4, request, lambda reply: [reply.error_code]
     )
-    return Producer(producer.transactional_id, reply.producer_id, reply.producer_epoch)
+    return ProducerIdAndEpoch(producer.transactional_id, reply.producer_id, reply.producer_epoch)
 
 
 async def add_partitions(
-    coordinator: Coordinator, producer: Producer, topic: str, indexes: Sequence[int]
+    coordinator: Coordinator, producer: ProducerIdAndEpoch, topic: str, indexes: Sequence[int]
 ) -> None:
     added = add_partitions_to_txn.AddPartitionsToTxnTopic(name=topic, partitions=indexes)
     request = add_partitions_to_txn.AddPartitionsToTxnRequest(
@@ -66,8 +68,12 @@ async def add_partitions(
     )
 
 
-async def add_metadata(
-    coordinator: Coordinator, group: Coordinator, producer: Producer, topic: str, metadata: str
+async def commit_metadata(
+    coordinator: Coordinator,
+    group: Coordinator,
+    producer: ProducerIdAndEpoch,
+    topic: str,
+    metadata: str,
 ) -> None:
     """Store text in a group if the transaction commits. It has no offset, so it shows no lag."""
     adding = add_offsets_to_txn.AddOffsetsToTxnRequest(
@@ -95,7 +101,7 @@ async def add_metadata(
     )
 
 
-async def end(coordinator: Coordinator, producer: Producer, *, commit: bool) -> None:
+async def end(coordinator: Coordinator, producer: ProducerIdAndEpoch, *, commit: bool) -> None:
     request = end_txn.EndTxnRequest(
         transactional_id=producer.transactional_id,
         producer_id=producer.id,

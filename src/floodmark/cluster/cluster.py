@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 
 from floodmark.admin import health, inspection
 from floodmark.admin.admin_client import Admin
-from floodmark.admin.snapshot import take_snapshot
+from floodmark.admin.snapshot import describe_cluster_state
 from floodmark.client.errors import RetriableError, chosen_partitions
 from floodmark.client.metadata import existing_topic
 from floodmark.client.retries import with_retries
@@ -164,7 +164,7 @@ class Cluster:
         self._faults.restore()
         addresses = [parse_address(each) for each in self._nodes.addresses.values()]
         admin = self._admin
-        admin.run(health.wait_until_whole(admin.connections, addresses, HEALING_TIMEOUT))
+        admin.run(health.wait_until_replicated(admin.connections, addresses, HEALING_TIMEOUT))
 
     def chaos(self, seed: int = 0) -> AbstractContextManager[None]:
         """Inject faults in the background of a `with` block, and heal when it ends.
@@ -173,7 +173,7 @@ class Cluster:
         """
 
         def survives_a_loss() -> bool:
-            snapshot = self._admin.run(take_snapshot(self._admin.connections))
+            snapshot = self._admin.run(describe_cluster_state(self._admin.connections))
             return all(each.minimum > 1 for each in snapshot.partitions)
 
         timeout = parse_node_config(self._nodes.settings[1]).broker_session_timeout_ms / 1000
@@ -189,7 +189,7 @@ class Cluster:
         ]
         events = self._admin.run(inspection.recent_events(self._admin.connections, addresses))
         entries = [(at_ms, f">>> {action}") for at_ms, action in self._faults.journal]
-        entries += [(each.at_ms, inspection.with_place(each)) for each in events]
+        entries += [(each.at_ms, inspection.with_partition(each)) for each in events]
         entries.sort(key=lambda each: each[0])
         return "\n".join(f"{inspection.time_of_day(at_ms)}  {text}" for at_ms, text in entries)
 

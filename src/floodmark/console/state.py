@@ -7,12 +7,12 @@ from dataclasses import asdict
 
 from floodmark.admin import group_reports, health
 from floodmark.admin.explanation import explain
-from floodmark.admin.inspection import inspect_topic, recent_events, with_place
+from floodmark.admin.inspection import inspect_topic, recent_events, with_partition
 from floodmark.admin.record_text import as_text
-from floodmark.admin.snapshot import take_snapshot
+from floodmark.admin.snapshot import describe_cluster_state
 from floodmark.client.connections import Connections
 from floodmark.client.errors import chosen_partitions
-from floodmark.client.fetching import Message, read_some
+from floodmark.client.fetching import ConsumerRecord, read_some
 from floodmark.client.metadata import existing_topic
 from floodmark.client.offsets import offsets
 from floodmark.cluster.faults import Faults
@@ -47,7 +47,7 @@ def local_nodes(faults: Faults | None) -> Document | None:
 
 
 async def cluster_state(connections: Connections, topic: str, page: int) -> Document:
-    snapshot = await take_snapshot(connections, timeout=TIMEOUT)
+    snapshot = await describe_cluster_state(connections, timeout=TIMEOUT)
     names = sorted(
         {each.topic for each in snapshot.partitions}, key=lambda name: (name[0] == "_", name)
     )
@@ -85,7 +85,7 @@ async def cluster_state(connections: Connections, topic: str, page: int) -> Docu
         events = await recent_events(
             connections, (each.address for each in snapshot.brokers.values() if each.answers)
         )
-    timeline = [(each.at_ms, with_place(each)) for each in events[-MAX_EVENTS:]]
+    timeline = [(each.at_ms, with_partition(each)) for each in events[-MAX_EVENTS:]]
     return state | {
         "page": page,
         "pages": pages,
@@ -117,7 +117,7 @@ async def records(connections: Connections, topic: str, index: int, offset: int 
         max(span.stop - RECORDS_PER_PAGE if offset is None else offset, span.start), span.stop
     )
     stop, position = min(first + RECORDS_PER_PAGE, span.stop), first
-    found: list[Message] = []
+    found: list[ConsumerRecord] = []
     while position < stop:
         messages, after = await read_some(connections, topic, {index: position}, committed=True)
         if after[index] == position:
@@ -134,7 +134,7 @@ async def records(connections: Connections, topic: str, index: int, offset: int 
     }
 
 
-def _row(message: Message) -> Document:
+def _row(message: ConsumerRecord) -> Document:
     def shortened(data: bytes | None) -> str | None:
         if data is None or len(data) <= MAX_TEXT_LENGTH:
             return as_text(data)

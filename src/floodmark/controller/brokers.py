@@ -40,7 +40,7 @@ from floodmark.runtime.world import Address
 
 
 @dataclass(slots=True)
-class Session:
+class HeartbeatState:
     """What only the active controller knows of a broker."""
 
     heard_at: float
@@ -140,12 +140,12 @@ def unfence(image: Image, broker_id: int) -> list[MetadataRecord]:
 
 
 def heartbeat(
-    image: Image, sessions: dict[int, Session], request: BrokerHeartbeatRequest, now: float
+    image: Image, sessions: dict[int, HeartbeatState], request: BrokerHeartbeatRequest, now: float
 ) -> Outcome[BrokerHeartbeatResponse]:
     broker = image.brokers.get(request.broker_id)
     if broker is None or broker.epoch != request.broker_epoch:
         return Outcome(BrokerHeartbeatResponse(error_code=ErrorCode.STALE_BROKER_EPOCH))
-    session = sessions.setdefault(broker.broker_id, Session(now))
+    session = sessions.setdefault(broker.broker_id, HeartbeatState(now))
     session.heard_at, session.metadata_offset = now, request.current_metadata_offset
     caught_up = request.current_metadata_offset >= broker.epoch
 
@@ -165,7 +165,7 @@ def heartbeat(
     return Outcome(reply, records)
 
 
-def _may_stop(image: Image, sessions: dict[int, Session], broker: Broker) -> bool:
+def _may_stop(image: Image, sessions: dict[int, HeartbeatState], broker: Broker) -> bool:
     """B6: once it leads nothing, and everyone who could send clients to it knows that."""
     if not broker.shutting_down:
         return all(each.leader != broker.broker_id for _, _, each in image.all_partitions())

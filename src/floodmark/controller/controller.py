@@ -42,7 +42,7 @@ class ActiveState:
     leader_state: LeaderState
     image: Image
     """Runs ahead of the committed image: it includes every record appended."""
-    sessions: dict[int, brokers.Session]
+    sessions: dict[int, brokers.HeartbeatState]
     checked_at: float
     log_reports: dict[PartitionKey, unclean_recovery.LogReports] = field(default_factory=dict)
 
@@ -103,14 +103,14 @@ class Controller:
         now = self.clock.now()
         image = self.quorum.view.image.copy()
         active = ActiveState(
-            leader_state, image, {each: brokers.Session(now) for each in image.brokers}, now
+            leader_state, image, {each: brokers.HeartbeatState(now) for each in image.brokers}, now
         )
         self._active = active
         if image.cluster_id is None:
             self._write(active, self._founding_records())
         self._state.changed.notify()
         if self.config.auto_leader_rebalance_enable:
-            self._tasks.start(self._rebalance(active))
+            self._tasks.start(self._keep_leaders_balanced(active))
         interval = self._session_timeout / CHECKS_PER_SESSION_TIMEOUT
         while self.active is active:
             self._fence_lost_brokers()
@@ -120,11 +120,13 @@ class Controller:
             await self._state.changed.until(lambda: self.active is not active, interval)
         self._active = None
 
-    async def _rebalance(self, active: ActiveState) -> None:
+    async def _keep_leaders_balanced(self, active: ActiveState) -> None:
         """Return leadership to the preferred replicas, at intervals (E9)."""
         interval = self.config.leader_imbalance_check_interval_seconds
         while not await self._state.changed.until(lambda: self.active is not active, interval):
-            while self.active is active and (records := elections.rebalance(active.image)):
+            while self.active is active and (
+                records := elections.elect_preferred_leaders(active.image)
+            ):
                 Mark.E9_REBALANCED.reach()
                 self._write(active, records)
                 await self._log.committed(active.leader_state, active.image.end_offset)

@@ -9,7 +9,7 @@ from collections import Counter
 from floodmark.controller.outcome import Outcome
 from floodmark.controller.placement import Placer
 from floodmark.controller.topics import (
-    Room,
+    PartitionAllowance,
     check_assignment,
     new_partitions,
 )
@@ -28,7 +28,7 @@ from floodmark.protocol.messages.create_partitions import (
 def create_partitions(
     image: Image, request: CreatePartitionsRequest
 ) -> Outcome[CreatePartitionsResponse]:
-    placer, room, results = Placer(image), Room(image), []
+    placer, room, results = Placer(image), PartitionAllowance(image), []
     records: list[MetadataRecord] = []
     mentions = Counter(wanted.name for wanted in request.topics)
     for wanted in {wanted.name: wanted for wanted in request.topics}.values():
@@ -46,11 +46,11 @@ def create_partitions(
 
 
 def _grow(
-    image: Image, placer: Placer, wanted: CreatePartitionsTopic, room: Room
+    image: Image, placer: Placer, wanted: CreatePartitionsTopic, room: PartitionAllowance
 ) -> list[MetadataRecord]:
     topic, first = image.find_partition(wanted.name, 0)
     if topic.name in INTERNAL_TOPICS:
-        message = f"More partitions would part the keys of {topic.name} from their state."
+        message = f"{topic.name} cannot grow: its keys would move to other partitions."
         raise ApiError(ErrorCode.INVALID_REQUEST, message)
     present, factor = len(topic.partitions), len(first.replicas) - len(first.adding)
     if (more := wanted.count - present) < 1:

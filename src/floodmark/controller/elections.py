@@ -27,7 +27,7 @@ PREFERRED, UNCLEAN = 0, 1
 MAX_PER_BATCH = 1000
 
 
-def rebalance(image: Image) -> list[MetadataRecord]:
+def elect_preferred_leaders(image: Image) -> list[MetadataRecord]:
     """E9: return one batch of elections. None are left once it is empty."""
     active = image.active_brokers()
     elections = (

@@ -49,9 +49,9 @@ def update_features(
         if len({each.feature for each in updates}) < len(updates):
             raise ApiError(ErrorCode.INVALID_REQUEST, "The request names a feature twice.")
         raised = [_raise(image, each, voters) for each in wanted]
-    except ApiError as api_error:
+    except ApiError as refusal:
         return Outcome(
-            UpdateFeaturesResponse(error_code=api_error.code, error_message=api_error.message)
+            UpdateFeaturesResponse(error_code=refusal.code, error_message=refusal.message)
         )
     response = UpdateFeaturesResponse(error_message=None)
     return Outcome(response, () if request.validate_only else raised)
@@ -60,17 +60,17 @@ def update_features(
 def _raise(
     image: Image, update: FeatureUpdateKey, voters: dict[int, int]
 ) -> records.MetadataRecord:
-    def api_error(reason: str) -> ApiError:
+    def refusal(reason: str) -> ApiError:
         message = f"{update.feature} cannot become {update.max_version_level}: {reason}."
         return ApiError(ErrorCode.INVALID_UPDATE_VERSION, message)
 
     if update.feature != records.METADATA_VERSION_FEATURE:
-        raise api_error(f"only {records.METADATA_VERSION_FEATURE} can be changed")
+        raise refusal(f"only {records.METADATA_VERSION_FEATURE} can be changed")
     if update.max_version_level < image.metadata_version:
-        raise api_error("it can only be raised")
+        raise refusal("it can only be raised")
     brokers = [(each.broker_id, each.metadata_versions[1]) for each in image.brokers.values()]
     for node_id, newest in (*voters.items(), *brokers):
         if newest < update.max_version_level:
             does = "does not answer" if newest == SILENT else f"speaks up to {newest}"
-            raise api_error(f"node {node_id} {does}")
+            raise refusal(f"node {node_id} {does}")
     return records.MetadataVersionRaised(update.max_version_level)

@@ -1,8 +1,9 @@
 """The steps that every change to a partition goes through, leader election among them.
 
 A leader comes from the ISR or else from the eligible leader replicas, all of whom have every
-committed record. Each change raises the partition epoch, and a new leader the leader epoch, so that
-whatever was sent before can be told from what comes after (E1-E3, R3).
+committed record; without any, `unclean_recovery.py` takes over. Each change raises the partition
+epoch, and a new leader the leader epoch, so that whatever was sent before can be told from what
+comes after (E1-E3, R3).
 """
 
 from collections.abc import Collection
@@ -43,7 +44,7 @@ def complete_reassignment(partition: Partition, min_insync_replicas: int) -> Par
     awaited = without(partition.adding, *partition.removing, *isr)
     if awaited or not enough_would_remain(isr, target, min_insync_replicas):
         return partition
-    Mark.R3_MOVE_COMPLETED.reach()
+    Mark.R3_REASSIGNMENT_COMPLETED.reach()
     return replace(partition, replicas=target, isr=isr, adding=(), removing=())
 
 

@@ -1,7 +1,7 @@
 """Where a new partition's replicas go.
 
 They are spread over racks before brokers, so that one rack's failure takes as few as it can, and
-the first replicas rotate, so that leadership is spread too (E9).
+the least loaded broker comes first, so that leadership is spread too (E9).
 """
 
 from collections import Counter

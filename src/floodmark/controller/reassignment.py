@@ -1,7 +1,8 @@
 """Starting, replacing, cancelling and listing reassignments.
 
 New replicas are added before old ones go, and a dropped replica deletes its log. So a reassignment
-ends, or is cancelled, only when enough of those who stay are in sync (R1, R2, R4, R5).
+ends, or is cancelled, only when enough of those who stay are in sync. A topic that allows unclean
+elections may cancel without that (R1, R2, R4, R5).
 """
 
 from collections.abc import Sequence

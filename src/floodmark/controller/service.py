@@ -1,6 +1,7 @@
 """The controller's requests, each paired with its decision.
 
-Only the active controller answers. Any other voter says NOT_CONTROLLER, and the broker asks again.
+Only the active controller answers. Any other voter says NOT_CONTROLLER, or closes the connection
+if the reply has no place for that, and the broker asks again.
 """
 
 from collections.abc import Callable
@@ -84,7 +85,7 @@ def controller_routes(controller: Controller) -> list[Route]:
     ) -> Outcome[broker_registration.BrokerRegistrationResponse]:
         outcome = brokers.register(active.image, request)
         if outcome.records:
-            active.sessions[request.broker_id] = brokers.Session(controller.clock.now())
+            active.sessions[request.broker_id] = brokers.HeartbeatState(controller.clock.now())
         elif outcome.reply.error_code == ErrorCode.DUPLICATE_BROKER_REGISTRATION:
             controller.probes.probe_again(request.broker_id)
         return outcome

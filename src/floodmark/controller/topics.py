@@ -73,7 +73,7 @@ class _Creation:
         self._config = config
         self._random = random
         self._placer = Placer(image)
-        self._room = Room(image)
+        self._room = PartitionAllowance(image)
         self._names = {_folded(name): name for name in image.topics_by_name}
 
     def add(self, wanted: CreatableTopic) -> CreatableTopicResult:
@@ -156,7 +156,7 @@ def _folded(name: str) -> str:
     return name.replace(".", "_")
 
 
-class Room:
+class PartitionAllowance:
     """How many more partitions one request may create."""
 
     def __init__(self, image: Image) -> None:

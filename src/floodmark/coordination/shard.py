@@ -82,7 +82,7 @@ class Shard:
         leadership = self.replica.leadership
         if leadership is None or not self.is_current:
             raise ApiError(ErrorCode.NOT_COORDINATOR)
-        if leadership.under_minimum:
+        if leadership.under_min_isr:
             message = f"Too few replicas of {self.replica.name} are in sync."
             raise ApiError(ErrorCode.COORDINATOR_NOT_AVAILABLE, message)
 

@@ -29,7 +29,7 @@ class Authorizer:
         self._changes = -1
         self._rules: dict[tuple[Resource, Pattern, str], list[Acl]] = {}
         self._prefix_lengths: list[int] = []
-        self._verdicts: dict[tuple[str, str, Operation, Resource, str], bool] = {}
+        self._decisions: dict[tuple[str, str, Operation, Resource, str], bool] = {}
 
     def allows(
         self, principal: str, host: str, operation: Operation, resource: Resource, name: str
@@ -42,13 +42,13 @@ class Authorizer:
         if self._changes != self._image.acl_changes:
             self._index()
         question = principal, host, operation, resource, name
-        if (verdict := self._verdicts.get(question)) is None:
-            verdict = self._decide(*question)
-            if len(self._verdicts) >= MAX_REMEMBERED:
-                self._verdicts.clear()
+        if (allowed := self._decisions.get(question)) is None:
+            allowed = self._decide(*question)
+            if len(self._decisions) >= MAX_REMEMBERED:
+                self._decisions.clear()
             if len(name) <= MAX_REMEMBERED_NAME:
-                self._verdicts[question] = verdict
-        return verdict
+                self._decisions[question] = allowed
+        return allowed
 
     def allows_on_some(
         self, principal: str, host: str, operation: Operation, resource: Resource
@@ -86,7 +86,7 @@ class Authorizer:
         return any(each.permission == Permission.ALLOW and each.operation in enough for each in own)
 
     def _index(self) -> None:
-        self._changes, self._rules, self._verdicts = self._image.acl_changes, {}, {}
+        self._changes, self._rules, self._decisions = self._image.acl_changes, {}, {}
         for each in self._image.acls:
             self._rules.setdefault((each.resource, each.pattern, each.name), []).append(each)
         self._prefix_lengths = sorted(

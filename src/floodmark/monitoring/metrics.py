@@ -58,12 +58,12 @@ def broker_metrics(context: BrokerContext) -> Iterator[Metric]:
         len(each.partition.isr) < len(each.partition.replicas) - len(each.partition.adding)
         for each in led
     )
-    under_minimum = sum(bool(each.leadership and each.leadership.under_minimum) for each in led)
+    under_min_isr = sum(bool(each.leadership and each.leadership.under_min_isr) for each in led)
     for name, meaning, value in (
         ("partitioncount", "Replicas on this broker.", len(replicas)),
         ("leadercount", "Partitions that this broker leads.", len(led)),
         ("underreplicatedpartitions", "Led partitions with a replica out of sync.", shrunken),
-        ("underminisrpartitioncount", "Led partitions that refuse acks=all.", under_minimum),
+        ("underminisrpartitioncount", "Led partitions that refuse acks=all.", under_min_isr),
     ):
         yield Gauge(REPLICAS + name, meaning, value)
     for name, meaning, value in (

@@ -33,7 +33,7 @@ class Acceptor(Protocol):
     tls: TlsConfig | None
     authenticator: Authenticator | None
     budget: BufferBudget
-    notices: LimitedLog
+    limited_log: LimitedLog
     ready_queue: ReadyQueue
     routes: dict[int, Route]
     ready: bool
@@ -87,7 +87,7 @@ class Connection:
             raise BadFrame(f"no rule of ssl.principal.mapping.rules takes {subject}")
 
     def notice(self, reason: str) -> None:
-        self.server.notices.say(
+        self.server.limited_log.say(
             f"closing a connection from {self.host} to {self.listener_name}: {reason}"
         )
 
@@ -95,11 +95,11 @@ class Connection:
         self.notice(reason)
         self.close()
 
-    def shed(self) -> None:
+    def shrink_buffer(self) -> None:
         if not self._frames.unread:
             self._frames.shrink()
 
-    def note_a_sweep(self) -> None:
+    def check_idle(self) -> None:
         is_parked = self._unanswered and self._unanswered[0].reply is None
         self._quiet_sweeps = 0 if is_parked else self._quiet_sweeps + 1
         if self._quiet_sweeps > SWEEPS_UNTIL_IDLE:

@@ -19,7 +19,7 @@ class Limits:
 
 
 class Holder(Protocol):
-    def shed(self) -> None:
+    def shrink_buffer(self) -> None:
         """Give up a buffer that holds nothing."""
 
     def refuse(self, reason: str) -> None: ...
@@ -39,7 +39,7 @@ class BufferBudget:
         if size:
             self._held[holder] = size
         if growth > 0 and 0 <= self._max_bytes < self._total:
-            self._relieve(holder, lambda each: each.shed())
+            self._relieve(holder, lambda each: each.shrink_buffer())
             if self._total > self._max_bytes:
                 reason = "the listener is over queued.max.request.bytes, and it holds the most"
                 self._relieve(holder, lambda each: each.refuse(reason))

@@ -27,7 +27,7 @@ class Server:
         self.listener_name = listener_name
         self.limits, self.tls, self.authenticator = limits, tls, authenticator
         self.budget = BufferBudget(limits.buffered_bytes)
-        self.notices = LimitedLog(__name__)
+        self.limited_log = LimitedLog(__name__)
         self._hosts: Counter[str] = Counter()
         self._sweeping: asyncio.TimerHandle | None = None
         self.on_failure = on_failure
@@ -77,7 +77,7 @@ class Server:
     def _sweep(self) -> None:
         """Counting sweeps spares each request a look at the clock."""
         for connection in list(self.connections):
-            connection.note_a_sweep()
+            connection.check_idle()
         interval = self.limits.idle_seconds / SWEEPS_UNTIL_IDLE
         self._sweeping = (
             asyncio.get_running_loop().call_later(interval, self._sweep)

@@ -1,4 +1,4 @@
-"""The shapes that authorizing a request takes, and its reply when a right is lacking.
+"""The usual ways to authorize a request, and to reply when a right is lacking.
 
 An authorization stands before a handler. It may answer by itself, pass on a part of the request,
 or take from the reply what the sender may not see.
@@ -21,7 +21,7 @@ Authorization: TypeAlias = Callable[[Rights, Any, Proceed], Awaitable[Any]]
 def authorize_request(check: Callable[[Rights, Any], ErrorCode], **fields: object) -> Authorization:
     """Refuse the request with one error, in a reply that also has these fields."""
 
-    async def guard(rights: Rights, request: Any, proceed: Proceed) -> Any:
+    async def authorize(rights: Rights, request: Any, proceed: Proceed) -> Any:
         if not (error := check(rights, request)):
             return await proceed(request)
         response = rights.context.api.response
@@ -29,7 +29,7 @@ def authorize_request(check: Callable[[Rights, Any], ErrorCode], **fields: objec
             raise CloseConnection
         return response(error_code=error, **fields)
 
-    return guard
+    return authorize
 
 
 def authorize_cluster(operation: Operation) -> Authorization:
@@ -44,7 +44,7 @@ def authorize_each(
 ) -> Authorization:
     """Pass on the allowed items of a request's field, and add a result for each of the others."""
 
-    async def guard(rights: Rights, request: Any, proceed: Proceed) -> Any:
+    async def authorize(rights: Rights, request: Any, proceed: Proceed) -> Any:
         judged = [(item, check(rights, request, item)) for item in getattr(request, items) or ()]
         if not (refused := [refusal(item, error) for item, error in judged if error]):
             return await proceed(request)
@@ -56,17 +56,17 @@ def authorize_each(
         setattr(response, results, [*getattr(response, results), *refused])
         return response
 
-    return guard
+    return authorize
 
 
 def filter_response(trim: Callable[[Rights, Any], None]) -> Authorization:
     """Let anyone ask, and take from the reply what the sender may not see."""
 
-    async def guard(rights: Rights, request: Any, proceed: Proceed) -> Any:
+    async def authorize(rights: Rights, request: Any, proceed: Proceed) -> Any:
         trim(rights, response := await proceed(request))
         return response
 
-    return guard
+    return authorize
 
 
 def combined(outer: Authorization, inner: Authorization) -> Authorization:

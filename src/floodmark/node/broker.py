@@ -64,7 +64,7 @@ class BrokerRole:
         """Stop cleanly; with `hand_over`, after other brokers have taken over the leaderships."""
         membership = self._lifecycle
         if hand_over and self.replicas is not None:
-            membership.leave()
+            membership.begin_shutdown()
             timeout = self._node.config.broker_session_timeout_ms / 1000
             if not await membership.changed.until(lambda: membership.released, timeout):
                 Mark.B6_STOPPED_UNANSWERED.reach()
@@ -104,7 +104,7 @@ class BrokerRole:
         await self._await_registration(epoch)
         replicas = self.replicas = self._make_replicas(epoch)
         self._tasks.start(self._open_when_unfenced(replicas))
-        await self._lifecycle.keep(replicas)
+        await self._lifecycle.send_heartbeats(replicas)
         Mark.B4_STALE_BROKER_EPOCH.reach()
         logger.warning("the controller no longer knows broker epoch %d: starting again", epoch)
         self.abort()

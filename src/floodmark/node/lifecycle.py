@@ -21,7 +21,7 @@ NOTICE_INTERVAL = 5.0
 
 class BrokerLifecycle:
     def __init__(self, node: NodeContext, tasks: Tasks) -> None:
-        self.leaving = False
+        self.shutting_down = False
         self.released = False
         """The controller has said that this broker may stop."""
         self.changed = Signal()
@@ -78,11 +78,11 @@ class BrokerLifecycle:
                 logger.warning("this broker cannot register yet: %s", reason)
             await asyncio.sleep(backoff.next())
 
-    def leave(self) -> None:
-        self.leaving = True
+    def begin_shutdown(self) -> None:
+        self.shutting_down = True
         self._announce()
 
-    async def keep(self, replicas: ReplicaManager) -> None:
+    async def send_heartbeats(self, replicas: ReplicaManager) -> None:
         """Send heartbeats. Return only if the controller no longer knows this broker epoch."""
         interval = self._config.broker_heartbeat_interval_ms / 1000
         backoff = Backoff(0.01, min(interval, 0.25))
@@ -96,7 +96,7 @@ class BrokerLifecycle:
                 delay = backoff.next()
             else:
                 backoff.reset()
-                delay = SHUTDOWN_POLL_INTERVAL if self.leaving else interval
+                delay = SHUTDOWN_POLL_INTERVAL if self.shutting_down else interval
             await self.changed.until(lambda: self._has_news, delay)
 
     async def _heartbeat(self, replicas: ReplicaManager) -> int:
@@ -106,7 +106,7 @@ class BrokerLifecycle:
             broker_id=broker_id,
             broker_epoch=epoch,
             current_metadata_offset=replicas.applied_offset - 1,
-            want_shut_down=self.leaving,
+            want_shut_down=self.shutting_down,
         )
         try:
             answer = await self._channel.request(broker_heartbeat.API, request, timeout)

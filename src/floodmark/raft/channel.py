@@ -1,13 +1,13 @@
 """Requests from a broker to whichever voter leads the quorum.
 
-A request goes only to the leader of the epoch that this node knows, and fails as soon as that epoch
-is over. So a change of controller costs no timeout. It is tried once: only the caller knows whether
-it is safe to repeat.
+A request goes only to the leader of the epoch that this node knows, and fails as soon as it learns
+of the next. So a change of controller costs no timeout. It is tried once: only the caller knows
+whether it is safe to repeat.
 """
 
 from floodmark.network.client import Client, Unreachable
 from floodmark.protocol.schema import Api, Request, Response
-from floodmark.raft.state import NOBODY, QuorumState
+from floodmark.raft.state import NO_VOTER, QuorumState
 from floodmark.raft.voters import Voters
 from floodmark.runtime.tasks import Tasks
 
@@ -26,7 +26,7 @@ class ControllerChannel:
     ) -> Response:
         """Try once. Raise Unreachable if no leader appears in time, or it does not answer."""
         state = self._state
-        if not await state.changed.until(lambda: state.leader != NOBODY, timeout):
+        if not await state.changed.until(lambda: state.leader != NO_VOTER, timeout):
             raise Unreachable("the metadata quorum has no leader")
         if self._client is None or self._epoch != state.epoch:
             self._hang_up()

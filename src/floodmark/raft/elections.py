@@ -15,7 +15,7 @@ from floodmark.protocol.messages import begin_quorum_epoch, end_quorum_epoch, vo
 from floodmark.protocol.schema import Api, Request, Response
 from floodmark.raft.identity import ClusterIdentity
 from floodmark.raft.metadata_log import MetadataLog
-from floodmark.raft.state import NOBODY, LeaderState, QuorumState
+from floodmark.raft.state import NO_VOTER, LeaderState, QuorumState
 from floodmark.raft.state_store import StateStore
 from floodmark.raft.voters import Voters
 from floodmark.runtime.marks import Mark
@@ -158,7 +158,7 @@ class Elections:
             )
             if response and response.topics:
                 state.observe(
-                    response.topics[0].partitions[0].leader_epoch, NOBODY, self._clock.now()
+                    response.topics[0].partitions[0].leader_epoch, NO_VOTER, self._clock.now()
                 )
                 return
             await asyncio.sleep(backoff.next())

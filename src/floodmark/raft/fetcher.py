@@ -17,7 +17,7 @@ from floodmark.raft.identity import ClusterIdentity
 from floodmark.raft.metadata_log import METADATA_TOPIC_ID, MetadataLog
 from floodmark.raft.snapshot_transfer import download
 from floodmark.raft.snapshots import SnapshotId
-from floodmark.raft.state import NOBODY, ElectionState, QuorumState
+from floodmark.raft.state import NO_VOTER, ElectionState, QuorumState
 from floodmark.raft.state_store import StateStore
 from floodmark.raft.voters import Voters
 from floodmark.runtime.marks import Mark
@@ -28,7 +28,7 @@ from floodmark.storage.recovery import valid_batches
 logger = logging.getLogger(__name__)
 
 FETCH_BYTES = 1024 * 1024
-COUNTING = 0
+VOTING = 0
 """The replica epoch of a voter whose log counts towards a majority. All others send -1."""
 WAITING_NOTICE_INTERVAL = 5.0
 
@@ -108,7 +108,7 @@ class QuorumFetcher:
         if voter != state.leader or epoch != state.epoch or position != self._metadata_log.position:
             return False
         if answer.error_code:
-            if named.leader_id == NOBODY:
+            if named.leader_id == NO_VOTER:
                 state.lose_leader(self._clock.now())
             return False
 
@@ -133,7 +133,7 @@ class QuorumFetcher:
         elif state.durable.joining and self._may_join_at(epoch):
             Mark.Q12_JOINED_BY_COPYING.reach()
             state.finish_joining()
-        state.commit_offset = max(state.commit_offset, min(answer.high_watermark, log.end_offset))
+        state.high_watermark = max(state.high_watermark, min(answer.high_watermark, log.end_offset))
         state.changed.notify()
         return True
 
@@ -148,23 +148,23 @@ class QuorumFetcher:
             fetch_offset=self._log.end_offset,
             last_fetched_epoch=self._log.epochs.last_epoch,
             partition_max_bytes=FETCH_BYTES,
-            high_watermark=state.commit_offset,
+            high_watermark=state.high_watermark,
         )
         # An empty answer is how a joining voter learns that it holds the whole log.
-        hurried = state.durable.joining and self._may_join_at(state.epoch)
+        urgent = state.durable.joining and self._may_join_at(state.epoch)
         return fetch.FetchRequest(
             cluster_id=self._identity.cluster_id,
             replica_state=fetch.ReplicaState(
-                replica_id=state.node_id, replica_epoch=COUNTING if state.is_active_voter else -1
+                replica_id=state.node_id, replica_epoch=VOTING if state.is_active_voter else -1
             ),
-            max_wait_ms=0 if hurried else round(min(state.fetch_timeout / 4, 0.5) * 1000),
+            max_wait_ms=0 if urgent else round(min(state.fetch_timeout / 4, 0.5) * 1000),
             topics=[fetch.FetchTopic(topic_id=METADATA_TOPIC_ID, partitions=[wanted])],
         )
 
     def _truncate(self, diverging: fetch.EpochEndOffset) -> None:
         log = self._log
         offset = min(diverging.end_offset, log.epochs.lookup(diverging.epoch, log.end_offset)[1])
-        if offset < self._state.commit_offset:
+        if offset < self._state.high_watermark:
             raise FloodmarkError(
                 f"the voters have lost committed metadata from offset {offset}: restart this node"
             )

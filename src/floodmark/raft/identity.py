@@ -1,7 +1,8 @@
 """Which cluster this node belongs to.
 
-Every request between nodes names its cluster, and one of another cluster is refused. Otherwise a
-node that was pointed at the wrong voters would give up its own data to match theirs (Q14).
+The quorum's requests and a broker's registration name their cluster, and one of another cluster is
+refused. Otherwise a node that was pointed at the wrong voters would give up its own data to match
+theirs (Q14).
 """
 
 from floodmark.errors import FloodmarkError

@@ -53,7 +53,7 @@ class MetadataLog:
         self._state.changed.notify()
 
     async def committed(self, leader_state: LeaderState, end_offset: int) -> bool:
-        """Wait until the image holds a leader's records. False if its term ends first."""
+        """Wait until the image holds a leader's records. False if its epoch ends first."""
         image = self._view.image
         await self._state.changed.until(
             lambda: self._state.leader_state is not leader_state or image.end_offset >= end_offset
@@ -62,23 +62,23 @@ class MetadataLog:
 
     async def install_snapshot(self, snapshot: SnapshotId, content: bytes) -> None:
         await self.snapshots.install(snapshot, content)
-        self._state.commit_offset = max(self._state.commit_offset, self._view.image.end_offset)
+        self._state.high_watermark = max(self._state.high_watermark, self._view.image.end_offset)
         self._state.changed.notify()
 
-    def advance_commit(self) -> None:
-        before = self._state.commit_offset
-        self._state.advance_commit(self.log.flushed_offset)
-        if self._state.commit_offset != before:
+    def advance_high_watermark(self) -> None:
+        before = self._state.high_watermark
+        self._state.advance_high_watermark(self.log.flushed_offset)
+        if self._state.high_watermark != before:
             self._state.changed.notify()
 
     async def keep_applying(self) -> None:
         view = self._view
         while True:
             await self._state.changed.until(
-                lambda: self._state.commit_offset > view.image.end_offset
+                lambda: self._state.high_watermark > view.image.end_offset
             )
             found = self.log.read(
-                view.image.end_offset, self._state.commit_offset, APPLY_SLICE_BYTES, overshoot=True
+                view.image.end_offset, self._state.high_watermark, APPLY_SLICE_BYTES, overshoot=True
             )
             assert found is not None
             content = read_verified(self.log, view.image.end_offset, found)
@@ -89,4 +89,4 @@ class MetadataLog:
 
     async def _flush_as_leader(self) -> None:
         await self.log.flush()
-        self.advance_commit()
+        self.advance_high_watermark()

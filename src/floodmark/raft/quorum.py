@@ -47,7 +47,7 @@ class Quorum:
         # Q12: without its state a voter cannot know what it once promised.
         empty = ElectionState(max(log.epochs.last_epoch, 0), joining=config.is_controller)
         self.state = QuorumState(config, stored or empty, world.random, world.clock.now())
-        self.state.commit_offset = view.image.end_offset
+        self.state.high_watermark = view.image.end_offset
         self.store = StateStore(world.disk, log.directory, self.state, stored)
         self.metadata_log = MetadataLog(log, snapshots, view, self.state, world.clock, tasks)
         tasks.start(self.store.keep_storing())
@@ -100,5 +100,5 @@ class Quorum:
         )
 
     def channel(self, tasks: Tasks) -> ControllerChannel:
-        """Return a channel of its own, which ends with these tasks."""
+        """Return a new connection to the controller, which ends with these tasks."""
         return ControllerChannel(self.state, self.voters, tasks)

@@ -1,6 +1,6 @@
 """A voter's answers to the quorum's requests.
 
-No reply leaves before the state behind it is on disk, so a restart cannot take back a vote. The
+No vote or epoch is shown before it is on disk, so a restart cannot take it back. The
 leader counts a fetcher's offset only after checking that the fetcher's log is a prefix of its own
 (Q1, Q2, Q6).
 """
@@ -21,11 +21,11 @@ from floodmark.protocol.messages import (
     fetch_snapshot,
     vote,
 )
-from floodmark.raft.fetcher import COUNTING, FETCH_BYTES
+from floodmark.raft.fetcher import FETCH_BYTES, VOTING
 from floodmark.raft.identity import ClusterIdentity
 from floodmark.raft.metadata_log import METADATA_TOPIC_ID, MetadataLog
 from floodmark.raft.snapshot_transfer import read_chunk
-from floodmark.raft.state import NOBODY, LeaderState, Progress, QuorumState
+from floodmark.raft.state import NO_VOTER, LeaderState, Progress, QuorumState
 from floodmark.raft.state_store import StateStore
 from floodmark.raft.voters import Voters
 from floodmark.runtime.world import Clock
@@ -89,8 +89,8 @@ class QuorumService:
         if self._identity.is_foreign(request.cluster_id):
             return vote.VoteResponse(error_code=FOREIGN)
         asked: vote.RequestPartitionData = _only_partition(request)
-        error = self._admit(asked.replica_id, asked.replica_epoch, NOBODY)
-        if request.voter_id not in (NOBODY, self._state.node_id):
+        error = self._admit(asked.replica_id, asked.replica_epoch, NO_VOTER)
+        if request.voter_id not in (NO_VOTER, self._state.node_id):
             # Two entries of someone's voter list lead here, and one node must not count twice.
             error = ErrorCode.INCONSISTENT_VOTER_SET
         candidate, own = (asked.last_offset_epoch, asked.last_offset), self._metadata_log.position
@@ -154,7 +154,7 @@ class QuorumService:
             return fetch.FetchResponse(error_code=ErrorCode.UNKNOWN_LEADER_EPOCH)
 
         wanted: fetch.FetchPartition = _only_partition(request)
-        state.observe(wanted.current_leader_epoch, NOBODY, self._clock.now())
+        state.observe(wanted.current_leader_epoch, NO_VOTER, self._clock.now())
         answer = fetch.PartitionData(high_watermark=-1)
         leader_state = state.leader_state
         if leader_state is not None and wanted.current_leader_epoch == state.epoch:
@@ -214,18 +214,18 @@ class QuorumService:
             lambda: (
                 state.leader_state is not leader_state
                 or log.end_offset > offset
-                or state.commit_offset > wanted.high_watermark
+                or state.high_watermark > wanted.high_watermark
             ),
             wait,
         )
         if state.leader_state is leader_state and offset >= log.start_offset:
             found = log.read(offset, log.end_offset, FETCH_BYTES, overshoot=True)
             answer.records = read_verified(log, offset, found) if found else b""
-            answer.high_watermark = state.commit_offset
+            answer.high_watermark = state.high_watermark
 
     def _record(self, leader_state: LeaderState, sender: fetch.ReplicaState, offset: int) -> None:
         now = self._clock.now()
-        if sender.replica_id in leader_state.voters and sender.replica_epoch == COUNTING:
+        if sender.replica_id in leader_state.voters and sender.replica_epoch == VOTING:
             progress = leader_state.voters[sender.replica_id]
             leader_state.observers.pop(sender.replica_id, None)
         else:
@@ -235,7 +235,7 @@ class QuorumService:
         progress.end_offset, progress.fetched_at = offset, now
         if offset == self._log.end_offset:
             progress.caught_up_at = now
-        self._metadata_log.advance_commit()
+        self._metadata_log.advance_high_watermark()
 
     async def _describe(
         self, request: describe_quorum.DescribeQuorumRequest, _: RequestContext
@@ -258,7 +258,7 @@ class QuorumService:
             }
         answer = describe_quorum.ResponsePartitionData(
             partition_index=index,
-            high_watermark=state.commit_offset,
+            high_watermark=state.high_watermark,
             current_voters=self._replica_states(voters),
             observers=self._replica_states(observers),
             **await self._epoch_fields(error),

@@ -1,8 +1,9 @@
-"""The quorum's decisions: epochs, votes and the commit offset.
+"""The quorum's decisions: epochs, votes and the high watermark.
 
 An epoch has at most one leader, since a voter votes once in it and a leader needs a majority. That
 leader has every committed record, since a vote goes only to a log at least as complete as the
-voter's own, and any two majorities share a voter (Q1-Q7, Q12, Q13).
+voter's own, and any two majorities share a voter. Only
+controller.quorum.unclean.recovery.enable gives that up (Q1-Q7, Q12, Q13).
 
 Nothing here waits or touches the world. The callers store `durable` before they send any message
 that was built from this state.
@@ -18,7 +19,7 @@ from floodmark.runtime.marks import Mark
 from floodmark.runtime.tasks import Signal
 from floodmark.runtime.world import Random
 
-NOBODY = -1
+NO_VOTER = -1
 MIN_DELAY = 0.02
 MAX_SHORT_DELAY = 0.3
 
@@ -28,8 +29,8 @@ LogPosition: TypeAlias = tuple[int, int]
 
 class ElectionState(Struct, frozen=True):
     epoch: int = 0
-    voted_for: int = NOBODY
-    leader: int = NOBODY
+    voted_for: int = NO_VOTER
+    leader: int = NO_VOTER
     joining: bool = False
 
 
@@ -68,9 +69,9 @@ class QuorumState:
         """Notified after any change to the state, the log or the image."""
         self.durable = durable
         self.leader_state: LeaderState | None = None
-        self.commit_offset = 0
+        self.high_watermark = 0
         self.heard_from_leader = False
-        self.leader_gone = self.leader == NOBODY
+        self.leader_gone = self.leader == NO_VOTER
         """Q13: there is evidence, and not mere silence, that no one leads."""
         self._attempts = 0
         self.deadline = now + (self._delay() if self.leader_gone else self.fetch_timeout)
@@ -84,14 +85,14 @@ class QuorumState:
     def leader(self) -> int:
         """Q2: a node that led this epoch and stopped, or restarted, never claims it again."""
         resigned = self.durable.leader == self.node_id and self.leader_state is None
-        return NOBODY if resigned else self.durable.leader
+        return NO_VOTER if resigned else self.durable.leader
 
     @property
     def is_active_voter(self) -> bool:
         return self.node_id in self.voters and not self.durable.joining
 
     def wants_to_fetch_from(self, voter: int) -> bool:
-        return self.leader_state is None and (self.leader in (voter, NOBODY) or self.leader_gone)
+        return self.leader_state is None and (self.leader in (voter, NO_VOTER) or self.leader_gone)
 
     def observe(self, epoch: int, leader: int, now: float) -> None:
         """Q1: take in the epoch and the leader that a message names."""
@@ -104,7 +105,7 @@ class QuorumState:
                 self._attempts += 1
                 self.deadline = now + self._delay()
             self.leader_state = None
-        if epoch == self.epoch and leader in self.voters and self.durable.leader == NOBODY:
+        if epoch == self.epoch and leader in self.voters and self.durable.leader == NO_VOTER:
             self.durable = structs.replace(self.durable, leader=leader)
             if leader != self.node_id:
                 self.leader_gone = False
@@ -130,7 +131,10 @@ class QuorumState:
 
     def vote(self, candidate_id: int, candidate: LogPosition, own: LogPosition, now: float) -> bool:
         """Vote once an epoch, and only for a log at least as complete as our own (Q4)."""
-        free = self.durable.leader == NOBODY and self.durable.voted_for in (NOBODY, candidate_id)
+        free = self.durable.leader == NO_VOTER and self.durable.voted_for in (
+            NO_VOTER,
+            candidate_id,
+        )
         if not (self._may_vote and free and candidate >= own):
             Mark.Q4_VOTE_REFUSED.reach()
             return False
@@ -163,7 +167,7 @@ class QuorumState:
     def finish_joining(self) -> None:
         self.durable = structs.replace(self.durable, joining=False)
 
-    def advance_commit(self, own_flushed_offset: int) -> None:
+    def advance_high_watermark(self, own_flushed_offset: int) -> None:
         """Q5: records of earlier epochs commit only together with one of this epoch."""
         if self.leader_state is not None:
             held = [
@@ -172,7 +176,7 @@ class QuorumState:
             ]
             by_majority = sorted(held, reverse=True)[self.majority - 1]
             if by_majority > self.leader_state.start_offset:
-                self.commit_offset = max(self.commit_offset, by_majority)
+                self.high_watermark = max(self.high_watermark, by_majority)
 
     def has_quorum(self, leader_state: LeaderState, now: float) -> bool:
         """Return whether most voters have fetched lately; if not, we must resign (Q7)."""

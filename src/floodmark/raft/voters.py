@@ -1,7 +1,7 @@
 """Where the voters are, and how to reach them.
 
-Nothing else in `raft/` knows an address. Every node must list the same voters, or two sets of them
-could each form a majority; the data directory's stamp holds a node to its list (Q14).
+Every node must list the same voters, or two sets of them could each form a majority. The data
+directory's stamp holds a node to its list (Q14).
 """
 
 from floodmark.config.node import NodeConfig

@@ -22,7 +22,7 @@ from floodmark.runtime.tasks import Signal, Tasks
 
 RETRY_DELAY = 0.05
 MAX_PER_REQUEST = 500
-MAY_HAVE_BEEN_APPLIED = (
+NOT_RETRIABLE = (
     ErrorCode.FENCED_LEADER_EPOCH,
     ErrorCode.INVALID_UPDATE_VERSION,
     ErrorCode.INVALID_REQUEST,
@@ -78,7 +78,7 @@ class AlterPartitionSender:
             again = [
                 replica
                 for key, (replica, proposal) in sent.items()
-                if _pending(replica) is proposal and not conclude(replica, answers.get(key))
+                if _pending(replica) is proposal and not handle_reply(replica, answers.get(key))
             ]
             if again:
                 self._queued.update(dict.fromkeys(again))
@@ -121,7 +121,7 @@ class AlterPartitionSender:
         }
 
 
-def conclude(replica: Replica, answer: alter_partition.ResponsePartitionData | None) -> bool:
+def handle_reply(replica: Replica, answer: alter_partition.ResponsePartitionData | None) -> bool:
     """Act on the answer to the pending proposal. Return False if it must be sent again."""
     assert replica.leadership is not None
     if answer is None:
@@ -133,7 +133,7 @@ def conclude(replica: Replica, answer: alter_partition.ResponsePartitionData | N
     elif answer.error_code:
         # An earlier copy may have got through, so both ISRs count until the metadata says which.
         Mark.I10_OUTCOME_UNKNOWN.reach()
-        return answer.error_code in MAY_HAVE_BEEN_APPLIED
+        return answer.error_code in NOT_RETRIABLE
     elif (
         answer.leader_epoch == replica.partition.leader_epoch
         and answer.partition_epoch > replica.partition.partition_epoch

@@ -57,7 +57,7 @@ class FetchOperation:
         self._selecting = config.replica_selector_class is not None
         self._served: list[tuple[Follower, int]] = []
         self._found: list[tuple[SessionPartition, PartitionData, Follower | bool]] = []
-        """With each answer: whether the entry may rest, and for a follower, as whom."""
+        """With each answer: False if it stays dirty, else True, or the follower that is idle."""
 
     def complete_now(self) -> None:
         self.must_complete = True
@@ -225,7 +225,7 @@ class FetchOperation:
         in_sync = follower.broker_id in replica.partition.isr
         if offset >= log.end_offset:
             return follower if in_sync and offset == follower.position else False
-        if throttled := replica.throttled_as_leader and not in_sync:
+        if throttled := replica.throttled_as_leader and not replica.waits_for(follower):
             room = min(room, replica.host.leader_throttle.allowance() - self._throttled_bytes)
             if room <= 0:
                 Mark.R7_LEADER_THROTTLED.reach()

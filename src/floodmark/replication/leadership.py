@@ -1,8 +1,9 @@
 """A leader's decisions about its followers: the high watermark and the ISR.
 
-The high watermark never passes a replica that the controller could elect, so any next leader has
-every committed record. While a change of the ISR is pending, that means the members of both the old
-and the new one. Below min.insync.replicas it stands still (S4, H1, H2, I1-I5).
+The high watermark never passes a replica that the controller could elect cleanly, so such a leader
+has every committed record. While a change of the ISR is pending, that means the members of both the
+old and the new one. With fewer in the ISR than min.insync.replicas, or than the partition has
+replicas if that is less, it stands still (S4, H1, H2, I1-I5).
 """
 
 from collections.abc import Callable
@@ -22,18 +23,17 @@ class Follower:
     start_offset: int = UNKNOWN
     broker_epoch: int = UNKNOWN
     fetched_at: float = -inf
-    end_offset_then: int = UNKNOWN
-    """The leader's end offset at the previous fetch."""
+    leader_end_at_last_fetch: int = UNKNOWN
     served_offset: int = UNKNOWN
     """Where the records that it was last sent began."""
 
     def note_fetch(self, position: int, end_offset: int, now: float) -> None:
-        """I1. Under steady writes a follower is never at the end, but keeps reaching the last."""
+        """Under steady writes it is enough to reach what was the end at the previous fetch (I1)."""
         if position >= end_offset:
             self.caught_up_at = max(self.caught_up_at, now)
-        elif position >= self.end_offset_then:
+        elif position >= self.leader_end_at_last_fetch:
             self.caught_up_at = max(self.caught_up_at, self.fetched_at)
-        self.position, self.fetched_at, self.end_offset_then = position, now, end_offset
+        self.position, self.fetched_at, self.leader_end_at_last_fetch = position, now, end_offset
 
     def is_caught_up(self, end_offset: int, lagging_before: float) -> bool:
         return self.position == end_offset or self.caught_up_at >= lagging_before
@@ -55,7 +55,7 @@ class Leadership:
         self, broker_id: int, partition: Partition, minimum: int, end_offset: int, now: float
     ) -> None:
         self.broker_id = broker_id
-        self.start_offset = end_offset
+        self.epoch_start_offset = end_offset
         self.followers = {
             member: Follower(member, now) for member in partition.isr if member != broker_id
         }
@@ -64,7 +64,7 @@ class Leadership:
     def adopt(self, partition: Partition, minimum: int) -> None:
         """T2, T7, I8: take a newer committed state, which ends any proposal."""
         self.partition = partition
-        self.minimum = minimum
+        self.min_isr = minimum
         self.followers = {
             replica: self.followers.get(replica) or Follower(replica)
             for replica in partition.replicas
@@ -89,14 +89,14 @@ class Leadership:
         return self.proposal
 
     @property
-    def under_minimum(self) -> bool:
-        return len(self.partition.isr) < self.minimum
+    def under_min_isr(self) -> bool:
+        return len(self.partition.isr) < self.min_isr
 
     def next_high_watermark(
         self, own_position: int, is_about_to_join: Callable[[Follower], bool]
     ) -> int:
         """H1, H2: return how far the high watermark may be; the caller never lowers it."""
-        if self.under_minimum:
+        if self.under_min_isr:
             # Eligible leader replicas stay complete only while nothing more is committed.
             return UNKNOWN
         point = own_position
@@ -110,7 +110,7 @@ class Leadership:
 
     def may_join(self, follower: Follower, high_watermark: int) -> bool:
         """I3. A new leader's high watermark can trail what its predecessor committed."""
-        return follower.position >= max(high_watermark, self.start_offset)
+        return follower.position >= max(high_watermark, self.epoch_start_offset)
 
     def nearest(self, offset: int, is_near: Callable[[int], bool]) -> int:
         """F16: return the follower that a consumer had better read from, or -1."""

@@ -10,10 +10,10 @@ from typing import NamedTuple, TypeAlias
 
 from floodmark.protocol.batch import HEADER_BYTES, Header, read_header
 from floodmark.protocol.errors import ApiError, ErrorCode
-from floodmark.storage.producers import SEQUENCE_MASK, ProducerTable
+from floodmark.storage.producers import SEQUENCE_MASK, ProducerStates
 
 MAX_REMEMBERED = 10_000
-PASSING_ERRORS = (
+RETRIABLE_ERRORS = (
     ErrorCode.NOT_LEADER_OR_FOLLOWER,
     ErrorCode.UNKNOWN_TOPIC_OR_PARTITION,
     ErrorCode.UNKNOWN_TOPIC_ID,
@@ -37,7 +37,7 @@ class RefusedBatches:
     def remember(
         self, error: ErrorCode, topic_partition: TopicPartition, batch: memoryview
     ) -> None:
-        if error in PASSING_ERRORS and len(batch) >= HEADER_BYTES:
+        if error in RETRIABLE_ERRORS and len(batch) >= HEADER_BYTES:
             header, refused = read_header(batch), self.refused
             if header.producer_id >= 0:
                 following = (header.base_sequence + header.count) & SEQUENCE_MASK
@@ -48,7 +48,7 @@ class RefusedBatches:
                     del refused[next(iter(refused))]
 
     def check(
-        self, topic_partition: TopicPartition, header: Header, producers: ProducerTable
+        self, topic_partition: TopicPartition, header: Header, producers: ProducerStates
     ) -> None:
         refused = self.refused.pop((topic_partition, header.producer_id), None)
         position = (header.producer_epoch, header.base_sequence)

@@ -1,6 +1,6 @@
 """One broker's copy of one partition, as its leader or as a follower.
 
-Records enter and leave the partition here. Its high watermark stays between the start and the end
+Records are appended and read here. Its high watermark stays between the start and the end
 of its log, and on a leader it never falls. A replica that stops leading fails its waiting writes
 first, since other records may later take their offsets (S3, P5, T1-T4).
 """
@@ -101,16 +101,16 @@ class Replica:
         )
         self._start_syncing()
         if config is not self.log.config or self.partition is UNASSIGNED:
-            self.log.config, place = config, (self.key[1], self.host.config.node_id)
+            self.log.config, replica = config, (self.key[1], self.host.config.node_id)
             self.throttled_as_leader = is_listed(
-                config.leader_replication_throttled_replicas, *place
+                config.leader_replication_throttled_replicas, *replica
             )
             self.throttled_as_follower = is_listed(
-                config.follower_replication_throttled_replicas, *place
+                config.follower_replication_throttled_replicas, *replica
             )
 
     def apply(self, partition: Partition) -> None:
-        """T1-T4, T7. The log's settings must be those of the same image."""
+        """Take the role that a newer state gives, after `configure` with its image (T1-T4, T7)."""
         if partition.partition_epoch <= self.partition.partition_epoch:
             # An equal epoch is old news too, and would erase a proposal made since.
             return
@@ -248,8 +248,8 @@ class Replica:
         accepted = replace(
             self.partition, isr=isr, partition_epoch=partition_epoch, recovering=False
         )
-        self.partition = update_eligible(accepted, self.partition.isr, self.leadership.minimum)
-        self.leadership.adopt(self.partition, self.leadership.minimum)
+        self.partition = update_eligible(accepted, self.partition.isr, self.leadership.min_isr)
+        self.leadership.adopt(self.partition, self.leadership.min_isr)
         for watcher in self.follower_watchers:
             watcher.mark_dirty(wake=False)
         self.advance_high_watermark()
@@ -325,6 +325,11 @@ class Replica:
             if self.on_start_raised is not None:
                 self.on_start_raised()
         self._raising_start = False
+
+    def waits_for(self, follower: Follower) -> bool:
+        """Whether the high watermark cannot pass this follower (H2)."""
+        assert self.leadership is not None
+        return follower.broker_id in self.leadership.maximal_isr or self._is_about_to_join(follower)
 
     def _is_about_to_join(self, follower: Follower) -> bool:
         lagging_before = self.host.clock.now() - self._lag_limit

@@ -1,6 +1,6 @@
 """Limits the rate at which replicas catch up.
 
-Only replicas outside the ISR are slowed, so a throttle never holds up a commit (R7).
+Only replicas that no commit waits for are slowed, so a throttle never holds up a write (R7).
 """
 
 from collections.abc import Callable

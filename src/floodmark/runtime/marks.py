@@ -52,7 +52,7 @@ class Mark(Enum):
     E10_PREFERRED_ELECTED = auto()
     E10_UNCLEAN_ASKED = auto()
     T3_LEADS_A_NEW_EPOCH = auto()
-    R3_MOVE_COMPLETED = auto()
+    R3_REASSIGNMENT_COMPLETED = auto()
     R4_TARGET_REPLACED = auto()
     R5_CANCELLED = auto()
     R5_CANCEL_REFUSED = auto()

@@ -192,12 +192,12 @@ class Invariants:
             return
         leadership, end = replica.leadership, self.history(key).committed.end_offset
         electable = {*partition.isr, *partition.elr}
-        if not leadership.under_minimum and not electable <= set(leadership.maximal_isr):
+        if not leadership.under_min_isr and not electable <= set(leadership.maximal_isr):
             awaited = list(leadership.maximal_isr)
             self._break(
                 "S4", key, f"could elect {sorted(electable)}, but its leader awaits {awaited}"
             )
-        if leadership.start_offset <= replica.high_watermark < end:
+        if leadership.epoch_start_offset <= replica.high_watermark < end:
             self._break("S8", key, f"would give {replica.high_watermark} as latest, not {end}")
 
     def _check_copies(self, key: PartitionKey, partition: Partition) -> None:

@@ -41,10 +41,10 @@ class QuorumChecks:
         if self._compared.get(node_id) != quorum.view.image.end_offset:
             self._compared[node_id] = quorum.view.image.end_offset
             self._check_image(node_id, quorum.view.image)
-        if state.commit_offset <= copy.verified_offset:
+        if state.high_watermark <= copy.verified_offset:
             return
         copy.refresh()
-        for batch in copy.between(copy.verified_offset, state.commit_offset):
+        for batch in copy.between(copy.verified_offset, state.high_watermark):
             if batch.base_offset == committed.end_offset:
                 committed.add(batch)
                 found = quorum.log.read(batch.base_offset, batch.end_offset, 0, overshoot=True)
@@ -52,7 +52,7 @@ class QuorumChecks:
                 self.view.apply(found.read())
             elif committed.holding(batch.base_offset) != batch:
                 raise Violation("S1", f"{node_id} committed other metadata at {batch.base_offset}")
-        copy.verified_offset = state.commit_offset
+        copy.verified_offset = state.high_watermark
 
     def _check_image(self, node_id: int, image: Image) -> None:
         truth = self.view.image

@@ -9,7 +9,7 @@ from msgspec import Raw, Struct, msgpack
 from floodmark.runtime.world import Disk
 from floodmark.storage.epochs import EpochTable
 from floodmark.storage.files import read_file, write_file
-from floodmark.storage.producers import Producer, ProducerTable
+from floodmark.storage.producers import ProducerState, ProducerStates
 
 CHECKSUM_BYTES = 4
 
@@ -31,12 +31,12 @@ class Checkpoint(Struct):
     producers: Raw
     """Decoded only for the checkpoint that recovery continues from."""
 
-    def producer_table(self) -> ProducerTable:
-        return ProducerTable(msgpack.decode(self.producers, type=dict[int, Producer]))
+    def producer_table(self) -> ProducerStates:
+        return ProducerStates(msgpack.decode(self.producers, type=dict[int, ProducerState]))
 
 
 def make_checkpoint(
-    segment: SegmentSummary, epochs: EpochTable, producers: ProducerTable
+    segment: SegmentSummary, epochs: EpochTable, producers: ProducerStates
 ) -> Checkpoint:
     return Checkpoint(segment, list(epochs.entries), Raw(msgpack.encode(producers.producers)))
 

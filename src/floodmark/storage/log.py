@@ -21,7 +21,7 @@ from floodmark.storage.epochs import EpochTable
 from floodmark.storage.files import TEMPORARY_SUFFIX, parent_of, write_file
 from floodmark.storage.log_start import LOG_START_FILE, LogStart, read_log_start
 from floodmark.storage.pending_flush import PendingFlush
-from floodmark.storage.producers import ProducerTable
+from floodmark.storage.producers import ProducerStates
 from floodmark.storage.rolling import has_room
 from floodmark.storage.segment import Segment
 from floodmark.storage.segments import Segments
@@ -43,7 +43,7 @@ class Log(Segments):
         self.directory = directory
         self.config = config
         self.epochs = EpochTable()
-        self.producers = ProducerTable()
+        self.producers = ProducerStates()
         self.start_offset = 0
         self.end_offset = 0
         self.flushed_offset = 0
@@ -142,7 +142,7 @@ class Log(Segments):
         self._promised_start = 0
         self._cut(0, offset)
         self.add_segment(offset)
-        self.epochs, self.producers = EpochTable(), ProducerTable()
+        self.epochs, self.producers = EpochTable(), ProducerStates()
         self.start_offset = self.end_offset = self.flushed_offset = self.producers_offset = offset
 
     async def raise_start(self, offset: int) -> None:
@@ -268,10 +268,10 @@ class Log(Segments):
                 self.producers = checkpoint.producer_table()
                 self.producers_offset = checkpoint.segment.end_offset
                 return
-        log_start = ProducerTable(read_log_start(self.world.disk, self.directory).producers)
+        log_start = ProducerStates(read_log_start(self.world.disk, self.directory).producers)
         self.producers_offset = self.segments[0].base_offset
         # A log start that is being replaced may already describe some of these segments.
-        self.producers = ProducerTable(log_start.below(self.producers_offset))
+        self.producers = ProducerStates(log_start.below(self.producers_offset))
 
     def _plan_checkpoint(self) -> None:
         segment = self.segments[-1]

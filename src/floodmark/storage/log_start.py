@@ -8,7 +8,7 @@ from msgspec import DecodeError, Struct, json
 from floodmark.errors import FloodmarkError
 from floodmark.runtime.world import Disk
 from floodmark.storage.files import read_file
-from floodmark.storage.producers import Producer
+from floodmark.storage.producers import ProducerState
 
 LOG_START_FILE = "log-start.json"
 
@@ -18,7 +18,7 @@ class LogStart(Struct):
     base_offset: int = 0
     """Where the first segment begins. The tables describe the batches below this."""
     epochs: list[tuple[int, int]] = []
-    producers: dict[int, Producer] = {}
+    producers: dict[int, ProducerState] = {}
 
 
 def read_log_start(disk: Disk, directory: str) -> LogStart:

@@ -22,7 +22,7 @@ class StoredBatch(Struct, array_like=True, gc=False):
     max_timestamp: int
 
 
-class Producer(Struct, array_like=True, gc=False):
+class ProducerState(Struct, array_like=True, gc=False):
     epoch: int
     last_seen: int
     """By the broker's clock: a backfill's old timestamps must not expire a live producer."""
@@ -46,8 +46,8 @@ class Producer(Struct, array_like=True, gc=False):
         return max(self.marker_offset, self.batches[-1].base_offset if self.batches else NONE)
 
 
-class ProducerTable:
-    def __init__(self, producers: dict[int, Producer] | None = None) -> None:
+class ProducerStates:
+    def __init__(self, producers: dict[int, ProducerState] | None = None) -> None:
         self.producers = producers or {}
         begun = [(each.transaction_offset, key) for key, each in self.producers.items()]
         self._open = {key: offset for offset, key in sorted(begun) if offset != NONE}
@@ -55,7 +55,7 @@ class ProducerTable:
         self.ending: deque[tuple[int, int]] = deque()
         """The marker's and the first offset of transactions whose marker may not be committed."""
 
-    def check_epoch(self, producer_id: int, epoch: int) -> Producer | None:
+    def check_epoch(self, producer_id: int, epoch: int) -> ProducerState | None:
         producer = self.producers.get(producer_id)
         if producer is not None and epoch < producer.epoch:
             message = f"Producer epoch {epoch} is older than {producer.epoch}."
@@ -131,7 +131,7 @@ class ProducerTable:
         stable = min(self.first_open(high_watermark), high_watermark)
         return min(stable, *(first for _, first in ending)) if ending else stable
 
-    def below(self, offset: int) -> dict[int, Producer]:
+    def below(self, offset: int) -> dict[int, ProducerState]:
         """Return what is left of the table without the batches from an offset on."""
 
         def kept(value: int) -> int:
@@ -163,10 +163,10 @@ class ProducerTable:
             if producer.last_seen >= seen_before or producer_id in self._open
         }
 
-    def _seen(self, producer_id: int, epoch: int, now: int) -> Producer:
+    def _seen(self, producer_id: int, epoch: int, now: int) -> ProducerState:
         producer = self.producers.get(producer_id)
         if producer is None:
-            producer = self.producers[producer_id] = Producer(epoch, now, [])
+            producer = self.producers[producer_id] = ProducerState(epoch, now, [])
         elif producer.epoch != epoch:
             producer.epoch, producer.batches = epoch, []
         producer.last_seen = now

@@ -15,7 +15,7 @@ from floodmark.storage.discarding import DELETED_SUFFIX
 from floodmark.storage.epochs import EpochTable
 from floodmark.storage.log import Log
 from floodmark.storage.log_start import read_log_start
-from floodmark.storage.producers import ProducerTable
+from floodmark.storage.producers import ProducerStates
 from floodmark.storage.segment import Segment
 
 logger = logging.getLogger(__name__)
@@ -42,7 +42,10 @@ async def open_log(
 
     log.start_offset = log.end_offset = log.flushed_offset = log.producers_offset = base_offsets[0]
     if base_offsets[0] == log_start.base_offset:
-        log.epochs, log.producers = EpochTable(log_start.epochs), ProducerTable(log_start.producers)
+        log.epochs, log.producers = (
+            EpochTable(log_start.epochs),
+            ProducerStates(log_start.producers),
+        )
     unloaded: Checkpoint | None = None
     for number, base_offset in enumerate(base_offsets):
         if base_offset < log.end_offset:

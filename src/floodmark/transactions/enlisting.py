@@ -27,7 +27,7 @@ async def enlist(
     *,
     verify_only: bool,
 ) -> dict[Replica, ErrorCode]:
-    """Return each replica's verdict. The caller must append without awaiting anything first."""
+    """Return each replica's error code. The caller must append without awaiting anything first."""
     unavailable = dict.fromkeys(replicas, ErrorCode.COORDINATOR_NOT_AVAILABLE)
     request = private.EnlistRequest(
         transactional_id=name,
@@ -60,7 +60,7 @@ async def enlist(
 
 
 def as_write_error(error: ErrorCode, retry_with: ErrorCode, *, knows_abortable: bool) -> ErrorCode:
-    """Put a coordinator's verdict in the terms that a writer of this version understands."""
+    """Put a coordinator's error in the terms that a writer of this version understands."""
     if error == ErrorCode.PRODUCER_FENCED:
         return ErrorCode.INVALID_PRODUCER_EPOCH
     if error == ErrorCode.TRANSACTION_ABORTABLE and not knows_abortable:

@@ -72,7 +72,7 @@ def append_marker(replica: Replica, marker: Marker, serial: int | None) -> None:
         if same_coordinator and serial is not None and serial <= producer.marker_serial:
             Mark.X3_LATE_MARKER_DROPPED.reach()
             return
-    if replica.leadership.under_minimum:
+    if replica.leadership.under_min_isr:
         raise ApiError(ErrorCode.NOT_ENOUGH_REPLICAS)
     batch = build_marker(marker, replica.host.clock.wall_milliseconds())
     replica.append_as_leader(read_header(batch), batch)

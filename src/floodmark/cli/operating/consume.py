@@ -17,7 +17,7 @@ from floodmark.errors import UsageError
 
 if TYPE_CHECKING:
     from floodmark.admin.admin_client import Admin
-    from floodmark.client.fetching import Message
+    from floodmark.client.fetching import ConsumerRecord
 
 TIMEOUT = 30.0
 WAIT_MS = 300
@@ -79,7 +79,7 @@ def consume(
             min(max(first, span.start), span.stop), sys.maxsize if follow else span.stop
         )
 
-    def line(message: "Message") -> bytes:
+    def line(message: "ConsumerRecord") -> bytes:
         if as_json:
             return json.dumps(message_json(message)).encode()
         fields = [message.value] if key_separator is None else [message.key, message.value]
@@ -93,7 +93,7 @@ def consume(
 
 def _messages(
     admin: "Admin", topic: str, spans: dict[int, range], committed: bool
-) -> Iterator["Message"]:
+) -> Iterator["ConsumerRecord"]:
     from floodmark.client.fetching import read_some
     from floodmark.client.retries import with_retries
 

@@ -31,10 +31,10 @@ def explain(
     """Say why a topic's partitions are as they are, and what to do next."""
     from floodmark.admin import explanation
     from floodmark.admin.health import QUORUM_LOST
-    from floodmark.admin.inspection import inspect_topic, moment, with_place
-    from floodmark.admin.snapshot import Condition, take_snapshot
+    from floodmark.admin.inspection import inspect_topic, moment, with_partition
+    from floodmark.admin.snapshot import Condition, describe_cluster_state
 
-    snapshot = admin.run(take_snapshot(admin.connections, topic))
+    snapshot = admin.run(describe_cluster_state(admin.connections, topic))
     states = snapshot.of_topic(topic, partition)
     states.sort(key=lambda each: list(Condition).index(each.condition))
     shown = states if as_json else states[:MAX_PARTITIONS_SHOWN]
@@ -45,7 +45,7 @@ def explain(
             {"partition": state.partition, "condition": state.condition, **asdict(each)}
             for state, each in zip(shown, told, strict=True)
         ]
-        events = [{"at_ms": each.at_ms, "text": with_place(each)} for each in inspection.events]
+        events = [{"at_ms": each.at_ms, "text": with_partition(each)} for each in inspection.events]
         summary = {"topic": topic, "quorum_lost": snapshot.quorum is None, "partitions": partitions}
         return print_json(summary | ({"history": events} if history else {}))
     paragraphs = [] if snapshot.quorum else [_wrapped(QUORUM_LOST, "")]
@@ -59,7 +59,7 @@ def explain(
         )
     if history:
         lines = [
-            printable(f"{moment(each.at_ms)}  {with_place(each)}") for each in inspection.events
+            printable(f"{moment(each.at_ms)}  {with_partition(each)}") for each in inspection.events
         ]
         paragraphs.append("\n".join(lines) or "These brokers keep no history.")
     return print("\n\n".join(paragraphs))

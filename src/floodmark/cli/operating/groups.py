@@ -90,13 +90,17 @@ def reset(
 ) -> None:
     """Move the offsets of a group whose consumers are stopped."""
     from floodmark.admin.offset_reset import parse_target, target_offsets
-    from floodmark.client.group_offsets import checkpoint_behind, commit_offsets, committed_offsets
+    from floodmark.client.group_offsets import (
+        checkpoint_of_group,
+        commit_offsets,
+        committed_offsets,
+    )
 
     target = parse_target(to)
     if partition is not None and topic is None:
         raise UsageError("--partition needs --topic")
     coordinator = _idle_group(admin, group)
-    if checkpoint := admin.run(checkpoint_behind(coordinator)):
+    if checkpoint := admin.run(checkpoint_of_group(coordinator)):
         raise FloodmarkError(
             f"group {group} only shows the lag of a pipeline job, whose position is kept in its "
             f"checkpoint, {checkpoint}. To read from elsewhere, give the job a new checkpoint"

@@ -43,7 +43,7 @@ def connected(command: Callable[..., None]) -> Callable[..., None]:
 
         with connection(**{name: arguments.pop(name) for name in added}) as admin:
             try:
-                admin.stay_in_touch()
+                admin.avoid_isolated_brokers()
                 command(admin, **arguments)
             except (BrokerError, RetriableError) as error:
                 raise FloodmarkError(str(error)) from None
@@ -57,9 +57,9 @@ def connected(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def survey_for_a_change(admin: "Admin", topic: str | None = None) -> "ClusterSnapshot":
-    from floodmark.admin.snapshot import take_snapshot
+    from floodmark.admin.snapshot import describe_cluster_state
 
-    snapshot = admin.run(take_snapshot(admin.connections, topic))
+    snapshot = admin.run(describe_cluster_state(admin.connections, topic))
     if snapshot.quorum is None:
         raise FloodmarkError("the metadata quorum is lost: start most of the voters first")
     return snapshot

@@ -19,10 +19,10 @@ MAX_PARTITIONS_SHOWN = 20
 def status(admin: "Admin", as_json: AsJson = False) -> None:
     """Show the quorum, the brokers and unhealthy partitions. Exits with 1 if anything is wrong."""
     from floodmark.admin.health import broker_summaries, problems, unhealthy_partitions
-    from floodmark.admin.snapshot import take_snapshot
+    from floodmark.admin.snapshot import describe_cluster_state
     from floodmark.admin.wording import counted
 
-    snapshot = admin.run(take_snapshot(admin.connections))
+    snapshot = admin.run(describe_cluster_state(admin.connections))
     found, brokers, unhealthy = (
         problems(snapshot),
         broker_summaries(snapshot),

@@ -1,4 +1,4 @@
-"""The one chain that every request goes through: authorization, middleware, and its handler.
+"""The chain that a broker's requests go through: authorization, middleware, and the handler.
 
 It is put together when a listener opens. A step that a cluster does not need is left out then, and
 so costs nothing for each request.

@@ -104,7 +104,7 @@ def _look_up(
 
     limit = replica.stable_offset if committed_only else replica.high_watermark
     found = _find(broker, replica, wanted.timestamp, limit)
-    if replica.high_watermark < replica.leadership.start_offset and (
+    if replica.high_watermark < replica.leadership.epoch_start_offset and (
         found is None or wanted.timestamp == LATEST
     ):
         # The previous leader may have given a higher answer, and offsets must never go back.

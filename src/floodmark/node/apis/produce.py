@@ -158,10 +158,10 @@ def _write(
     if header.attributes & CODEC_MASK == Codec.ZSTD and version < FIRST_VERSION_WITH_ZSTD:
         raise ApiError(ErrorCode.UNSUPPORTED_COMPRESSION_TYPE)
     reply.log_start_offset = log.start_offset
-    if acks == ALL_REPLICAS and leadership.under_minimum:
+    if acks == ALL_REPLICAS and leadership.under_min_isr:
         Mark.P3_NOT_ENOUGH_REPLICAS.reach()
         message = f"Only {list(replica.partition.isr)} are in sync, and min.insync.replicas "
-        raise ApiError(ErrorCode.NOT_ENOUGH_REPLICAS, f"{message}is {leadership.minimum}.")
+        raise ApiError(ErrorCode.NOT_ENOUGH_REPLICAS, f"{message}is {leadership.min_isr}.")
     now = broker.world.clock.wall_milliseconds()
     batch = check_content(header, batch, log.config, now, broker.decompressor)
 

@@ -35,7 +35,7 @@ class TlsNetwork:
         self._network, self._tls = network, tls
         self._client_context = make_context(tls, serving=False)
         self.scratch = memoryview(bytearray(PIECE_BYTES))
-        self.notices = LimitedLog(__name__)
+        self.limited_log = LimitedLog(__name__)
 
     async def listen(self, address: Address, accept: Callable[[], Receiver]) -> Listener:
         context = make_context(self._tls, serving=True)
@@ -150,7 +150,7 @@ class _TlsLink:
         except ssl.SSLError as error:
             reason = getattr(error, "verify_message", None) or error.reason or "an unknown error"
             self._rejection = f"TLS failed: {reason.lower().replace('_', ' ')}"
-            self._network.notices.say(f"with {self.peer_host()}, {self._rejection}")
+            self._network.limited_log.say(f"with {self.peer_host()}, {self._rejection}")
             self._closed = True
             self._loop.call_later(LINGER, self.close)
         self._flush()

@@ -14,7 +14,7 @@ from floodmark.storage.compaction.record_filter import Aborts, RecordFilter, fin
 from floodmark.storage.compaction.rewrite import LogChanged, Rewrite
 from floodmark.storage.log import Log
 from floodmark.storage.log_start import read_log_start
-from floodmark.storage.producers import ProducerTable
+from floodmark.storage.producers import ProducerStates
 from floodmark.storage.rolling import MAX_RELATIVE_OFFSET
 from floodmark.storage.segment import Segment
 from floodmark.storage.verification import read_verified
@@ -118,12 +118,12 @@ class _Round:
             history.first_waiting = reached
         write_history(log, history)
 
-    def _stored_state_before(self, segment: Segment) -> ProducerTable:
+    def _stored_state_before(self, segment: Segment) -> ProducerStates:
         log = self._log
         if not (number := log.segment_number(segment.base_offset)):
-            return ProducerTable(read_log_start(log.world.disk, log.directory).producers)
+            return ProducerStates(read_log_start(log.world.disk, log.directory).producers)
         checkpoint = read_checkpoint(log.world.disk, log.segments[number - 1].checkpoint_path)
-        return checkpoint.producer_table() if checkpoint else ProducerTable()
+        return checkpoint.producer_table() if checkpoint else ProducerStates()
 
     async def _map_keys(
         self, last_offsets: dict[bytes, int], start: int, max_keys: int, aborts: Aborts

@@ -6,7 +6,7 @@ from hashlib import blake2b
 
 from floodmark.protocol.batch import CONTROL, TRANSACTIONAL, Header, Record
 from floodmark.storage.aborted import Aborted
-from floodmark.storage.producers import NONE, ProducerTable
+from floodmark.storage.producers import NONE, ProducerStates
 
 DIGEST_BYTES = 16
 
@@ -34,7 +34,7 @@ class Aborts:
 
 class RecordFilter:
     def __init__(
-        self, last_offsets: dict[bytes, int], horizon: int, producers: ProducerTable
+        self, last_offsets: dict[bytes, int], horizon: int, producers: ProducerStates
     ) -> None:
         """Tombstones and markers below `horizon` have been there long enough."""
         self.first_waiting: int | None = None
@@ -43,7 +43,7 @@ class RecordFilter:
         self._producers = producers
         self._awaiting_marker: set[int] = set()
 
-    def await_markers(self, state: ProducerTable) -> None:
+    def await_markers(self, state: ProducerStates) -> None:
         """Recovery may start from this state, and must then meet the end of what it has open."""
         self._awaiting_marker.update(
             key for key, each in state.producers.items() if each.transaction_offset != NONE

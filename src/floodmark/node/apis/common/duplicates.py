@@ -1,4 +1,7 @@
-"""A reply can be a thousand times its request, so one that repeats itself must not be echoed."""
+"""Drops what a request asks for more than once.
+
+A reply can be a thousand times its request, so repeats must not be answered.
+"""
 
 from collections.abc import Callable, Hashable, Sequence
 from typing import TypeVar

@@ -66,7 +66,7 @@ def check_enlisted(
         raise ApiError(ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED)
     if not _opens_a_transaction(replica, header):
         return
-    # Without a verdict, the partition changed while others were enlisted: a retry will get one.
+    # Without an answer, the partition changed while others were enlisted: a retry will get one.
     error = verifications.get(
         (replica, header.producer_id, header.producer_epoch), ErrorCode.NOT_ENOUGH_REPLICAS
     )

@@ -23,7 +23,7 @@ from floodmark.client.errors import BrokerError
 from floodmark.client.fetching import fetch_batches
 from floodmark.client.partition_writer import PartitionWriter
 from floodmark.client.retries import with_retries
-from floodmark.client.transactions import add_metadata
+from floodmark.client.transactions import commit_metadata
 from floodmark.errors import FloodmarkError
 from floodmark.pipeline.sinks.topic.transaction import TIMEOUT, TIMEOUT_WHILE_ENDING, Transactions
 from floodmark.pipeline.topic import Topic
@@ -92,7 +92,7 @@ class GroupMarker:
 
     def write(self, transactions: Transactions, batches: int) -> None:
         transactions.within(
-            lambda owner: add_metadata(
+            lambda owner: commit_metadata(
                 owner,
                 Coordinator(owner.connections, Kind.GROUP, self.group, TIMEOUT),
                 transactions.producer,

@@ -12,7 +12,7 @@ from pyspark import TaskContext
 from floodmark.admin.admin_client import Admin
 from floodmark.client.errors import BrokerError
 from floodmark.client.partition_writer import PartitionWriter
-from floodmark.client.transactions import Producer
+from floodmark.client.transactions import ProducerIdAndEpoch
 from floodmark.errors import FloodmarkError
 from floodmark.protocol.batch import read_header, seal
 from floodmark.protocol.errors import ErrorCode
@@ -35,7 +35,7 @@ class Sender:
 
     servers: str
     topic: str
-    producer: Producer
+    producer: ProducerIdAndEpoch
     timeout: float
 
     def __call__(self, tables: Iterable[Any]) -> Iterator[Any]:

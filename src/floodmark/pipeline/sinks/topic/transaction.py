@@ -9,7 +9,7 @@ from floodmark.admin.admin_client import Admin
 from floodmark.client import transactions
 from floodmark.client.coordinators import Coordinator, Kind
 from floodmark.client.errors import BrokerError
-from floodmark.client.transactions import Producer
+from floodmark.client.transactions import ProducerIdAndEpoch
 from floodmark.errors import FloodmarkError
 from floodmark.pipeline.topic import Topic
 from floodmark.protocol.errors import ErrorCode
@@ -29,7 +29,7 @@ class Transactions:
     """One transaction after another, each in an epoch of its own."""
 
     def __init__(self, topic: Topic, transactional_id: str) -> None:
-        self.topic, self.producer = topic, Producer(transactional_id)
+        self.topic, self.producer = topic, ProducerIdAndEpoch(transactional_id)
         self.timeout_ms = FIRST_TRANSACTION_TIMEOUT_MS
         self.timeout_is_longest = False
         self._opened_at: float | None = None
@@ -92,7 +92,7 @@ class Transactions:
 
     def _take_over_with(self, timeout_ms: int) -> None:
         """A job may not read the cluster's limit on timeouts, so it finds that by bisection."""
-        self.producer = Producer(self.producer.transactional_id)
+        self.producer = ProducerIdAndEpoch(self.producer.transactional_id)
         accepted, refused = 0, timeout_ms + 1
         while not accepted or refused - accepted > _SEARCH_PRECISION_MS:
             try:
@@ -106,7 +106,7 @@ class Transactions:
 
     def _next_epoch(self, transaction_timeout_ms: int, timeout: float = TIMEOUT) -> None:
         self.producer = self.ask(
-            lambda owner: transactions.next_epoch(owner, self.producer, transaction_timeout_ms),
+            lambda owner: transactions.init_producer(owner, self.producer, transaction_timeout_ms),
             timeout,
         )
         self.timeout_ms, self._opened_at = transaction_timeout_ms, None

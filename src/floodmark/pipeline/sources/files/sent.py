@@ -61,9 +61,9 @@ class SentFiles:
             _Sent(file.address, file.size, file.modified, self._digest(file)) for file in files
         ]
         for file, entry in zip(files, entries, strict=True):
-            twin = next(iter(self._with_same_bytes(file)), planned.get(entry.digest))
-            if twin is not None:
-                warn(f"{file} has the same bytes as {twin}, so the topic gets those rows again")
+            copy = next(iter(self._with_same_bytes(file)), planned.get(entry.digest))
+            if copy is not None:
+                warn(f"{file} has the same bytes as {copy}, so the topic gets those rows again")
             planned.setdefault(entry.digest, entry)
         self._digests.clear()
         return {"files": entries}
