@@ -29,6 +29,9 @@ def main() -> None:
     )
     parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draw the results too")
     parser.add_argument("--tls", action="store_true", help="on every listener; not for Java's rows")
+    parser.add_argument(
+        "--one-rack", action="store_true", help="as `up` runs: Floodmark then syncs"
+    )
     arguments = parser.parse_args()
     if arguments.tls:
         arguments.only = [name for name in arguments.only if not name.startswith("java")]
@@ -46,6 +49,7 @@ def main() -> None:
             chosen,
             QUICK if arguments.quick else FULL,
             tls=arguments.tls,
+            one_rack=arguments.one_rack,
         )
     except (FloodmarkError, TimeoutError) as error:
         sys.exit(f"benchmarks: {error}")

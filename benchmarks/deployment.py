@@ -59,7 +59,9 @@ class Floodmark:
 
 
 class Deployment:
-    def __init__(self, system: System, held: ExitStack, *, tls: bool = False) -> None:
+    def __init__(
+        self, system: System, held: ExitStack, *, tls: bool = False, one_rack: bool = False
+    ) -> None:
         """Write the settings, and start nothing. Closing `held` ends the nodes and their data."""
         self.system = system
         self._directory = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="benchmark-")))
@@ -75,7 +77,7 @@ class Deployment:
         self.bootstrap_servers = ",".join(map(str, self.addresses))
         secured, for_clients = tls_settings(self._directory) if tls else ({}, {})
         self.client_settings = {"bootstrap.servers": self.bootstrap_servers, **for_clients}
-        nodes = node_settings(self._directory, brokers, voters, secured, own_racks=True)
+        nodes = node_settings(self._directory, brokers, voters, secured, own_racks=not one_rack)
         security = parse_node_config(nodes[1]).to_brokers
         self.admin = held.enter_context(Admin(self.bootstrap_servers, TIMEOUT, security))
         held.callback(lambda: self._end(*self._processes))
@@ -142,6 +144,10 @@ class Deployment:
         if code := self.admin.request(delete_topics.API, request).responses[0].error_code:
             raise FloodmarkError(f"{self.system.name} cannot delete {name}: {error_name(code)}")
         wait_for(lambda: not any(self._directory.glob(f"*/{name}-*")), f"{name} to go", TIMEOUT)
+
+    def count_segments(self, topic: str) -> int:
+        """On all nodes together."""
+        return sum(1 for _ in self._directory.glob(f"*/{topic}-*/*.log"))
 
     def processor_seconds(self) -> float:
         """User and system time of all three nodes so far."""

@@ -17,7 +17,12 @@ Contender = TypeVar("Contender")
 
 
 def measure(
-    systems: Sequence[System], workloads: Sequence[Workload], scale: Scale, *, tls: bool = False
+    systems: Sequence[System],
+    workloads: Sequence[Workload],
+    scale: Scale,
+    *,
+    tls: bool = False,
+    one_rack: bool = False,
 ) -> tuple[Results, list[str]]:
     """Also return what was logged of elections and shrinking ISRs that no kill had caused."""
     upsets: list[str] = []
@@ -33,11 +38,12 @@ def measure(
     disruptive = [each for each in workloads if each.disruptive]
     for workload, system in _interleaved(cold, systems, scale):
         with ExitStack() as held:
-            record(workload, Deployment(system, held, tls=tls))
+            record(workload, Deployment(system, held, tls=tls, one_rack=one_rack))
     if steady or disruptive:
         with ExitStack() as held:
             deployments = [
-                _warmed(Deployment(system, held, tls=tls), steady, scale) for system in systems
+                _warmed(Deployment(system, held, tls=tls, one_rack=one_rack), steady, scale)
+                for system in systems
             ]
             for phase in (steady, disruptive):
                 for workload, nodes in _interleaved(phase, deployments, scale):

@@ -48,3 +48,21 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: The metadata quorum has no leader
+      - alert: DiskFull
+        expr: floodmark_disk_full > 0
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: This broker refuses writes, since its disk is full
+      - alert: DiskFilling
+        expr: floodmark_disk_free_bytes / floodmark_disk_size_bytes < 0.1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Less than a tenth of this broker's disk is free
+      - alert: UnreadableRecords
+        expr: floodmark_unmendable_replicas > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} replicas are damaged, and no good copy is found"

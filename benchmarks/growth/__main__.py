@@ -8,7 +8,7 @@ from benchmarks.measures import FULL, QUICK
 from benchmarks.report import machine
 from floodmark.cluster.serving import raise_open_file_limit
 
-TABLES = {"costs": costs.table, "turns": turns.table}
+TABLES = {"costs": costs.table, "turns": turns.table, "heavy": turns.heavy_table}
 
 
 def main() -> None:

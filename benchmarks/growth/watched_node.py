@@ -8,6 +8,7 @@ from floodmark.cluster.serving import load_config, serve
 
 TICK = 0.001
 WORTH_LOGGING_MS = 2
+SETTINGS = {"log.retention.check.interval.ms": "2000"}
 
 
 def tick(processor_before: float, before: float) -> None:
@@ -19,4 +20,4 @@ def tick(processor_before: float, before: float) -> None:
 
 
 if __name__ == "__main__":
-    serve(load_config(sys.argv[1], {}), lambda _: tick(time.thread_time(), time.monotonic()))
+    serve(load_config(sys.argv[1], SETTINGS), lambda _: tick(time.thread_time(), time.monotonic()))

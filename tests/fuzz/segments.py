@@ -4,7 +4,6 @@ from contextlib import closing
 
 from floodmark.config.topic import TopicConfig
 from floodmark.protocol.batch import read_header, split_batches, stamp
-from floodmark.protocol.compression import Decompressor
 from floodmark.storage.errors import CorruptLog
 from floodmark.storage.files import read_file, write_file
 from floodmark.storage.recovery import open_log
@@ -57,7 +56,7 @@ async def play(host, random):
         try:
             found = read_verified(log, offset, log.read(offset, log.end_offset, 1, overshoot=True))
             assert without_epoch(next(split_batches(found))[1]) == without_epoch(batch)
-            first_at_or_after(log, NOW - random.randrange(10**6), Decompressor())
+            (await first_at_or_after(log, NOW - random.randrange(10**6)))
         except CorruptLog:
             outcome = "corrupt"
     await host.restart()

@@ -20,6 +20,9 @@ CASES = [
     ({REPLICAS + "underminisrpartitioncount": "2x60"}, ["UnderMinimumIsr"]),
     ({REPLICAS + "underreplicatedpartitions": "2x60"}, ["UnderReplicatedPartitions"]),
     ({REPLICAS + "failedisrupdates_total": "0+1x60"}, ["FailedIsrUpdates"]),
+    ({"floodmark_disk_full": "1x60"}, ["DiskFull"]),
+    ({"floodmark_disk_free_bytes": "9x60", "floodmark_disk_size_bytes": "100x60"}, ["DiskFilling"]),
+    ({"floodmark_unmendable_replicas": "1x60"}, ["UnreadableRecords"]),
     (
         {REPLICAS + "isrexpands_total": "0+1x60", REPLICAS + "isrshrinks_total": "0+1x60"},
         ["IsrShrinking", "IsrThrashing"],

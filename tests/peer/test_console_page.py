@@ -37,7 +37,9 @@ def page(announced):
         page.on("request", lambda request: addresses.append(request.url))
         page.goto(announced["console"])
         yield page
-        assert errors == [] and all(each.startswith(announced["console"]) for each in addresses)
+        assert errors == [] and all(
+            each.startswith(announced["console"].partition("?")[0]) for each in addresses
+        )
 
 
 def commit(announced, group, topic, offsets):

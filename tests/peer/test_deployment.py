@@ -65,7 +65,7 @@ def test_three_secured_hosts_survive_a_partition_and_a_lost_disk(tmp_path, held,
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     hosts, (server, client) = Hosts(held), blocks(PAGE, "properties")
     *certificates, node_command = commands(PAGE)[:3]
-    exports, first_steps = commands(PAGE)[3:5], commands(PAGE)[5:]
+    exports, first_steps = commands(PAGE)[3:5], commands(PAGE)[5:-2]
     Path("admin.properties").write_text(client.replace("/etc/floodmark", str(tmp_path)))
 
     def run(command, given=""):

@@ -10,7 +10,7 @@ from floodmark.admin.admin_client import Admin
 from floodmark.console.server import serve_console
 from tests.support.java import jdk
 from tests.support.operating_stories import STORIES
-from tests.support.operator import Operator, fetch_page
+from tests.support.operator import Operator, fetch_page, within
 from tools.rig import wait_for
 
 pytestmark = [pytest.mark.full, pytest.mark.timeout(900), pytest.mark.usefixtures("in_repository")]
@@ -26,5 +26,7 @@ def test_the_commands_and_the_console_work_on_apache_kafka(tmp_path, held, monke
     for story in STORIES:
         story(operator, kafka.bootstrap_servers)
     with Admin(kafka.bootstrap_servers) as admin, serve_console(admin, 0) as address:
-        [partition] = json.loads(fetch_page(f"{address}api/state?topic=ledger")[1])["partitions"]
+        [partition] = json.loads(fetch_page(within(address, "api/state?topic=ledger"))[1])[
+            "partitions"
+        ]
     assert partition["views"][str(partition["leader"])]["high_watermark"] == 8

@@ -1,13 +1,17 @@
 """SSL listeners, on which a client's certificate says who it is."""
 
 import subprocess
+from pathlib import Path
 
 import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives.serialization import Encoding
 
 from floodmark import Cluster, FloodmarkError
 from floodmark.admin.admin_client import Admin
 from floodmark.config.client import parse_client_security
-from tests.support.java import jdk
+from floodmark.runtime.real.subjects import subject_of
+from tests.support.java import jdk, run_java
 from tests.support.secured import AUTHORIZER, SECRET, Authority
 from tools.rig import Rig
 
@@ -107,3 +111,18 @@ def test_a_node_that_cannot_be_secured_does_not_start(authority, change, cause):
     ):
         pass
     assert SECRET[:6] not in str(raised.value)
+
+
+def test_a_subject_is_spelled_as_java_spells_it(authority):
+    subjects = [
+        "1.2.840.113549.1.9.1=ada@example.test,CN=ada,OU=Data,O=Tests,L=Ulm,ST=BW,C=DE",
+        r"CN=\ a\,b\+c\;\<d\>\"e\" f=g #h\ \ ,O=\#Büro\\x",
+        "UID=ada+CN=Ada,STREET=Main St,DC=example,DC=test",
+        f"2.5.4.5=42,2.5.4.12={'Ü' * 100},2.5.4.42=Ada",
+    ]
+    certificates = [authority.certify(x509.Name.from_rfc4514_string(each)) for each in subjects]
+    given = "".join(each.public_bytes(Encoding.PEM).decode() for each in certificates)
+    printed = run_java(Path(__file__).with_name("Subjects.java"), standard_input=given)
+    ours = [subject_of(each.public_bytes(Encoding.DER)) for each in certificates]
+    assert ours == [bytes.fromhex(line).decode() for line in printed.splitlines()]
+    assert ours[0].startswith("1.2.840.113549.1.9.1=#1610")

@@ -66,21 +66,18 @@ def test_a_rolling_restart_under_load_fails_no_write(rig, history):
 
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="only Linux limits another process")
-def test_a_full_disk_stops_that_broker_and_loses_no_acknowledged_record(rig, history):
+def test_one_full_broker_gives_way_resumes_alone_and_loses_no_acknowledged_record(rig, history):
     victim = rig.leader(TOPIC)
     node = rig.nodes.processes[victim]
     with load(rig, TOPIC, history):
         wait_for_writes(history, PARTITIONS)
         # A limit on file size gives what a full disk gives: a short write, and then an error.
         limit = len(rig.stored(victim, TOPIC)) + 20_001
-        resource.prlimit(node.process.pid, resource.RLIMIT_FSIZE, (limit, limit))
-        wait_for(lambda: not node.running, "the broker to stop")
-        log = node.log.read_text()
-        assert node.process.returncode == 1
-        assert log.splitlines()[-1].startswith(f"floodmark: cannot write {rig.directory(victim)}")
-        assert "Traceback" not in log
-        assert not (rig.directory(victim) / "clean-shutdown").exists()
-
+        unlimited = resource.prlimit(node.process.pid, resource.RLIMIT_FSIZE)
+        resource.prlimit(node.process.pid, resource.RLIMIT_FSIZE, (limit, unlimited[1]))
+        wait_for(lambda: rig.leader(TOPIC) != victim, "another leader")
         wait_for_writes(history, PARTITIONS)
-        rig.start(victim)
+        resource.prlimit(node.process.pid, resource.RLIMIT_FSIZE, unlimited)
+        wait_for_writes(history, PARTITIONS)
+        assert node.running
     assert_every_write_was_kept(rig, history)

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import socket
 from contextlib import contextmanager
@@ -10,8 +11,10 @@ from pathlib import Path
 
 import pytest
 
+from floodmark import FloodmarkError
 from floodmark.admin.admin_client import Admin
 from floodmark.cluster.ports import LOOPBACK, reserve_ports
+from floodmark.cluster.serving import load_config
 from tests.support.commands import finish, reserve_ports_for_up, run, started, wait_until
 
 # The settings of Apache Kafka 4's config/server.properties, on loopback and free ports.
@@ -151,3 +154,54 @@ def test_a_file_is_no_data_directory(held):
     assert_refused(["node", "server.properties"], 1, "logs")
     arguments = ["up", "--data-dir", "logs", "--port", reserve_ports_for_up(held)]
     assert_refused(arguments, 1, "cannot use .*logs for data")
+
+
+def change_settings(old, new):
+    file = Path("server.properties")
+    assert old in file.read_text()
+    file.write_text(file.read_text().replace(old, new))
+
+
+def test_without_log_dirs_the_data_is_kept_at_home_and_none_is_left_behind(
+    port, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    change_settings("log.dirs=logs", "")
+    home, first = tmp_path / ".local/share/floodmark/logs", tmp_path / "kafka-logs"
+    monkeypatch.setattr("floodmark.cluster.serving.FIRST_DEFAULT_LOG_DIR", str(first))
+    assert load_config("server.properties", {}).log_dirs == str(home)
+    change_settings("node.id=1", f"node.id=1\nlog.dirs={first}")
+    with serving(port) as process:
+        process.terminate()
+        assert finish(process)[0] == 0
+    change_settings(f"log.dirs={first}", "")
+    with pytest.raises(FloodmarkError, match=f"holds a node's data: move that folder to {home}"):
+        load_config("server.properties", {})
+    home.parent.mkdir(parents=True)
+    first.rename(home)
+    with serving(port):
+        assert [each.name for each in home.glob("orders-*")] == ["orders-0"]
+
+
+def test_the_metadata_log_goes_where_its_setting_says_and_is_never_left_behind(port):
+    with serving(port) as process:
+        process.terminate()
+        assert finish(process)[0] == 0
+    change_settings("node.id=1", "node.id=1\nmetadata.log.dir=quorum")
+    assert_refused(["node", "server.properties"], 1, "the metadata log is in .*logs: move")
+    Path("quorum").mkdir()
+    Path("logs/__cluster_metadata-0").rename("quorum/__cluster_metadata-0")
+    shutil.copy("logs/floodmark.json", "quorum")
+    with serving(port):
+        assert not Path("logs/__cluster_metadata-0").exists()
+
+
+def test_a_retention_of_nothing_is_refused():
+    change_settings("log.retention.hours=168", "log.retention.hours=0")
+    assert_refused(["node", "server.properties"], 2, "must be at least 1")
+
+
+def test_a_listener_on_every_ipv6_address_takes_ipv4_too(port):
+    change_settings(f"listeners=PLAINTEXT://127.0.0.1:{port}", f"listeners=PLAINTEXT://[::]:{port}")
+    with serving(port):
+        socket.create_connection(("::1", port)).close()

@@ -190,6 +190,44 @@ def test_rules_and_users_hold_until_they_are_removed(rig, authority, operator_wi
     assert "is healthy" in admin("explain", topic)
 
 
+@pytest.mark.parametrize("change", [("delete", "--yes"), ("set",)], ids=lambda each: each[0])
+def test_an_open_connection_ends_with_its_user_or_its_password(
+    rig, authority, admin, topic, change
+):
+    admin("users", "set", "dee", given=SECRET)
+    admin("acls", "add", "dee", "write", "--topic", topic)
+    outcomes, errors = [], []
+    producers = [
+        Producer(rig.producer_settings | for_librdkafka(authority, user), error_cb=errors.append)
+        for user in ("ada", "dee")
+    ]
+
+    def send(producer):
+        producer.produce(topic, "x", on_delivery=lambda error, _: outcomes.append(error))
+
+    for producer in producers:
+        send(producer)
+        assert producer.flush(60) == 0
+    admin("users", change[0], "dee", *change[1:], given="another password")
+
+    def is_refused():
+        send(producers[1])
+        producers[1].poll(0.05)
+        return any(each.code() == KafkaError._AUTHENTICATION for each in errors)
+
+    wait_for(is_refused, "the old password to be refused")
+    producers[1].purge()
+    send(producers[0])
+    assert producers[0].flush(60) == 0 and outcomes[-1] is None
+
+
+def test_whoever_changes_their_own_password_hears_that_it_worked(authority, operator_with, admin):
+    admin("users", "set", "eve", given=SECRET)
+    admin("acls", "add", "eve", "alter", "describe", "--cluster")
+    operator_with(sasl_ssl_client(authority, "eve"))("users", "set", "eve", given="new")
+    operator_with(sasl_ssl_client(authority, "eve", password="new"))("users", "list")
+
+
 def test_a_user_of_the_nodes_file_cannot_be_set(admin):
     assert "change it there" in admin("users", "set", "admin", given="new", status=1)
 

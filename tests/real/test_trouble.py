@@ -13,7 +13,7 @@ from floodmark.admin.reassignment.execution import reassign
 from floodmark.client.group_offsets import commit_offsets
 from floodmark.console.server import serve_console
 from floodmark.testing import SHORT_TIMEOUTS
-from tests.support.operator import Operator, consecutive_ports, fetch_page, scrape, total
+from tests.support.operator import Operator, consecutive_ports, fetch_page, scrape, total, within
 from tools.rig import Rig, wait_for
 
 
@@ -59,7 +59,7 @@ def test_m1_two_of_three_brokers_down_is_told_everywhere_and_so_is_the_recovery(
         return [total(ports[:1], f"kafka_server_replicamanager_{name}") for name in names]
 
     def shown():
-        state = json.loads(fetch_page(f"{console}api/state")[1])
+        state = json.loads(fetch_page(within(console, "api/state"))[1])
         return state["partitions"][0]["condition"], state["critical"]
 
     rig.stop(2)
@@ -168,8 +168,8 @@ def test_m3_only_the_leaders_own_changes_count_and_traffic_is_measured(start, po
 def test_the_alert_rules_use_metrics_that_exist(start, ports, request):
     start((1,))
     rules = (request.config.rootpath / "deploy/alerts.yml").read_text()
-    used = set(re.findall(r"kafka_\w+", rules))
-    assert len(used) == 7 and used <= {each.name for each in scrape(ports[0])}
+    used = set(re.findall(r"(?:kafka|floodmark)_\w+", rules))
+    assert len(used) == 11 and used <= {each.name for each in scrape(ports[0])}
 
 
 def test_commands_leave_a_first_broker_that_is_cut_off_or_dead(monkeypatch):

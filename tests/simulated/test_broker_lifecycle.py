@@ -366,3 +366,21 @@ def test_b9_starts_and_stops_never_wait_out_a_heartbeat_interval(simulate):
     sim.restart(9)
     sim.run_until(lambda: heartbeats.answered)
     assert sim.now < 3
+
+
+def test_b10_a_leader_that_hears_nobody_sends_clients_away_until_it_hears_again(sim, orders):
+    orders.commit(b"x")
+    cut = sim.isolate(1)
+    parked, began = orders.send(b"y", to=1), sim.now
+    assert not sim.finish(parked).acknowledged and 8 < sim.now - began < 11
+    assert sim.finish(orders.fetch(0, broker=1))[0] is None
+    assert sim.ask(messages.DESCRIBE_CLUSTER, messages.DESCRIBE_CLUSTER.request(), 1).brokers
+    sim.release(cut)
+    orders.prefer_leader()
+    assert orders.write(b"z", to=1).acknowledged
+
+
+def test_b10_a_lost_quorum_alone_stops_no_leader(sim, orders):
+    sim.machines[9].kill()
+    sim.run_for(60)
+    assert orders.write(b"x", to=1).acknowledged

@@ -4,7 +4,9 @@ import pytest
 
 from floodmark.protocol.batch import CONTROL, read_records
 from floodmark.protocol.errors import ErrorCode
+from floodmark.replication import fetcher, log_cleaner
 from floodmark.runtime.marks import Mark
+from floodmark.storage.compaction import cleaner
 from floodmark.storage.compaction.cleaner import BYTES_PER_KEY
 from tests.support.operating import configure, delete_records
 from tests.support.scenario import EARLIEST, stored_batches
@@ -138,6 +140,37 @@ def test_k5_a_tombstone_and_a_marker_wait_for_a_replica_that_has_not_seen_them(s
     sim.run_for(8)
     assert [kept(orders, each) for each in sim.brokers] == [[]] * 3
     assert orders.replica(3).stable_offset == orders.replica(1).log.end_offset
+
+
+@pytest.mark.parametrize("guarded", [True, False], ids=["with the rule", "without"])
+def test_k5_a_replica_copied_from_two_leaders_in_turn_keeps_no_deleted_value(
+    sim, monkeypatch, guarded
+):
+    orders = sim.create_partition(delete_retention_ms=1000)
+    # Broker 1 never gets round to compacting, and the others drop the value and its tombstone.
+    monkeypatch.setattr(log_cleaner, "compact", unless_it_is(orders.replica(1).log))
+    if not guarded:
+        monkeypatch.setattr(fetcher, "misses_a_deletion", lambda *_: False)
+    orders.put(b"k", b"deleted"), orders.put(b"padding", FULL), orders.put(b"k", None)
+    close_segment(orders), close_segment(orders)
+    assert (kept(orders, 1), kept(orders, 2)) == ([b"deleted", None], [])
+
+    sim.machines[3].wipe()
+    sim.machines[3].start()
+    sim.run_until(lambda: orders.replica(3) and orders.replica(3).log.end_offset)
+    stalled = sim.hold(3, 1)
+    assert kept(orders, 3) == [b"deleted"]
+    sim.crash(1)
+    sim.lose(stalled)
+    orders.await_isr(2, 3)
+    assert kept(orders, 3) == ([] if guarded else [b"deleted"])
+
+
+def unless_it_is(spared):
+    async def compact(log, *arguments, **options):
+        return log is not spared and await cleaner.compact(log, *arguments, **options)
+
+    return compact
 
 
 @pytest.mark.parametrize("policy", ["compact", "delete", "compact,delete", ""])

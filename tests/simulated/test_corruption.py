@@ -1,69 +1,191 @@
-"""Damage in the middle of a log, where no recovery looks."""
+"""Damage in the middle of a log, where no recovery looks, is found and mended."""
 
 import pytest
 
 from floodmark.protocol.errors import ErrorCode
+from floodmark.runtime.marks import Mark
+from tests.support.operating import delete_records, elect
+from tests.support.transactions import Producer
 
-SEGMENT = "/data/orders-0/00000000000000000000.log"
+DIRECTORY = "/data/orders-0"
+SEGMENT = f"{DIRECTORY}/{0:020}.log"
 BATCH_BYTES = 69
-PLACES = {"offset": 7, "length": 9, "epoch": 15, "magic": 16, "value": 67}
+PLACES = {"offset": 7, "length": 9, "epoch": 15, "magic": 16, "count": 60, "value": 67}
+VALUES = [b"0", b"1", b"2"]
 
 
-def damage(sim, broker, path, position):
-    sim.machines[broker].drive.find(path).data[position] ^= 1
+def flip(sim, broker, position, path=SEGMENT):
+    sim.machines[broker].drive.flip(path, position)
+
+
+def filled(sim, replicas=(1, 2, 3), **settings):
+    orders = sim.create_partition(replicas, **settings)
+    for value in VALUES:
+        orders.commit(value)
+    orders.await_agreement()
+    return orders
+
+
+def await_mending(sim):
+    sim.run_until(lambda: not any(each.flips_in_use() for each in sim.machines.values()))
+
+
+def await_error(orders, offset, error):
+    for _ in range(100):
+        if orders.read(offset).error_code == error:
+            return
+        orders.sim.run_for(0.1)
+    pytest.fail(f"no {error.name} at offset {offset}")
+
+
+def restart_cleanly(sim, broker):
+    """So that batches are found through the indexes on disk."""
+    sim.stop(broker), sim.restart(broker)
 
 
 @pytest.mark.parametrize("place", PLACES)
-def test_a_leader_names_the_damage_and_never_passes_it_on(sim, place):
-    orders, other = sim.create_topic("orders", (1, 2, 3), (1, 2, 3), min_insync_replicas=2)
-    for value in (b"0", b"1", b"2"):
-        orders.commit(value), other.commit(value)
+def test_d1_d3_d4_a_leader_gives_out_no_damage_hands_over_and_is_mended(sim, place):
+    orders = filled(sim)
+    [other] = sim.create_topic("other", (1, 2, 3))
+    flip(sim, 1, BATCH_BYTES + PLACES[place])
+    assert orders.consume_all() in ([b"0"], VALUES)
+    await_mending(sim)
+    assert orders.state.leader != 1 and other.summary[:2] == (1, {1, 2, 3})
+    assert orders.await_agreement() == orders.consume_all() == VALUES
+    assert sim.said(f"node 1: {SEGMENT} is corrupt at offset 1, byte {BATCH_BYTES}")
+
+
+def test_d1_a_flipped_offset_in_an_indexed_batch_shifts_no_record(sim):
+    orders = sim.create_partition((1,), index_interval_bytes=0)
+    for _ in range(3):
+        orders.commit(b"a", b"b", b"c")
+    size = orders.headers_on(1)[0].size
+    restart_cleanly(sim, 1)
+    flip(sim, 1, size + PLACES["offset"])
+    assert all(orders.read(offset).error_code for offset in (3, 4, 5))
+
+
+def test_d1_the_scrub_finds_what_nobody_reads(simulate):
+    sim = simulate(log_scrub_interval_ms=5000)
+    orders = filled(sim)
+    flip(sim, 3, BATCH_BYTES + PLACES["value"])
+    await_mending(sim)
+    assert orders.await_agreement() == VALUES and orders.state.leader == 1
+
+
+def test_a_replica_that_is_copied_from_a_damaged_leader_gets_all_from_the_next(sim):
+    orders = filled(sim)
     sim.machines[3].wipe()
-    damage(sim, 1, SEGMENT, BATCH_BYTES + PLACES[place])
+    flip(sim, 1, BATCH_BYTES + PLACES["value"])
     sim.restart(3)
-    other.await_isr(1, 2, 3)
-    sim.run_for(10)
-    assert (orders.values_on(3), set(orders.state.isr)) == ([b"0"], {1, 2})
-    reports = [event for _, event in sim.timeline if "corrupt" in event]
-    assert len(reports) == 1
-    assert f"node 1: {SEGMENT} is corrupt at offset 1, byte {BATCH_BYTES}" in reports[0]
-
-    # The repair that the message describes.
-    sim.stop(1)
-    sim.machines[1].drive.find("/data").change({"orders-0": None})
-    sim.machines[1].losses += 1
-    sim.invariants.within_budget = False
-    sim.restart(1)
-    assert orders.await_agreement() == [b"0", b"1", b"2"]
+    await_mending(sim)
+    assert orders.await_agreement() == VALUES
 
 
-def test_an_in_sync_follower_refuses_damage_and_the_leader_then_finds_it(sim, orders):
+def test_damage_in_the_only_copy_of_an_uncommitted_batch_is_truncated_away(sim, orders):
     orders.commit(b"0")
-    sim.run_for(0.01)
-    fetches = sim.hold_fetches(3)
-    sim.run_until(lambda: sim.fabric.held(fetches))
+    stalled = sim.stall(2, 3)
     orders.write(b"1", acks=1)
-    sim.run_for(0.01)
-    damage(sim, 1, SEGMENT, BATCH_BYTES + PLACES["value"])
-    sim.release(fetches)
-    sim.run_until(lambda: sim.said(f"{SEGMENT} is corrupt at offset 1"))
-    assert orders.values_on(3) == [b"0"]
+    flip(sim, 1, BATCH_BYTES + PLACES["value"])
+    sim.release(*stalled)
+    await_mending(sim)
+    orders.await_leader()
+    orders.commit(b"2")
+    assert orders.await_agreement() == [b"0", b"2"]
 
 
-def test_a_consumer_that_meets_a_damaged_header_gets_an_error(sim):
-    orders = sim.create_partition(replicas=(1,))
-    for value in (b"0", b"1", b"2"):
-        orders.commit(value)
-    sim.stop(1), sim.restart(1)
-    damage(sim, 1, SEGMENT, BATCH_BYTES + PLACES["magic"])
-    assert sim.finish(orders.fetch(2))[0].error_code == ErrorCode.CORRUPT_MESSAGE
-    assert sim.said(f"{SEGMENT} is corrupt at offset 1")
+def test_damage_that_a_truncation_meets_is_mended_and_stops_no_node(sim):
+    orders = filled(sim)
+    orders.strand(b"lost", followers=(2, 3))
+    flip(sim, 1, BATCH_BYTES + PLACES["magic"])
+    orders.await_leader()
+    orders.commit(b"3")
+    sim.restart(1)
+    await_mending(sim)
+    assert orders.await_agreement() == [*VALUES, b"3"]
+
+
+@pytest.mark.parametrize("replicas", [(1,), (1, 2, 3)])
+def test_d4_with_no_good_copy_nothing_is_cut_and_all_else_works(simulate, replicas):
+    sim = simulate(log_scrub_interval_ms=1000)
+    orders = filled(sim, replicas)
+    for broker in replicas:
+        flip(sim, broker, BATCH_BYTES + PLACES["value"])
+    await_error(orders, 1, ErrorCode.CORRUPT_MESSAGE)
+    sim.run_for(20)
+    orders.commit(b"3")
+    assert orders.consume_all(2) == [b"2", b"3"] and orders.consume_all(0) == [b"0"]
+    assert set(orders.state.isr) == set(replicas) and not sim.marks[Mark.D4_DAMAGE_CUT]
+    [damage] = orders.replica(1).health.damage.values()
+    assert (damage.offset, damage.end_offset) == (1, 2)
+
+    assert delete_records(orders, 2) == (0, 2)
+    sim.run_until(lambda: all(orders.replica(each).health.is_good for each in replicas))
+
+
+def test_a_follower_waits_to_cut_until_the_leader_can_replace_all_that_it_would_lose(simulate):
+    sim = simulate(log_scrub_interval_ms=1000)
+    orders = filled(sim)
+    sim.stop(3)
+    flip(sim, 1, 2 * BATCH_BYTES + PLACES["value"]), flip(sim, 2, PLACES["value"])
+    sim.run_for(20)
+    assert not sim.marks[Mark.D4_DAMAGE_CUT]
+    sim.restart(3)
+    await_mending(sim)
+    assert orders.await_agreement() == VALUES
+
+
+@pytest.mark.parametrize("suffix", ["index", "timeindex", "txnindex"])
+@pytest.mark.parametrize("running", [True, False], ids=["running", "stopped"])
+def test_d2_a_damaged_index_misleads_no_reader_and_is_rebuilt(simulate, suffix, running):
+    sim = simulate(log_scrub_interval_ms=1000).place_coordinators()
+    orders = sim.create_partition((1,), index_interval_bytes=0)
+    producer = Producer(sim).start()
+    for number in range(140):
+        producer.write(orders, b"%d" % number)
+        producer.finish(number == 70)
+    restart_cleanly(sim, 1)
+    path = f"{DIRECTORY}/{0:020}.{suffix}"
+    written = sim.files(1)[path.removeprefix("/data/")]
+    if not running:
+        sim.stop(1)
+    flip(sim, 1, 7, path)
+    if not running:
+        sim.restart(1)
+    if running and suffix == "txnindex":
+        assert orders.read_committed().error_code == ErrorCode.KAFKA_STORAGE_ERROR
+    await_mending(sim)
+    assert orders.committed_values() == [b"70"]
+    restart_cleanly(sim, 1)
+    assert sim.files(1)[path.removeprefix("/data/")] == written
+
+
+def test_a_coordinator_whose_log_is_damaged_gives_way_to_one_that_can_load(sim):
+    assert Producer(sim.place_coordinators()).start().epoch == 0
+    states = sim.transactions
+    restart_cleanly(sim, 3)
+    flip(sim, 3, 70, states.replica(3).log.segments[0].path)
+    states.await_isr(1, 2, 3)
+    assert not elect(states)
+    await_mending(sim)
+    states.await_leader()
+    assert states.state.leader != 3 and Producer(sim).start().epoch == 1
+
+
+def test_b3_a_rotten_batch_that_no_checkpoint_covers_costs_no_later_record(sim):
+    orders = filled(sim, (1,))
+    sim.crash(1)
+    flip(sim, 1, BATCH_BYTES + PLACES["value"])
+    sim.restart(1)
+    orders.await_leader()
+    assert orders.consume_all(2) == [b"2"]
+    await_error(orders, 1, ErrorCode.CORRUPT_MESSAGE)
 
 
 def test_damaged_metadata_stops_the_node_that_holds_it(sim, orders):
     path = "/data/__cluster_metadata-0/00000000000000000000.log"
     sim.stop(1)
-    damage(sim, 1, path, 70)
+    flip(sim, 1, 70, path)
     sim.machines[1].start()
     sim.run_until(lambda: sim.machines[1].failure)
     assert f"{path} is corrupt at offset 0" in str(sim.machines[1].failure)

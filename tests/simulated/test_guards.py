@@ -23,6 +23,8 @@ def schedule(guard, *breaks, **options):
 def play(simulate, guard):
     steps, _, options = SCHEDULES[guard]
     sim = simulate(**options)
+    # These two would tell of a missing guard before the schedule has shown the harm.
+    sim.invariants.waived |= {"S15", "S16"}
     orders = sim.create_partition()
     orders.commit(b"safe")
     sim.run_for(0.01)
@@ -307,3 +309,15 @@ def followers_take_over_and_lose_power(sim, orders):
     orders.commit(b"x")
     sim.crash(1)
     cut_all_power(sim)
+
+
+@schedule("G21", "S8")
+def a_bit_flips_in_the_leaders_log(sim, orders):
+    sim.machines[1].drive.flip(f"{orders.directory}/{0:020}.log", 68)
+    sim.finish(orders.fetch(0))
+
+
+@schedule("G22", "S5", log_scrub_interval_ms=1000)
+def a_bit_flips_in_a_followers_log(sim, orders):
+    sim.machines[2].drive.flip(f"{orders.directory}/{0:020}.log", 68)
+    sim.run_until(lambda: not sim.machines[2].flips_in_use())

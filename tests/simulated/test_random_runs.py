@@ -14,7 +14,6 @@ from floodmark.sim.run import run_seed
 from tests.support.guards import GUARDS
 
 MAX_SEEDS_PER_GUARD = 500
-BEYOND_RANDOM_SEEDS = {"G1", "G6", "G17"}
 
 
 def simulate(*arguments, hash_seed="random"):
@@ -62,7 +61,7 @@ def test_a_failure_shows_the_invariant_the_timeline_and_how_to_replay_it():
 
 @pytest.mark.full
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize("guard", [each for each in GUARDS if each not in BEYOND_RANDOM_SEEDS])
+@pytest.mark.parametrize("guard", GUARDS)
 def test_random_seeds_alone_catch_a_removed_guard(guard):
     with GUARDS[guard]():
         runs = islice(map(run_seed, count()), MAX_SEEDS_PER_GUARD)

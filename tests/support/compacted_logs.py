@@ -77,7 +77,14 @@ class CompactedLog:
 
     async def compact(self, stable=None, memory=2**20, all_in_sync=True):
         stable = self.stable_offset if stable is None else stable
-        return await compact(self.log, self.host.tasks, stable, memory, all_in_sync=all_in_sync)
+        return await compact(
+            self.log,
+            self.host.tasks,
+            stable,
+            memory,
+            all_in_sync=lambda: all_in_sync,
+            has_room=lambda: True,
+        )
 
     def records(self):
         """Return what a read_committed consumer gets, which must reach the stable offset."""

@@ -15,6 +15,7 @@ from floodmark.replication import alter_partition
 from floodmark.replication.fetch_operation import FetchOperation
 from floodmark.replication.fetcher import Fetcher
 from floodmark.replication.leadership import Leadership
+from floodmark.replication.repair import Repairs
 from floodmark.replication.replica import Replica
 from floodmark.storage.files import write_file
 
@@ -69,7 +70,7 @@ async def brokers_serve_before_their_registration(_, broker):
     object.__setattr__(replicas.host, "broker_epoch", broker._epoch)
     replicas.host.submit_proposal.__self__.broker_epoch = broker._epoch
     broker._tasks.start(broker._open_when_unfenced(replicas))
-    await broker._lifecycle.keep(replicas)
+    await broker._lifecycle.send_heartbeats(replicas)
     broker.abort()
     broker._on_superseded()
 
@@ -135,7 +136,7 @@ def members_of_any_broker_epoch_pass(original, image, members):
     return original(image, [replace(each, broker_epoch=isr.UNCHECKED_EPOCH) for each in members])
 
 
-@removes("G14", alter_partition, "conclude")
+@removes("G14", alter_partition, "handle_reply")
 def any_refusal_rolls_back(original, replica, answer):
     if answer is not None and answer.error_code in alter_partition.NOT_RETRIABLE:
         answer = replace(answer, error_code=ErrorCode.INELIGIBLE_REPLICA)
@@ -186,3 +187,13 @@ def the_leader_counts_what_it_has_not_synced(original, leadership, _, is_about_t
 @removes("G20", Fetcher, "_hold_until_synced")
 def followers_fetch_on_before_they_have_synced(*_):
     pass
+
+
+@removes("G21", FetchOperation, "_check")
+def readers_get_what_the_disk_holds(*_):
+    return 0
+
+
+@removes("G22", Repairs, "_become_ineligible")
+async def a_damaged_follower_cuts_while_it_can_be_elected(*_):
+    return True

@@ -32,7 +32,7 @@ class SimulatedHost:
 
     def _begin_process(self):
         self.disk = SimulatedDisk(self.drive)
-        self.world = World(self._loop, self.random, self._network, self.disk)
+        self.world = World(self._loop, self.random, self._network, self.disk, self._loop)
         self.tasks = Tasks(reraise)
 
     async def restart(self, power_loss=None):

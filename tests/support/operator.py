@@ -78,6 +78,12 @@ def fetch_page(url, method="GET", headers=None):
         return reply.status, reply.read().decode()
 
 
+def within(console, path):
+    """Return the address of one of a console's pages, with its token."""
+    root, _, token = console.partition("?")
+    return f"{root}{path}{'&' if '?' in path else '?'}{token}"
+
+
 def consecutive_ports(length, held):
     while True:
         [port] = reserve_ports(1, held)

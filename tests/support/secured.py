@@ -49,6 +49,9 @@ class Authority:
         setting = "ssl.key.password" if kind == "PEM" else "ssl.keystore.password"
         return {"ssl.keystore.type": kind, "ssl.keystore.location": str(path), setting: password}
 
+    def certify(self, subject):
+        return self._sign(subject, self._key, x509.BasicConstraints(False, None))
+
     def _sign(self, subject, key, extension, days=1):
         now = datetime.now(UTC)
         builder = x509.CertificateBuilder(

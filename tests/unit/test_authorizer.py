@@ -99,3 +99,16 @@ def test_rules_and_users_are_in_a_snapshot():
     for record in image.copy().as_records():
         restored.replay(records.decode_record(records.encode_record(record)), Changes())
     assert (restored.acls, restored.credentials) == (image.acls, image.credentials)
+
+
+@pytest.mark.parametrize(
+    ("written", "peer"),
+    [("0:0:0:0:0:0:0:1", "::1"), ("2001:DB8::0:1", "2001:db8::1"), ("::ffff:10.0.0.1", "10.0.0.1")],
+)
+def test_a_denial_holds_however_its_address_is_spelled(written, peer):
+    authorizer = Authorizer(image_with("allow ada read orders", f"deny ada read orders {written}"))
+    decisions = [
+        authorizer.allows("User:ada", host, Operation.READ, Resource.TOPIC, "orders")
+        for host in (peer, "::2")
+    ]
+    assert decisions == [False, True]

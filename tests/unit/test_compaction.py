@@ -120,9 +120,11 @@ async def test_k2_a_thinned_batch_keeps_its_codec_and_all_of_each_record(host, c
     ]
     assert found == [(1, written[1]), (2, written[2])]
     assert shape(subject)[0] == (0, 4, 2)
-    assert [
-        first_at_or_after(subject.log, time, Decompressor()).offset for time in (0, 102, 103)
-    ] == [1, 2, 4]
+    assert [(await first_at_or_after(subject.log, time)).offset for time in (0, 102, 103)] == [
+        1,
+        2,
+        4,
+    ]
 
 
 async def test_k2_a_deleted_value_goes_even_if_its_batch_is_no_smaller_without_it(host):

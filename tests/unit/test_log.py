@@ -8,7 +8,6 @@ import pytest
 
 from floodmark.config.topic import TopicConfig
 from floodmark.protocol.batch import read_header, read_records, stamp
-from floodmark.protocol.compression import Decompressor
 from floodmark.storage.files import write_file
 from floodmark.storage.recovery import open_log
 from floodmark.storage.timestamps import first_at_or_after, with_largest_timestamp
@@ -18,6 +17,13 @@ from tests.support.simulated_files import files_under, log_bytes
 DIRECTORY = "/data/orders-0"
 FIRST_SEGMENT = f"{DIRECTORY}/{0:020}.log"
 PRODUCER = 7
+
+
+def at_once(coroutine):
+    """Small batches need no worker, so the search never waits."""
+    with pytest.raises(StopIteration) as stop:
+        coroutine.send(None)
+    return stop.value.value
 
 
 class Subject:
@@ -87,10 +93,10 @@ class Subject:
             for record in read_records(read_header(batch), memoryview(batch))
         ]
         latest = max(records, key=lambda record: record[1])
-        assert with_largest_timestamp(self.log, Decompressor()) == latest
+        assert at_once(with_largest_timestamp(self.log)) == latest
         for time in (0, latest[1] + 1, *(random.randint(0, latest[1]) for _ in range(8))):
             expected = next((record for record in records if record[1] >= time), None)
-            assert first_at_or_after(self.log, time, Decompressor()) == expected
+            assert at_once(first_at_or_after(self.log, time)) == expected
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -132,8 +138,9 @@ async def test_old_batches_are_found_through_indexes_that_are_on_disk(host):
     subject.check()
     host.drive.bytes_read = 0
     assert subject.log.read(700, 701, 1000, overshoot=True).read() == subject.batches[700]
-    assert first_at_or_after(subject.log, 700, Decompressor()) == (700, 700)
-    assert host.drive.bytes_read < 2000
+    assert at_once(first_at_or_after(subject.log, 700)) == (700, 700)
+    # A few pages of each index, which are read whole to be checked.
+    assert host.drive.bytes_read < 10_000 < subject.log.size / 10
 
 
 async def test_b3_a_tail_torn_at_any_byte_is_cut_back_to_whole_batches(host):
@@ -150,13 +157,15 @@ async def test_b3_a_tail_torn_at_any_byte_is_cut_back_to_whole_batches(host):
 
 
 @pytest.mark.parametrize("position", [7, 11, 12, 16, 20, 70], ids=lambda each: f"byte {each}")
-async def test_b3_recovery_cuts_at_the_first_bad_batch_and_drops_later_segments(host, position):
+async def test_b3_recovery_cuts_where_bad_batches_begin_and_drops_later_segments(host, position):
     subject = await Subject(host, segment_bytes=1024).open()
     for _ in range(30):
         subject.append()
     await host.restart()
     spoilt = bytes([subject.batches[2][position] ^ 0xFF])
-    host.disk.open(FIRST_SEGMENT).write(2 * len(subject.batches[0]) + position, spoilt)
+    # One bad batch among sound ones has rotted, and is kept for a repair.
+    for number in (2, 3):
+        host.disk.open(FIRST_SEGMENT).write(number * len(subject.batches[0]) + position, spoilt)
     await subject.open()
     subject.expect_end(2)
     subject.append()
@@ -267,3 +276,26 @@ async def test_a_truncation_makes_ranges_that_were_handed_out_stale(host):
     assert not found.stale
     subject.log.truncate(0)
     assert found.stale
+
+
+async def test_many_producers_are_kept_without_filling_every_checkpoint(host):
+    subject = await Subject(host, segment_bytes=4096).open()
+    for number in range(2500):
+        batch = altered(timed_batch(0), producer_id=number, producer_epoch=0, base_sequence=0)
+        stamp(header := read_header(batch), batch, number, 0)
+        subject.log.append([header], batch)
+    await subject.log.flush()
+    files = files_under(host.drive, DIRECTORY)
+    checkpoints = sum(len(files[name]) for name in files if name.endswith(".checkpoint"))
+    assert checkpoints < len(log_bytes(host.drive, DIRECTORY)) / 10
+
+    def remembered():
+        return {key: each.last_offset for key, each in subject.log.producers.producers.items()}
+
+    for start in (0, 2100):
+        await subject.log.raise_start(start)
+        await subject.reopen("total")
+        assert remembered() == {number: number for number in range(2500)}
+    subject.log.truncate(2400)
+    await subject.log.settle()
+    assert remembered() == {number: number for number in range(2400)}

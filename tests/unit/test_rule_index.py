@@ -18,7 +18,7 @@ def test_every_rule_has_a_test_that_is_named_after_few():
     names = re.findall(r"^(?:async )?def test_((?:[a-z][0-9]+[ab]?_)+)", sources, re.MULTILINE)
     rules_by_test = [name.upper().split("_")[:-1] for name in names]
     assert [each for each in rules_by_test if len(each) > MAX_RULES_IN_A_NAME] == []
-    rules = documented("QBPFHITERCXKM")
+    rules = documented("QBPFHITERCXKMD")
     assert len(rules) > 80
     assert rules.difference(*rules_by_test) == set()
 
@@ -26,5 +26,5 @@ def test_every_rule_has_a_test_that_is_named_after_few():
 def test_every_invariant_is_one_that_some_flaw_must_break():
     sources = "".join((ROOT / "tests/simulated" / name).read_text() for name in FLAW_TESTS)
     invariants = documented("SL")
-    assert len(invariants) == 19
+    assert len(invariants) == 21
     assert invariants - set(re.findall(r'"([SL][0-9]+)"', sources)) == set()

@@ -12,6 +12,8 @@ from floodmark.protocol.private import Event, FollowerView, ReplicaView
 NOTABLE_SILENCE_MS = 1000
 _HEADLINES = {
     Condition.OFFLINE: "has no leader: it can be neither read nor written",
+    Condition.UNREADABLE: "has records that cannot be read",
+    Condition.DAMAGED: "works, with a damaged replica",
     Condition.UNDER_MINIMUM: "refuses writes with acks=all",
     Condition.UNDER_REPLICATED: "works, with a replica out of sync",
     Condition.HEALTHY: "is healthy",
@@ -33,13 +35,15 @@ def explain(
     headline = _HEADLINES[state.condition]
     if state.leader in snapshot.brokers and not snapshot.brokers[state.leader].answers:
         headline = "has a leader that does not answer"
+    elif state.leader in snapshot.brokers and snapshot.brokers[state.leader].disk_is_full:
+        headline = "refuses writes, since its leader's disk is full"
     if snapshot.quorum is None:
         headline = f"was last known as {state.condition}, before the quorum was lost"
     if state.condition == Condition.OFFLINE:
         reasons = [*case.awaited(), *case.absentees(), case.forced_election()]
     else:
         reasons = [*case.leadership(), *case.absentees(), *case.commits()]
-    return Explanation(f"{state.name} {headline}.", reasons, list(case.advice()))
+    return Explanation(f"{state.name} {headline}.", [*case.disks(), *reasons], list(case.advice()))
 
 
 def cost_of_force(snapshot: ClusterSnapshot, state: PartitionState, inspection: Inspection) -> str:
@@ -52,6 +56,17 @@ class _Case:
     state: PartitionState
     views: Mapping[int, ReplicaView]
     events: Sequence[Event]
+
+    def disks(self) -> Iterator[str]:
+        for each in self.state.damage:
+            outlook = (
+                "No good copy is found, so nothing is deleted."
+                if each.has_no_good_copy
+                else "It is being copied again from another replica."
+            )
+            yield f"Broker {each.broker} cannot read {each.offsets} in {each.path}. {outlook}"
+        for broker_id in self._full():
+            yield f"The disk of broker {broker_id} is full."
 
     def leadership(self) -> Iterator[str]:
         state = self.state
@@ -78,7 +93,7 @@ class _Case:
         state, view = self.state, self.views.get(self.state.leader)
         mark = "The high watermark" + (f" ({view.high_watermark:,})" if view else "")
         waiting = view.end_offset - view.high_watermark if view else 0
-        if state.condition == Condition.UNDER_MINIMUM:
+        if len(state.isr) < state.minimum:
             yield (
                 f"{mark} stands still: the ISR has {counted(len(state.isr), 'member')}, and "
                 f"min.insync.replicas asks for {state.minimum}."
@@ -144,6 +159,13 @@ class _Case:
         state = self.state
         if self.snapshot.quorum is None:
             yield "Start the voters: more than half must run, and reach each other."
+        for damage in state.unreadable:
+            yield (
+                f"Restore {damage.path} from a backup, while its broker is stopped. Or give up all "
+                f"records below offset {damage.end_offset}, with Kafka's DeleteRecords."
+            )
+        if full := self._full():
+            yield f"Make room on {brokers_text(full)}: delete a topic, or lower retention.ms."
         down = [each for each in state.replicas if not self._answers(each)]
         if down:
             yield f"Start or check {brokers_text(down)}."
@@ -170,6 +192,12 @@ class _Case:
             )
         if state.leader != state.replicas[0] and state.replicas[0] in state.isr:
             yield f"To hand it back to its preferred leader now: floodmark elect {topic_partition}"
+
+    def _full(self) -> list[int]:
+        brokers = self.snapshot.brokers
+        return [
+            each for each in self.state.replicas if each in brokers and brokers[each].disk_is_full
+        ]
 
     def _whereabouts(self, broker_id: int) -> str:
         if not self._answers(broker_id):

@@ -26,6 +26,7 @@ _BROKER_TROUBLE = {
 _PARTITION_TROUBLE = {
     Condition.OFFLINE: "without a leader",
     Condition.UNDER_MINIMUM: "under min.insync.replicas, refusing writes with acks=all",
+    Condition.DAMAGED: "with a damaged replica, which is being mended",
     Condition.UNDER_REPLICATED: "with a replica out of sync",
 }
 
@@ -38,6 +39,7 @@ class BrokerSummary:
     state: str
     leads: int
     replicas: int
+    free_bytes: int | None
 
 
 def broker_summaries(snapshot: ClusterSnapshot) -> list[BrokerSummary]:
@@ -45,7 +47,13 @@ def broker_summaries(snapshot: ClusterSnapshot) -> list[BrokerSummary]:
     holds = Counter(replica for each in snapshot.partitions for replica in each.replicas)
     return [
         BrokerSummary(
-            each.id, str(each.address), each.rack, each.state, leads[each.id], holds[each.id]
+            each.id,
+            str(each.address),
+            each.rack,
+            each.state,
+            leads[each.id],
+            holds[each.id],
+            each.free_bytes,
         )
         for each in snapshot.brokers.values()
     ]
@@ -60,14 +68,29 @@ def unhealthy_partitions(snapshot: ClusterSnapshot) -> list[PartitionState]:
 
 
 def is_critical(snapshot: ClusterSnapshot) -> bool:
-    """Some writes cannot be made."""
-    stuck = (Condition.OFFLINE, Condition.UNDER_MINIMUM)
-    return snapshot.quorum is None or any(each.condition in stuck for each in snapshot.partitions)
+    """Some writes or reads cannot be made."""
+    stuck = (Condition.OFFLINE, Condition.UNREADABLE, Condition.UNDER_MINIMUM)
+    return (
+        snapshot.quorum is None
+        or any(each.condition in stuck for each in snapshot.partitions)
+        or any(each.disk_is_full for each in snapshot.brokers.values())
+    )
 
 
 def problems(snapshot: ClusterSnapshot) -> list[str]:
     """Return a sentence for each, worst first."""
     found = [] if snapshot.quorum else [QUORUM_LOST]
+    found += [
+        f"{state.name} is unreadable at {each.offsets}: {each.path} on broker {each.broker} is "
+        "damaged, and no good copy is found."
+        for state in snapshot.partitions
+        for each in state.unreadable
+    ]
+    found += [
+        f"The disk of broker {each.id} is full: it refuses writes until there is room."
+        for each in snapshot.brokers.values()
+        if each.disk_is_full
+    ]
     counts = Counter(each.condition for each in snapshot.partitions)
     found += [
         f"{counted(counts[condition], 'partition')} {words}."

@@ -2,23 +2,19 @@
 
 import asyncio
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 
+from floodmark.admin.inspect_request import inspect_broker
 from floodmark.admin.snapshot import SNAPSHOT_TIMEOUT, ClusterSnapshot, PartitionState
 from floodmark.client.connections import Connections
 from floodmark.client.errors import RetriableError
 from floodmark.client.metadata import PartitionDescription
 from floodmark.client.offsets import offsets_at
-from floodmark.metadata.records import METADATA_VERSION_FEATURE
 from floodmark.network.client import Unreachable
-from floodmark.protocol.messages import api_versions
 from floodmark.protocol.offset_queries import EARLIEST, LATEST
-from floodmark.protocol.private import INSPECT, Event, InspectRequest, InspectResponse, ReplicaView
+from floodmark.protocol.private import Event, InspectRequest, InspectResponse, ReplicaView
 from floodmark.runtime.world import Address
-
-_WITH_FEATURES = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +37,7 @@ async def inspect_topic(
     asked = [each for each in snapshot.brokers.values() if each.answers]
     request = InspectRequest(topic=topic, partitions=indexes)
     answers = await asyncio.gather(
-        *(_ask(connections, each.address, request, timeout) for each in asked)
+        *(inspect_broker(connections, each.address, request, timeout) for each in asked)
     )
     replies = {broker.id: reply for broker, reply in zip(asked, answers, strict=True) if reply}
     views: dict[int, dict[int, ReplicaView]] = {index: {} for index in indexes}
@@ -60,7 +56,9 @@ async def inspect_topic(
 
 
 async def recent_events(connections: Connections, addresses: Iterable[Address]) -> list[Event]:
-    asking = (_ask(connections, each, InspectRequest(), SNAPSHOT_TIMEOUT) for each in addresses)
+    asking = (
+        inspect_broker(connections, each, InspectRequest(), SNAPSHOT_TIMEOUT) for each in addresses
+    )
     return _merged(filter(None, await asyncio.gather(*asking)))
 
 
@@ -75,22 +73,6 @@ def time_of_day(at_ms: int) -> str:
 def moment(at_ms: int) -> str:
     when = datetime.fromtimestamp(at_ms // 1000)
     return str(when.time() if when.date() == datetime.now().date() else when)
-
-
-async def _ask(
-    connections: Connections, address: Address, request: InspectRequest, timeout: float
-) -> InspectResponse | None:
-    greeting = api_versions.ApiVersionsRequest(
-        client_software_name="floodmark", client_software_version="0"
-    )
-    with suppress(Unreachable):
-        offer = await connections.request_at(
-            address, api_versions.API, greeting, timeout, _WITH_FEATURES
-        )
-        if any(each.name == METADATA_VERSION_FEATURE for each in offer.supported_features):
-            reply = await connections.request_at(address, INSPECT, request, timeout)
-            return None if reply.error_code else reply
-    return None
 
 
 async def _public_view(connections: Connections, state: PartitionState) -> dict[int, ReplicaView]:

@@ -1,10 +1,11 @@
-"""The state of a whole cluster, from Kafka's public requests."""
+"""The state of a whole cluster, from Kafka's public requests and each broker's own view."""
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
+from floodmark.admin.inspect_request import inspect_broker
 from floodmark.admin.quorum import QuorumState, find_quorum
 from floodmark.admin.settings import topic_settings
 from floodmark.client.connections import Connections
@@ -17,6 +18,7 @@ from floodmark.network.client import Unreachable
 from floodmark.protocol.messages import describe_cluster, metadata
 from floodmark.protocol.messages import describe_topic_partitions as paging
 from floodmark.protocol.messages import list_partition_reassignments as listing
+from floodmark.protocol.private import InspectRequest
 from floodmark.runtime.world import Address
 
 SNAPSHOT_TIMEOUT = 5.0
@@ -27,7 +29,9 @@ TopicPartition = tuple[str, int]
 
 class Condition(StrEnum):
     OFFLINE = "offline"
+    UNREADABLE = "unreadable"
     UNDER_MINIMUM = "under-min-isr"
+    DAMAGED = "damaged"
     UNDER_REPLICATED = "under-replicated"
     HEALTHY = "healthy"
 
@@ -39,6 +43,8 @@ class BrokerState:
     rack: str | None
     fenced: bool
     answers: bool
+    free_bytes: int | None = None
+    disk_is_full: bool = False
 
     @property
     def serves(self) -> bool:
@@ -49,6 +55,20 @@ class BrokerState:
         if not self.answers:
             return "down" if self.fenced else "silent"
         return "fenced" if self.fenced else "serving"
+
+
+@dataclass(frozen=True, slots=True)
+class DamagedRange:
+    broker: int
+    path: str
+    offset: int
+    end_offset: int
+    has_no_good_copy: bool
+
+    @property
+    def offsets(self) -> str:
+        last = self.end_offset - 1
+        return f"offsets {self.offset:,} to {last:,}" if last > self.offset else f"offset {last:,}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,17 +84,28 @@ class PartitionState:
     adding: tuple[int, ...] = ()
     removing: tuple[int, ...] = ()
     minimum: int = 1
+    damage: tuple[DamagedRange, ...] = ()
 
     @property
     def name(self) -> str:
         return f"{self.topic}-{self.partition}"
 
     @property
+    def unreadable(self) -> list[DamagedRange]:
+        return [
+            each for each in self.damage if each.broker == self.leader and each.has_no_good_copy
+        ]
+
+    @property
     def condition(self) -> Condition:
         if self.leader == NO_LEADER:
             return Condition.OFFLINE
+        if self.unreadable:
+            return Condition.UNREADABLE
         if len(self.isr) < self.minimum:
             return Condition.UNDER_MINIMUM
+        if self.damage:
+            return Condition.DAMAGED
         if len(self.isr) < len(self.replicas) - len(self.adding):
             return Condition.UNDER_REPLICATED
         return Condition.HEALTHY
@@ -106,19 +137,35 @@ async def describe_cluster_state(
     cluster = await connections.request_anywhere(describe_cluster.API, request, timeout)
     check_reply("describe the cluster", cluster.error_code, cluster.error_message)
 
+    damage: dict[TopicPartition, list[DamagedRange]] = {}
+
     async def visit(broker: describe_cluster.DescribeClusterBroker) -> BrokerState:
         address = Address(broker.host, broker.port)
         try:
             async with asyncio.timeout(timeout):
                 await connections.request_at(address, describe_cluster.API, request, timeout)
+                own = await inspect_broker(connections, address, InspectRequest(topic=""), timeout)
         except (Unreachable, TimeoutError):
             return BrokerState(broker.broker_id, address, broker.rack, broker.is_fenced, False)
-        return BrokerState(broker.broker_id, address, broker.rack, broker.is_fenced, True)
+        state = BrokerState(broker.broker_id, address, broker.rack, broker.is_fenced, True)
+        if own is None or own.free_bytes < 0:
+            return state
+        for each in own.damage:
+            found = DamagedRange(
+                state.id, each.path, each.offset, each.end_offset, each.has_no_good_copy
+            )
+            damage.setdefault((each.topic, each.partition_index), []).append(found)
+        return replace(state, free_bytes=own.free_bytes, disk_is_full=own.disk_is_full)
 
     listed = sorted(cluster.brokers, key=lambda each: each.broker_id)
     brokers = {each.id: each for each in await asyncio.gather(*map(visit, listed))}
     moves = await ongoing_reassignments(connections) if quorum else {}
-    partitions = await _partitions(connections, [topic] if topic else [], moves)
+    partitions = [
+        replace(each, damage=tuple(found))
+        if (found := damage.get((each.topic, each.partition)))
+        else each
+        for each in await _partitions(connections, [topic] if topic else [], moves)
+    ]
     return ClusterSnapshot(cluster.cluster_id, quorum, brokers, partitions)
 
 

@@ -1,6 +1,7 @@
 """SCRAM users. A password never leaves this process: only its salted hash does."""
 
 import secrets
+from collections.abc import Iterable
 
 from floodmark.admin.topics import CHANGE_TIMEOUT
 from floodmark.client.connections import Connections
@@ -27,7 +28,7 @@ async def list_users(connections: Connections) -> dict[str, list[str]]:
     }
 
 
-async def set_password(
+async def _set_password(
     connections: Connections, user: str, mechanism: str, password: str | None
 ) -> None:
     """None takes the credential away."""
@@ -44,3 +45,12 @@ async def set_password(
         ]
     [result] = (await connections.request_anywhere(altering.API, request, CHANGE_TIMEOUT)).results
     check_reply(f"change user {user}", result.error_code, result.error_message)
+
+
+async def set_passwords(
+    connections: Connections, user: str, mechanisms: Iterable[str], password: str | None
+) -> None:
+    """The caller's mechanism comes last, since a change to its own login ends the connection."""
+    login = connections.security.login
+    for mechanism in sorted(mechanisms, key=lambda each: bool(login and each == login.mechanism)):
+        await _set_password(connections, user, mechanism, password)

@@ -34,8 +34,8 @@ class Connections:
         """As of the latest Metadata reply."""
         self.is_shunned: Callable[[Address], bool] = lambda _: False
         """Tells which brokers are known to be out of touch, and so to have old metadata."""
-        self._security = security or command_security()
-        self._network = secure_connector(RealNetwork(), self._security, SystemRandom())
+        self.security = security or command_security()
+        self._network = secure_connector(RealNetwork(), self.security, SystemRandom())
         self._candidates = dict.fromkeys(bootstrap)
         is_default = bootstrap_servers == endpoints.DEFAULT_SERVERS
         self._last_resorts = parse_addresses(endpoints.OTHER_DEFAULT_SERVERS) if is_default else ()
@@ -54,7 +54,7 @@ class Connections:
 
     def copy(self) -> "Connections":
         """Return other connections to the same cluster."""
-        return Connections(self.known_servers, self._security)
+        return Connections(self.known_servers, self.security)
 
     def prefer(self, address: Address) -> None:
         self._candidates = {address: None, **self._candidates}

@@ -123,8 +123,8 @@ def _intact_batches(
     assert not isinstance(answer.records, FileRange)
     for header, batch in batches.split_batches(bytes(answer.records or b"")):
         if not batches.is_intact(header, batch):
-            place = f"{topic}-{answer.partition_index} at offset {header.base_offset}"
-            raise FloodmarkError(f"the batch of {place} is corrupt")
+            where = f"{topic}-{answer.partition_index} at offset {header.base_offset}"
+            raise FloodmarkError(f"the batch of {where} is corrupt")
         yield header, batch
 
 

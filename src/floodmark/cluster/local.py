@@ -4,6 +4,7 @@ import fcntl
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Self
 
 from floodmark.admin.admin_client import Admin
@@ -60,6 +61,11 @@ class LocalNodes:
         with ExitStack() as undo:
             undo.callback(self.__exit__)
             self._claim_directory()
+            if self._noting_syncs:
+                # Apart from the data, whose disk a test may fill.
+                self._ledgers = Path(
+                    self._held.enter_context(TemporaryDirectory(prefix="floodmark-"))
+                )
             self.start(*self.settings)
             undo.pop_all()
         return self
@@ -125,7 +131,7 @@ class LocalNodes:
         return Path(self.settings[node_id]["log.dirs"])
 
     def ledger(self, node_id: int) -> Path:
-        return self.directory / f"node-{node_id}.synced"
+        return self._ledgers / f"node-{node_id}.synced"
 
     def start(self, *node_ids: int) -> None:
         """Wait until the nodes serve, unless too few voters are in reach for that to happen."""
@@ -190,9 +196,10 @@ class LocalNodes:
             for node_id, settings in self.settings.items():
                 text = format_properties(settings)
                 # Settings may hold passwords.
-                self._properties(node_id).touch(0o600)
-                self._properties(node_id).write_text(text, "utf-8", "surrogateescape")
-                self.ledger(node_id).unlink(missing_ok=True)
+                (file := self._properties(node_id)).touch(0o600)
+                # On a full disk, the room that a rewrite frees for a moment may be gone.
+                if file.read_bytes() != (content := text.encode(errors="surrogateescape")):
+                    file.write_bytes(content)
         except BlockingIOError:
             raise FloodmarkError(
                 f"{self.directory} is locked: another cluster is using it"

@@ -6,6 +6,7 @@ import logging
 import os
 import resource
 import signal
+import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -72,6 +73,8 @@ def serve(
     _open_stores(world, config)
     # Modules live for ever, and a collection that walks them all would stall the event loop.
     gc.freeze()
+    # The event loop asks for the GIL after each system call, and a busy worker must soon give it.
+    sys.setswitchinterval(0.0005)
     real.run(_run(Node(world, config), supervise))
     logger.info("stopped cleanly")
 

@@ -125,6 +125,8 @@ class NodeConfig:
     log_cleaner_backoff_ms: int = setting(15_000, long(1))
     log_cleaner_dedupe_buffer_size: int = setting(128 * MEBIBYTE, long(1))
     log_retention_check_interval_ms: int = setting(300_000, long(1))
+    log_scrub_bytes_per_second: int = setting(4 * MEBIBYTE, long(1))
+    log_scrub_interval_ms: int = setting(30_000, long(1))
     num_partitions: int = setting(1, integer(1))
     producer_id_expiration_ms: int = setting(86_400_000, integer(1))
     producer_id_expiration_check_interval_ms: int = setting(600_000, integer(1))

@@ -1,6 +1,10 @@
-"""Serves the page and its data, on loopback, to that page alone."""
+"""Serves the page and its data, on loopback, to that page alone.
+
+Any user of the machine can reach loopback, so all but the page's scripts and styles need a token.
+"""
 
 import re
+import secrets
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,6 +25,7 @@ from floodmark.runtime.world import Address
 
 # Any port, since a tunnel may change it. A name that an outsider points at loopback is refused.
 _OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:[0-9]{1,5})?", re.IGNORECASE)
+TOKEN_BYTES = 18
 _ACTION = re.compile(r"/api/brokers/([0-9]{1,9})/(kill|isolate|restore)")
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 
@@ -28,12 +33,14 @@ _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg"
 @contextmanager
 def serve_console(admin: Admin, port: int, faults: Faults | None = None) -> Iterator[str]:
     """Yield the page's address. With `faults`, it has buttons that break brokers."""
-    with web_server(Address(LOOPBACK, port), _Console(admin, faults).answer) as bound:
-        yield f"http://{LOOPBACK}:{bound}/"
+    token = secrets.token_urlsafe(TOKEN_BYTES)
+    with web_server(Address(LOOPBACK, port), _Console(admin, faults, token).answer) as bound:
+        yield f"http://{LOOPBACK}:{bound}/?token={token}"
 
 
 class _Console:
-    def __init__(self, admin: Admin, faults: Faults | None) -> None:
+    def __init__(self, admin: Admin, faults: Faults | None, token: str) -> None:
+        self._token = token.encode()
         self._admin, self._faults = admin, faults
         self._one_at_a_time = threading.Lock()
         self._files = {
@@ -41,11 +48,17 @@ class _Console:
             for each in files("floodmark.console").joinpath("page").iterdir()
             if (kind := _TYPES.get(each.name.rpartition(".")[2]))
         }
-        self._files["/"] = self._files["/index.html"]
+        self._files["/"] = self._files.pop("/index.html")
 
     def answer(self, request: WebRequest) -> WebReply:
         if _is_foreign(request):
             return plain(HTTPStatus.FORBIDDEN, "the console answers only its own page, on loopback")
+        is_asset = request.method != "POST" and request.path != "/" and request.path in self._files
+        given = request.query.get("token", "").encode(errors="replace")
+        if not is_asset and not secrets.compare_digest(given, self._token):
+            return plain(
+                HTTPStatus.UNAUTHORIZED, "open the address that was printed, with its token"
+            )
         try:
             return self._post(request) if request.method == "POST" else self._get(request)
         except UsageError as error:
@@ -62,8 +75,8 @@ class _Console:
         elif request.path == "/api/groups":
             reading = state.group_lags(connections, topic)
         elif request.path == "/api/records":
-            place = _number(request, "partition") or 0, _number(request, "offset")
-            reading = state.records(connections, topic, *place)
+            start = _number(request, "partition") or 0, _number(request, "offset")
+            reading = state.records(connections, topic, *start)
         else:
             return self._files.get(request.path) or plain(HTTPStatus.NOT_FOUND, "no such page")
         # To give up on a silent broker closes a connection, which others must not be using.

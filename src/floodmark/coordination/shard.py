@@ -18,6 +18,7 @@ from floodmark.storage.errors import CorruptLog
 from floodmark.storage.verification import read_verified
 
 SLICE_BYTES = 64 * 1024
+RETRY_INTERVAL = 0.2
 
 Entry = tuple[bytes, bytes | None]
 """A record's key and value."""
@@ -33,7 +34,7 @@ class Shard:
         self.epoch = replica.partition.leader_epoch
         self.loaded = self.closed = False
         self.changed = Signal()
-        self.tasks = Tasks(replica.host.tasks.on_failure)
+        self.tasks = Tasks(self._task_failed)
         self._applied_offset = 0
 
     def replay(self, header: Header, record: batches.Record) -> None:
@@ -59,14 +60,13 @@ class Shard:
 
     async def load(self) -> None:
         replica = self.replica
-        try:
-            while self.is_current and self._replay_slice():
-                await yield_to_loop()
-        except CorruptLog as error:
-            replica.report(error)
-            return
-        while self.is_current and not replica.takes_writes:
-            await yield_to_loop()
+        while self.is_current:
+            try:
+                if not self._replay_slice() and replica.takes_writes:
+                    break
+            except CorruptLog as error:
+                replica.health.report(error)
+            await asyncio.sleep(0 if replica.health.is_good else RETRY_INTERVAL)
         if self.is_current:
             self.catch_up()
             self.loaded = True
@@ -75,8 +75,12 @@ class Shard:
 
     def catch_up(self) -> None:
         """Take in the markers that transaction coordinators have appended."""
-        while self._replay_slice():
-            pass
+        try:
+            while self._replay_slice():
+                pass
+        except CorruptLog as error:
+            self.replica.health.report(error)
+            raise self._start_over() from error
 
     def check_writable(self) -> None:
         leadership = self.replica.leadership
@@ -102,7 +106,10 @@ class Shard:
                 producer_epoch=epoch,
                 base_sequence=0 if producer else -1,
             )
-            self.replica.append_as_leader(batches.read_header(batch), batch)
+            try:
+                self.replica.append_as_leader(batches.read_header(batch), batch)
+            except ApiError as error:
+                raise self._start_over() from error
             self._applied_offset = self.replica.log.end_offset
         return offset
 
@@ -130,6 +137,15 @@ class Shard:
                         await yield_to_loop()
 
         self.tasks.start(repeat())
+
+    def _start_over(self) -> ApiError:
+        """Memory and the log now differ. The next request finds no shard, and has one loaded."""
+        self.close()
+        return ApiError(ErrorCode.NOT_COORDINATOR)
+
+    def _task_failed(self, error: BaseException) -> None:
+        if not (self.closed and isinstance(error, ApiError)):
+            self.host.tasks.on_failure(error)
 
     def _replay_slice(self) -> bool:
         log = self.replica.log

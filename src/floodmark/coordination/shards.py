@@ -56,6 +56,9 @@ class Shards(Generic[Kind]):
             shard = self._shards.get(key) if key else None
         if shard is None:
             raise ApiError(ErrorCode.NOT_COORDINATOR)
+        if shard.host.reserve.is_low:
+            full = shard.replica.refuse_for_a_full_disk()
+            raise ApiError(ErrorCode.COORDINATOR_NOT_AVAILABLE, full.message)
         return await self._when_loaded(shard)
 
     async def all(self) -> list[Kind]:

@@ -1,5 +1,8 @@
 """Decides who may do what, as Kafka's standard authorizer does."""
 
+from functools import lru_cache
+from ipaddress import IPv6Address
+
 from floodmark.metadata.image import Image
 from floodmark.protocol.acls import (
     EVERYONE,
@@ -17,6 +20,16 @@ _IMPLIED_BY = {
     Operation.DESCRIBE: (Operation.READ, Operation.WRITE, Operation.DELETE, Operation.ALTER),
     Operation.DESCRIBE_CONFIGS: (Operation.ALTER_CONFIGS,),
 }
+
+
+@lru_cache(maxsize=4096)
+def _canonical(host: str) -> str:
+    """An IPv6 address has many spellings, and Java's is not Python's."""
+    try:
+        address = IPv6Address(host.strip("[]").partition("%")[0])
+    except ValueError:
+        return host
+    return str(address.ipv4_mapped or address)
 
 
 class Authorizer:
@@ -74,10 +87,11 @@ class Authorizer:
         ]
         if not (rules := [rule for key in keys for rule in self._rules.get(key, ())]):
             return self._open_by_default
+        hosts = (_canonical(host), WILDCARD)
         own = [
             each
             for each in rules
-            if each.principal in (principal, EVERYONE) and each.host in (host, WILDCARD)
+            if each.principal in (principal, EVERYONE) and _canonical(each.host) in hosts
         ]
         exact = (operation, Operation.ALL)
         if any(each.permission == Permission.DENY and each.operation in exact for each in own):

@@ -32,6 +32,7 @@ class Changes(Struct):
     brokers: dict[int, None] = field(default_factory=dict)
     settings: bool = False
     new_controller: bool = False
+    credentials: bool = False
 
 
 class Image:
@@ -189,6 +190,7 @@ class Image:
                 del self.acls[acl]
                 self.acl_changes += 1
             case records.CredentialChanged(user, mechanism, credential):
+                changes.credentials = True
                 self.credentials.pop((user, mechanism), None)
                 if credential is not None:
                     self.credentials[user, mechanism] = credential

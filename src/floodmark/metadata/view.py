@@ -32,7 +32,7 @@ class MetadataView:
 
     def jump_to(self, later: Image) -> None:
         """Q9: anything may have happened between this image and a snapshot's."""
-        changes = Changes(settings=True, new_controller=True)
+        changes = Changes(settings=True, new_controller=True, credentials=True)
         for image in (self.image, later):
             changes.brokers.update(dict.fromkeys(image.brokers))
             for topic, index, _ in image.all_partitions():

@@ -81,6 +81,27 @@ def broker_metrics(context: BrokerContext) -> Iterator[Metric]:
         for topic, traffic in metrics.topics.items():
             counter.add_metric([topic], getattr(traffic, field))
         yield counter
+    reserve, healths = context.replicas.host.reserve, [each.health for each in replicas]
+    for name, meaning, value in (
+        (
+            "disk_free_bytes",
+            "Room on the disk of log.dirs, beyond the reserve.",
+            reserve.free_bytes,
+        ),
+        ("disk_size_bytes", "The size of that disk.", reserve.disk_bytes),
+        ("disk_full", "1 while writes are refused for want of room.", reserve.disk_is_full),
+        (
+            "damaged_replicas",
+            "Replicas with batches that fail their check.",
+            sum(bool(each.damage) for each in healths),
+        ),
+        (
+            "unmendable_replicas",
+            "Those for which no good copy is found.",
+            sum(each.has_no_good_copy for each in healths),
+        ),
+    ):
+        yield Gauge(f"floodmark_{name}", meaning, value)
     yield _replica_lag(led)
 
 

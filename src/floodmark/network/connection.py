@@ -7,15 +7,16 @@ from typing import Any, Protocol
 
 from floodmark.config.security import ANONYMOUS
 from floodmark.config.tls import TlsConfig
+from floodmark.network.fairness import FairShare
 from floodmark.network.frames import READ_AHEAD, BadFrame, FrameReader
 from floodmark.network.headers import REQUEST_HEADER, skip_tags
 from floodmark.network.limits import BufferBudget, Limits
 from floodmark.network.request_context import ReadyQueue, RequestContext
 from floodmark.network.routes import Route
-from floodmark.network.sasl.server import Authenticator, SaslSession
+from floodmark.network.sasl.server import LINGER, Authenticator, SaslSession
 from floodmark.protocol.codec import MALFORMED, decoder
 from floodmark.protocol.errors import ErrorCode
-from floodmark.protocol.messages import api_versions, fetch, produce
+from floodmark.protocol.messages import alter_user_scram_credentials, api_versions, fetch, produce
 from floodmark.protocol.schema import Api
 from floodmark.runtime.limited_log import LimitedLog
 from floodmark.runtime.tasks import Alarm
@@ -35,6 +36,7 @@ class Acceptor(Protocol):
     budget: BufferBudget
     limited_log: LimitedLog
     ready_queue: ReadyQueue
+    share: FairShare
     routes: dict[int, Route]
     ready: bool
     holding: bool
@@ -62,20 +64,37 @@ class Connection:
         self._waiting = False
         """A whole request has come that may not start yet."""
         self._reading = True
-        self._scheduled = False
+        self._scheduled = self._in_line = self._is_revoked = False
+        self.is_urgent = False
+        """It is a follower's, so commits wait for it and it never waits in line."""
+        self._login: SaslSession | None = None
 
     def connected(self, link: Link) -> None:
         self.loop = asyncio.get_running_loop()
         self._link = link
         self.host = link.peer_host()
         if (authenticator := self.server.authenticator) is not None:
-            self.sasl = authenticator.open_session(self)
+            self.sasl = self._login = authenticator.open_session(self)
             self._frames.max_frame_bytes = self.server.limits.request_bytes_before_login
         self.server.enter(self)
 
     def admit(self, principal: str) -> None:
         self.principal, self.sasl = principal, None
         self._frames.max_frame_bytes = self.server.limits.request_bytes
+
+    def check_login(self) -> None:
+        """Close if the password that it has used is no longer the user's."""
+        if self.closed or self._login is None or not (self._is_revoked or self._login.is_outdated):
+            return
+        self._is_revoked = True
+        if any(each.api is alter_user_scram_credentials.API for each in self._unanswered):
+            # Whoever changes their own password must hear that it worked.
+            self.loop.call_later(LINGER, self.check_login)
+        else:
+            self.refuse("its user was deleted, or has a new password")
+
+    def give_up_buffer(self) -> None:
+        self._frames.give_up_buffer()
 
     def _name_the_peer(self) -> None:
         tls, subject = self.server.tls, self._link.peer_name()
@@ -158,13 +177,16 @@ class Connection:
     def serve(self) -> None:
         """Start every request that may start, and send every reply whose turn it is."""
         self._scheduled = False
+        share = self.server.share
+        began = share.now()
         try:
-            waiting = self._start_requests()
+            waiting = self._start_requests(began)
             while self._send_replies() and waiting:
-                waiting = self._start_requests()
+                waiting = self._start_requests(began)
         except BadFrame as error:
             self.refuse(str(error))
             return
+        share.spent += share.now() - began
         self._waiting = waiting
         reading = not waiting or self._frames.unread < READ_AHEAD
         if reading != self._reading and not self.closed:
@@ -202,7 +224,7 @@ class Connection:
         if not self.closed:
             self.server.budget.note(self, self._frames.extra_bytes + self._unsent_bytes)
 
-    def _start_requests(self) -> bool:
+    def _start_requests(self, began: float) -> bool:
         """Return True if a whole request is left waiting."""
         while not self.closed and (frame := self._frames.peek()) is not None:
             if (sasl := self.sasl) is not None and sasl.has_failed:
@@ -224,7 +246,7 @@ class Connection:
                 raise BadFrame(f"request {key} is not served here")
             if found is None and not self.server.holding:
                 self.close()
-            if found is None or not self._may_start(found.api):
+            if found is None or not self._may_start(found.api) or self._must_wait_in_line(began):
                 return True
             more = self._frames.consume(frame)
             self._start(found, version, correlation_id, frame, max(client_id_length, 0))
@@ -233,7 +255,7 @@ class Connection:
         return False
 
     def _may_start(self, api: Api[Any, Any]) -> bool:
-        if self._link.congested:
+        if self._link.congested or self._is_revoked:
             return False
         if not self._unanswered:
             return True
@@ -245,6 +267,17 @@ class Connection:
         if last.on_followed is not None:
             last.on_followed()
         return False
+
+    def _must_wait_in_line(self, began: float) -> bool:
+        share = self.server.share
+        if not (self._in_line or self.is_urgent) and share.is_used_up(began):
+            self._in_line = True
+            share.wait_in_line(self._leave_line)
+        return self._in_line
+
+    def _leave_line(self) -> None:
+        self._in_line = False
+        self.serve()
 
     def _start(
         self, found: Route, version: int, correlation_id: int, frame: memoryview, skipped: int

@@ -42,6 +42,13 @@ class FrameReader:
         self._start = self._end = self._wanted = 0
         self._on_resize()
 
+    def give_up_buffer(self) -> None:
+        """Go on with a copy of what is unread, so that earlier frames stay valid."""
+        unread = self._view[self._start : self._end]
+        self._view = memoryview(bytearray(unread) + bytes(SMALLEST_BUFFER))
+        self._first_space, self._start, self._end = self._view[:READ_AHEAD], 0, len(unread)
+        self._on_resize()
+
     def space(self) -> memoryview:
         """Return where the next bytes should go."""
         if not self._end:

@@ -15,6 +15,7 @@ from floodmark.runtime.tasks import Alarm, Signal
 from floodmark.runtime.world import Part
 
 _PAUSED = object()
+MAX_RESUMED_AT_ONCE = 200
 
 
 class CloseConnection(Exception):
@@ -35,11 +36,12 @@ class ReadyQueue:
 
     def run(self) -> None:
         self.will_run = True
-        try:
-            while self.requests:
-                self.requests.popleft().resume()
-        finally:
-            self.will_run = False
+        for _ in range(MAX_RESUMED_AT_ONCE):
+            if not self.requests:
+                self.will_run = False
+                return
+            self.requests.popleft().resume()
+        asyncio.get_running_loop().call_soon(self.run)
 
 
 class ServingConnection(Protocol):
@@ -49,9 +51,13 @@ class ServingConnection(Protocol):
     host: str
     principal: str
     closed: bool
+    is_urgent: bool
     loop: asyncio.AbstractEventLoop
     alarm: Alarm
     ready_queue: ReadyQueue
+
+    def give_up_buffer(self) -> None:
+        """Receive into a new buffer, so that the frames read so far stay as they are."""
 
     def completed(self) -> None:
         """One of its requests has a reply now."""
@@ -94,6 +100,12 @@ class RequestContext:
     @property
     def client_host(self) -> str:
         return self.connection.host
+
+    def keep_frame(self) -> None:
+        """For a write that waits before it has stored all its batches, which lie in the frame."""
+        if not self.exclusive:
+            self.exclusive = True
+            self.connection.give_up_buffer()
 
     @coroutine
     def pause(self, signal: Signal, timeout: float) -> Generator[Any, None, bool]:

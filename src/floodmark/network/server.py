@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 
 from floodmark.config.tls import TlsConfig
 from floodmark.network.connection import SWEEPS_UNTIL_IDLE, Connection
+from floodmark.network.fairness import FairShare
 from floodmark.network.limits import BufferBudget, Limits
 from floodmark.network.request_context import ReadyQueue
 from floodmark.network.routes import Route
@@ -22,7 +23,10 @@ class Server:
         ready_queue: ReadyQueue,
         tls: TlsConfig | None = None,
         authenticator: Authenticator | None = None,
+        share: FairShare | None = None,
     ) -> None:
+        """Without a `share`, no connection ever waits for others."""
+        self.share = share or FairShare(lambda: 0.0)
         self.ready_queue = ready_queue
         self.listener_name = listener_name
         self.limits, self.tls, self.authenticator = limits, tls, authenticator
@@ -90,5 +94,8 @@ class Server:
             self._sweeping.cancel()
         self.routes.clear()
         self.ready = self.holding = False
+        self.close_connections()
+
+    def close_connections(self) -> None:
         for connection in list(self.connections):
             connection.close()

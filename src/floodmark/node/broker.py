@@ -4,9 +4,11 @@ import asyncio
 import logging
 from collections.abc import Callable, Sequence
 
+from floodmark.network.fairness import FairShare
 from floodmark.node.apis import probe
 from floodmark.node.apis.chain import Chain, Middleware
 from floodmark.node.broker_context import BrokerContext
+from floodmark.node.isolation import watch_for_isolation
 from floodmark.node.lifecycle import BrokerLifecycle
 from floodmark.node.listeners import Listeners
 from floodmark.node.node_context import NodeContext
@@ -14,6 +16,8 @@ from floodmark.node.routes import BROKER_APIS
 from floodmark.protocol.ids import new_id
 from floodmark.replication.alter_partition import AlterPartitionSender
 from floodmark.replication.manager import ReplicaManager
+from floodmark.replication.peers import Peers
+from floodmark.replication.repair import Repairs
 from floodmark.runtime.marks import Mark
 from floodmark.runtime.tasks import Tasks
 from floodmark.storage.store import LogStore
@@ -40,7 +44,9 @@ class BrokerRole:
         self._tasks = Tasks(node.tasks.on_failure)
         self._storage_tasks = Tasks(node.tasks.on_failure)
         self.incarnation = new_id(node.world.random)
-        self._listeners = Listeners(node, node.config.broker_listeners)
+        self._listeners = Listeners(
+            node, node.config.broker_listeners, FairShare(node.world.clock.now)
+        )
         self._lifecycle = BrokerLifecycle(node, self._tasks)
         self.store = LogStore(node.world, self._storage_tasks, node.directory.path)
         self._epoch: int | None = None
@@ -75,7 +81,8 @@ class BrokerRole:
         if self._epoch is not None:
             store = self.store
             marks = self.replicas.high_watermarks() if self.replicas else store.high_watermarks
-            await store.stop_cleanly(marks, self._epoch)
+            # Checkpoints only save time, and must not use up the room that the next start needs.
+            await store.stop_cleanly(marks, self._epoch, checkpoints=not self._node.reserve.is_low)
         self.abort()
 
     def abort(self) -> None:
@@ -113,9 +120,18 @@ class BrokerRole:
     def _make_replicas(self, epoch: int) -> ReplicaManager:
         node, tasks = self._node, self._tasks
         proposals = AlterPartitionSender(node.config, node.quorum.channel(tasks), tasks, epoch)
-        return ReplicaManager(
-            node.config, node.world.clock, node.view, node.to_brokers, tasks, self.store, proposals
+        replicas = ReplicaManager(
+            node.config,
+            node.world.clock,
+            node.view,
+            node.to_brokers,
+            tasks,
+            self.store,
+            node.reserve,
+            proposals,
         )
+        Repairs(replicas, Peers(node.view, node.to_brokers, tasks), node.quorum.channel(tasks))
+        return replicas
 
     async def _await_registration(self, epoch: int) -> None:
         """B3: older metadata could have this broker lead with a log that has lost its tail."""
@@ -132,7 +148,11 @@ class BrokerRole:
     def open(self, replicas: ReplicaManager) -> None:
         node = self._node
         self.context = BrokerContext(node, replicas)
-        self._listeners.open([self._chain.route_for(self.context, each) for each in BROKER_APIS])
+        routes = [self._chain.route_for(self.context, each) for each in BROKER_APIS]
+        self._listeners.open(routes)
+        self._tasks.start(
+            watch_for_isolation(self.context, self._lifecycle, self._listeners, routes)
+        )
         self.serving = True
         logger.info("serving on %s", ", ".join(map(str, node.config.broker_listeners)))
         node.quorum.state.changed.notify()

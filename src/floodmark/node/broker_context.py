@@ -2,16 +2,17 @@
 
 from functools import partial
 
-from floodmark.coordination.peers import Peers
 from floodmark.coordination.shards import Shards
 from floodmark.groups.coordinator import GroupShard
 from floodmark.metadata.names import OFFSETS_TOPIC, TRANSACTIONS_TOPIC
+from floodmark.node.described_topics import DescribedTopics
 from floodmark.node.forwarding import Forwarder
 from floodmark.node.node_context import NodeContext
 from floodmark.protocol.compression import Decompressor
 from floodmark.protocol.messages import allocate_producer_ids
 from floodmark.replication.fetch_sessions import FetchSessionCache
 from floodmark.replication.manager import ReplicaManager
+from floodmark.replication.peers import Peers
 from floodmark.replication.refused_batches import RefusedBatches
 from floodmark.transactions.coordinator import TransactionShard
 from floodmark.transactions.producer_ids import ProducerIds
@@ -31,7 +32,9 @@ class BrokerContext:
             node.world.clock, node.view, node.quorum.channel(tasks), tasks, replicas
         )
         self.peers = Peers(node.view, node.to_brokers, tasks)
-        self.decompressor = Decompressor()
+        self.decompressor = Decompressor(on_the_loop=True)
+        self.follower_heard_at = node.world.clock.now()
+        self.described_topics = DescribedTopics(self.image)
         self.producer_ids = ProducerIds(self._allocate_producer_ids)
         random = self.world.random
         self.refused_batches = RefusedBatches()

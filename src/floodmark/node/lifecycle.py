@@ -24,6 +24,7 @@ class BrokerLifecycle:
         self.shutting_down = False
         self.released = False
         """The controller has said that this broker may stop."""
+        self.controller_heard_at = node.world.clock.now()
         self.changed = Signal()
         self._node = node
         self._config = node.config
@@ -110,6 +111,8 @@ class BrokerLifecycle:
         )
         try:
             answer = await self._channel.request(broker_heartbeat.API, request, timeout)
+            if answer.error_code != ErrorCode.NOT_CONTROLLER:
+                self.controller_heard_at = self._node.world.clock.now()
             if answer.should_shut_down:
                 self.released = True
                 self.changed.notify()

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 from floodmark.config.endpoints import Endpoint
 from floodmark.errors import FloodmarkError
+from floodmark.metadata.image import Changes
+from floodmark.network.fairness import FairShare
 from floodmark.network.limits import Limits
 from floodmark.network.request_context import ReadyQueue
 from floodmark.network.routes import Route
@@ -18,9 +20,12 @@ logger = logging.getLogger(__name__)
 
 
 class Listeners:
-    def __init__(self, node: NodeContext, endpoints: Sequence[Endpoint]) -> None:
+    def __init__(
+        self, node: NodeContext, endpoints: Sequence[Endpoint], share: FairShare | None = None
+    ) -> None:
         ready_queue = ReadyQueue()
-        self._node = node
+        self._node, self._share = node, share
+        node.view.listeners.append(self._check_logins)
         self._sockets: list[Listener] = []
         self.servers = {each: self._server(each.name, ready_queue) for each in endpoints}
 
@@ -48,11 +53,22 @@ class Listeners:
         for server in self.servers.values():
             server.stop_holding()
 
+    def close_connections(self) -> None:
+        for server in self.servers.values():
+            server.close_connections()
+
     def close(self) -> None:
+        if self._check_logins in self._node.view.listeners:
+            self._node.view.listeners.remove(self._check_logins)
         while self._sockets:
             self._sockets.pop().close()
         for server in self.servers.values():
             server.close()
+
+    def _check_logins(self, changes: Changes) -> None:
+        for server in self.servers.values() if changes.credentials else ():
+            for connection in list(server.connections):
+                connection.check_login()
 
     def _server(self, name: str, ready_queue: ReadyQueue) -> Server:
         config, image = self._node.config, self._node.view.image
@@ -72,7 +88,15 @@ class Listeners:
                 self._node.world.random,
                 config.connection_failed_authentication_delay_ms / 1000,
             )
-        return Server(name, limits, self._handler_failed, ready_queue, security.tls, authenticator)
+        return Server(
+            name,
+            limits,
+            self._handler_failed,
+            ready_queue,
+            security.tls,
+            authenticator,
+            self._share,
+        )
 
     def _handler_failed(self, error: BaseException) -> None:
         if isinstance(error, DiskError):

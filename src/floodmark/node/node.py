@@ -19,6 +19,7 @@ from floodmark.raft.quorum import Quorum
 from floodmark.runtime.tasks import Signal, Tasks
 from floodmark.runtime.world import World
 from floodmark.storage.directory import DataDirectory
+from floodmark.storage.reserve import Reserve, draw_on
 
 logger = logging.getLogger(__name__)
 
@@ -71,14 +72,17 @@ class Node:
         directory = DataDirectory(self.world.disk, config.log_dirs, config.node_id, voters)
         metadata_directory = directory.for_metadata(config.metadata_log_dir)
         directories = list(dict.fromkeys([directory, metadata_directory]))
-        for each in directories:
+        reserves = [Reserve(self.world.disk, each.path) for each in directories]
+        draw_on(self.world.disk, reserves)
+        for each, reserve in zip(directories, reserves, strict=True):
             await each.claim()
+            self._tasks.start(reserve.keep_refilling())
         quorum = self.quorum = await Quorum.open(
             self.world, self._tasks, config, directory, metadata_directory.path
         )
         to_brokers = secure_connector(self.world.network, config.to_brokers, self.world.random)
         node = NodeContext(
-            self.world, config, self._tasks, directory, quorum.view, quorum, to_brokers
+            self.world, config, self._tasks, directory, reserves[0], quorum.view, quorum, to_brokers
         )
         elections = await self._start_voter(node) if config.is_controller else None
         await self._start_broker(node)

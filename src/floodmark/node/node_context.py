@@ -8,6 +8,7 @@ from floodmark.raft.quorum import Quorum
 from floodmark.runtime.tasks import Tasks
 from floodmark.runtime.world import Connector, World
 from floodmark.storage.directory import DataDirectory
+from floodmark.storage.reserve import Reserve
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,6 +17,7 @@ class NodeContext:
     config: NodeConfig
     tasks: Tasks
     directory: DataDirectory
+    reserve: Reserve
     view: MetadataView
     quorum: Quorum
     to_brokers: Connector

@@ -23,6 +23,8 @@ CODEC_MASK = 0x07
 LOG_APPEND_TIME = 0x08
 TRANSACTIONAL = 0x10
 CONTROL = 0x20
+LOST_DELETION = 0x4000
+"""Floodmark's own: compaction has dropped a tombstone or a marker here. Clients ignore it."""
 
 _STAMP = struct.Struct(">qii")
 
@@ -49,6 +51,15 @@ class Header(Struct, gc=False):
     @property
     def end_offset(self) -> int:
         return self.base_offset + self.last_offset_delta + 1
+
+    @property
+    def is_thinned(self) -> bool:
+        """Compaction has taken records from it. No client can write such a batch."""
+        return self.count <= self.last_offset_delta
+
+    @property
+    def lost_a_deletion(self) -> bool:
+        return bool(self.attributes & LOST_DELETION) and self.is_thinned
 
     @property
     def is_filler(self) -> bool:
@@ -191,12 +202,14 @@ def build_batch(
     return with_records(header, out, Codec.NONE)
 
 
-def build_filler(base_offset: int, end_offset: int, leader_epoch: int) -> tuple[Header, memoryview]:
+def build_filler(
+    base_offset: int, end_offset: int, leader_epoch: int, attributes: int = 0
+) -> tuple[Header, memoryview]:
     """Return an empty batch that stands for offsets whose records were compacted away.
 
     So a log never has a gap, and one that does is damaged.
     """
-    header = read_header(build_batch([], -1))
+    header = read_header(build_batch([], -1, attributes=attributes))
     header.base_offset, header.leader_epoch = base_offset, leader_epoch
     header.last_offset_delta = end_offset - base_offset - 1
     return header, with_records(header, b"", Codec.NONE)

@@ -11,7 +11,7 @@ from functools import cache
 from itertools import groupby
 from typing import Any, NamedTuple, cast, get_args
 
-from floodmark.protocol.schema import Api, Message, Wire
+from floodmark.protocol.schema import Api, Message, SharedArray, Wire
 from floodmark.protocol.varint import read_unsigned, write_unsigned
 from floodmark.runtime.world import FileRange, Part
 
@@ -306,10 +306,7 @@ class _EncoderCompiler(_Compiler):
             assert field.nested is not None
             self.message(field.nested, name)
         elif kind.startswith("[]"):
-            self.length(kind, f"len({name})")
-            element = self.variable()
-            with self.block(f"for {element} in {name}:"):
-                self.value(field, kind[2:], element, False)
+            (self.shared_array if field.wire.shared else self.array)(field, kind, name)
         else:
             if kind == "string":
                 self.emit(f"{name} = {name}.encode()")
@@ -320,6 +317,21 @@ class _EncoderCompiler(_Compiler):
                 self.emit(f"else: out += {name}")
             else:
                 self.emit(f"out += {name}")
+
+    def array(self, field: Field, kind: str, name: str) -> None:
+        self.length(kind, f"len({name})")
+        element = self.variable()
+        with self.block(f"for {element} in {name}:"):
+            self.value(field, kind[2:], element, False)
+
+    def shared_array(self, field: Field, kind: str, name: str) -> None:
+        start, is_shared = self.variable(), f"type({name}) is {self.constant(SharedArray)}"
+        encoded = f"{name}.encoded[{self.version}]"
+        self.emit(f"if {is_shared} and {self.version} in {name}.encoded: out += {encoded}")
+        with self.block("else:"):
+            self.emit(f"{start} = len(out)")
+            self.array(field, kind, name)
+            self.emit(f"if {is_shared}: {encoded} = bytes(out[{start}:])")
 
     def tags(self, tagged: list[Field], source: str) -> None:
         self.emit("out.append(0)")

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from enum import IntEnum
+from mmap import MAP_PRIVATE, mmap
 
 import cramjam
 
 from floodmark.protocol.errors import ApiError, ErrorCode
-from floodmark.runtime.world import Bytes
+from floodmark.runtime.world import Bytes, Result, Workers
 
 MAX_DECOMPRESSED_BYTES = 256 * 1024 * 1024
 USUAL_DECOMPRESSED_BYTES = 4 * 1024 * 1024
@@ -62,32 +63,60 @@ _DECOMPRESSORS: dict[int, Callable[[memoryview, memoryview], int]] = {
 }
 
 
+class TooSlow(Exception):
+    """The work would hold up the event loop. Nothing has been changed."""
+
+
 class Decompressor:
     """Owns one buffer, so a result is valid only until the next call."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, on_the_loop: bool = False) -> None:
+        """On the event loop, it raises TooSlow for more than the usual size."""
+        self.on_the_loop = on_the_loop
+        self.work = 0
+        """About how much has been done with it, in bytes decompressed."""
         self._buffer = memoryview(bytearray(0))
 
     def decompress(self, codec: int, data: memoryview) -> memoryview:
         if codec not in _DECOMPRESSORS:
             raise ApiError(ErrorCode.INVALID_RECORD, f"Compression type {codec} does not exist.")
         out = self._buffer
-        while True:
-            try:
-                return out[: _DECOMPRESSORS[codec](data, out)]
-            except _NoRoom:
-                pass
-            except (cramjam.DecompressionError, OSError) as error:
-                # The library has no error type for a full buffer.
-                if "failed to write whole buffer" not in str(error):
-                    message = f"The batch is not valid {Codec(codec).name.lower()}: {error}"
-                    raise ApiError(ErrorCode.INVALID_RECORD, message) from error
+        while (size := _decompress_into(codec, data, out)) is None:
+            self.work += len(out)
             if len(out) >= MAX_DECOMPRESSED_BYTES:
                 message = f"The batch decompresses to over {MAX_DECOMPRESSED_BYTES} bytes."
                 raise ApiError(ErrorCode.MESSAGE_TOO_LARGE, message)
-            out = memoryview(bytearray(max(4 * len(out), 64 * 1024)))
-            if len(out) <= USUAL_DECOMPRESSED_BYTES:
-                self._buffer = out
+            if len(out) < USUAL_DECOMPRESSED_BYTES:
+                out = self._buffer = memoryview(bytearray(max(4 * len(out), 64 * 1024)))
+            elif self.on_the_loop:
+                raise TooSlow
+            else:
+                # Only the pages that are written take memory, and nothing has to clear them.
+                out = memoryview(mmap(-1, MAX_DECOMPRESSED_BYTES, MAP_PRIVATE))
+        self.work += size
+        return out[:size]
+
+
+async def run_decompressing(workers: Workers, work: Callable[[Decompressor], Result]) -> Result:
+    """Do some work on a batch at once, or in a thread if the batch turns out to be large."""
+    try:
+        return work(Decompressor(on_the_loop=True))
+    except TooSlow:
+        return await workers.run(lambda: work(Decompressor()))
+
+
+def _decompress_into(codec: int, data: memoryview, out: memoryview) -> int | None:
+    """Return the size, or None if there is too little room."""
+    try:
+        return _DECOMPRESSORS[codec](data, out)
+    except _NoRoom:
+        return None
+    except (cramjam.DecompressionError, OSError) as error:
+        # The library has no error type for a full buffer.
+        if "failed to write whole buffer" in str(error):
+            return None
+        message = f"The batch is not valid {Codec(codec).name.lower()}: {error}"
+        raise ApiError(ErrorCode.INVALID_RECORD, message) from error
 
 
 def compress(codec: int, data: Bytes, zstd_level: int = USUAL_ZSTD_LEVEL) -> Bytes:

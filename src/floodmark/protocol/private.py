@@ -85,6 +85,38 @@ class WriteMarkersResponse(Message, kw_only=True):
     error_codes: Annotated[Sequence[int], Wire("[]int16")] = ()
 
 
+class CheckLogRequest(Message, kw_only=True):
+    topic_id: Annotated[bytes, Wire("uuid")] = ZERO_ID
+    partition_index: Annotated[int, Wire("int32")] = 0
+    offset: Annotated[int, Wire("int64")] = 0
+    end_offset: Annotated[int, Wire("int64")] = 0
+
+
+class CheckLogResponse(Message, kw_only=True):
+    error_code: Annotated[int, Wire("int16")] = 0
+    next_offset: Annotated[int, Wire("int64")] = 0
+    """One request checks a few megabytes. The last reply names the end that was asked for."""
+    has_damage: Annotated[bool, Wire("bool")] = False
+    """Anywhere in the log, as far as is known."""
+    disk_is_full: Annotated[bool, Wire("bool")] = False
+
+
+class StepDownRequest(Message, kw_only=True):
+    broker_id: Annotated[int, Wire("int32")] = 0
+    broker_epoch: Annotated[int, Wire("int64")] = 0
+    topic_id: Annotated[bytes, Wire("uuid")] = ZERO_ID
+    partition_index: Annotated[int, Wire("int32")] = 0
+    leader_epoch: Annotated[int, Wire("int32")] = 0
+    successor: Annotated[int, Wire("int32")] = -1
+    """Named by a leader."""
+    will_cut: Annotated[bool, Wire("bool")] = False
+    """Set by a follower that is about to give up committed records."""
+
+
+class StepDownResponse(Message, kw_only=True):
+    error_code: Annotated[int, Wire("int16")] = 0
+
+
 class InspectRequest(Message, kw_only=True):
     topic: Annotated[str | None, Wire("string", null_since=0)] = None
     """Without one, the reply has no replicas, and the latest events of all topics."""
@@ -120,6 +152,15 @@ class Event(Message, kw_only=True):
     text: Annotated[str, Wire("string")] = ""
 
 
+class DamageView(Message, kw_only=True):
+    topic: Annotated[str, Wire("string")] = ""
+    partition_index: Annotated[int, Wire("int32")] = 0
+    offset: Annotated[int, Wire("int64")] = 0
+    end_offset: Annotated[int, Wire("int64")] = 0
+    path: Annotated[str, Wire("string")] = ""
+    has_no_good_copy: Annotated[bool, Wire("bool")] = False
+
+
 class InspectResponse(Message, kw_only=True):
     error_code: Annotated[int, Wire("int16")] = 0
     bytes_in: Annotated[int, Wire("int64")] = 0
@@ -127,6 +168,10 @@ class InspectResponse(Message, kw_only=True):
     bytes_out: Annotated[int, Wire("int64")] = 0
     replicas: Annotated[Sequence[ReplicaView], Wire("[]struct")] = ()
     events: Annotated[Sequence[Event], Wire("[]struct")] = ()
+    damage: Annotated[Sequence[DamageView], Wire("[]struct", tag=0)] = ()
+    """In all of the broker's replicas."""
+    free_bytes: Annotated[int, Wire("int64", tag=1)] = -1
+    disk_is_full: Annotated[bool, Wire("bool", tag=2)] = False
 
 
 VOTER_EPOCH = Api("VoterEpoch", FIRST_PRIVATE_KEY, 0, 0, 0, VoterEpochRequest, VoterEpochResponse)
@@ -152,3 +197,7 @@ request lacks, a late copy cannot end the producer's next one."""
 
 INSPECT = Api("Inspect", FIRST_PRIVATE_KEY + 5, 0, 0, 0, InspectRequest, InspectResponse)
 """`explain` and the console ask a broker what it holds of a topic, and what has happened."""
+CHECK_LOG = Api("CheckLog", FIRST_PRIVATE_KEY + 6, 0, 0, 0, CheckLogRequest, CheckLogResponse)
+"""D3, D4: a replica in trouble asks whether another can read a range of offsets."""
+STEP_DOWN = Api("StepDown", FIRST_PRIVATE_KEY + 7, 0, 0, 0, StepDownRequest, StepDownResponse)
+"""D3, D4: a leader asks the controller for a successor, or a follower to leave the ISR."""

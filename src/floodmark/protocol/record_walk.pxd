@@ -4,7 +4,7 @@ cimport cython
 @cython.final
 cdef class RecordWalk:
     cdef const unsigned char[::1] data
-    cdef Py_ssize_t position, limit
+    cdef Py_ssize_t position, limit, fields
     cdef readonly long long index, timestamp_delta, first_without_key
     cdef readonly long long smallest_timestamp_delta, largest_timestamp_delta
 

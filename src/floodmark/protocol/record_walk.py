@@ -4,6 +4,8 @@ This is the only per-record work on the write path. Cython compiles it with the 
 `record_walk.pxd`, bounds checks included; uncompiled it gives the same answers, slowly.
 """
 
+from floodmark.runtime.tasks import offer_the_gil
+
 
 class RecordWalk:
     """A cursor over uncompressed records. Malformed input raises ValueError."""
@@ -13,6 +15,7 @@ class RecordWalk:
         self.position = 0
         self.limit = len(records)
         self.index = 0
+        self.fields = 0
         self.timestamp_delta = 0
         self.smallest_timestamp_delta = 0
         self.largest_timestamp_delta = 0
@@ -64,6 +67,9 @@ class RecordWalk:
 
     def _skip(self, end: int) -> int:
         """Step over a key or a value, and return its length: -1 for null."""
+        self.fields += 1
+        if not self.fields & 0xFFFF:
+            offer_the_gil()
         length = self._varint(32)
         if length < -1 or self.position > end or length > end - self.position:
             raise ValueError("a key or value runs past its record")

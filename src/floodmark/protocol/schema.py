@@ -1,11 +1,14 @@
 """The terms in which message classes describe their wire form."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeAlias, TypeVar
 
 from msgspec import Struct
 
 from floodmark.runtime.world import Part
+
+Element = TypeVar("Element")
 
 LATEST = 0x7FFF
 ZERO_ID = bytes(16)
@@ -23,6 +26,17 @@ class Wire(NamedTuple):
     until: int = LATEST
     null_since: int | None = None
     tag: int | None = None
+    shared: bool = False
+    """The array may be a `SharedArray`."""
+
+
+class SharedArray(list[Element]):
+    """An array that many replies hold. It is encoded once, so it must not be changed."""
+
+    def __init__(self, elements: Iterable[Element]) -> None:
+        super().__init__(elements)
+        self.encoded: dict[int, bytes] = {}
+        """By version."""
 
 
 class Message(Struct, gc=False):

@@ -3,13 +3,16 @@
 from floodmark.config.topic import TopicConfig
 from floodmark.protocol import batch as batches
 from floodmark.protocol.batch import Header
-from floodmark.protocol.compression import Codec, Decompressor
+from floodmark.protocol.compression import Codec, Decompressor, TooSlow
 from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.record_walk import RecordWalk
 
 NO_TIMESTAMP = -1
 CODECS = {"uncompressed": Codec.NONE} | {each.name.lower(): each for each in Codec if each}
 MAGIC_POSITION = 16
+COMPRESSION_COST = 16
+"""Beside that of decompressing as many bytes."""
+MAX_COMPRESSED_ON_THE_LOOP = 64 * 1024
 MAX_TIMESTAMP = 2**63 - 1
 
 
@@ -35,8 +38,12 @@ def check_content(
     if batches.checksum(batch) != header.checksum:
         raise ApiError(ErrorCode.CORRUPT_MESSAGE, "The batch does not match its CRC.")
     _check_header(header)
-
     records = batches.record_bytes(header, batch, decompressor)
+    codec = CODECS.get(config.compression_type)
+    if codec == header.attributes & batches.CODEC_MASK:
+        codec = None
+    elif codec and decompressor.on_the_loop and len(records) > MAX_COMPRESSED_ON_THE_LOOP:
+        raise TooSlow
     walk = RecordWalk(records)
     try:
         walk.check(header.count)
@@ -58,8 +65,8 @@ def check_content(
     if attributes != header.attributes or largest != header.max_timestamp:
         header.attributes, header.max_timestamp = attributes, largest
         batches.seal(header, batch)
-    codec = CODECS.get(config.compression_type)
-    if codec is not None and codec != header.attributes & batches.CODEC_MASK:
+    if codec is not None:
+        decompressor.work += COMPRESSION_COST * len(records)
         batch = batches.with_records(header, records, codec)
         _check_size(batch, config)
     return batch

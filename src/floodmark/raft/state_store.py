@@ -28,24 +28,24 @@ class StateStore:
         self, disk: Disk, directory: str, state: QuorumState, stored: ElectionState | None
     ) -> None:
         self._disk, self._path, self._state = disk, f"{directory}/{STATE_FILE}", state
-        self._stored = stored
+        self.on_disk = stored
         self._writes_begun = self._writes_done = 0
 
     async def stored(self) -> None:
         """Wait until the state as it is now, or a later one, is on disk."""
-        if self._stored is not self._state.durable:
+        if self.on_disk is not self._state.durable:
             next_write = self._writes_begun + 1
             self._state.changed.notify()
             await self._state.changed.until(
-                lambda: self._stored is self._state.durable or self._writes_done >= next_write
+                lambda: self.on_disk is self._state.durable or self._writes_done >= next_write
             )
 
     async def keep_storing(self) -> None:
         while True:
-            await self._state.changed.until(lambda: self._stored is not self._state.durable)
+            await self._state.changed.until(lambda: self.on_disk is not self._state.durable)
             durable = self._state.durable
             self._writes_begun += 1
             content = json.encode(durable) + b"\n"
             await replace_file(self._disk, self._path, content, urgent=True)
-            self._stored, self._writes_done = durable, self._writes_begun
+            self.on_disk, self._writes_done = durable, self._writes_begun
             self._state.changed.notify()

@@ -21,12 +21,16 @@ from floodmark.replication.manager import ReplicaManager
 from floodmark.replication.replica import Replica
 from floodmark.runtime.marks import Mark
 from floodmark.runtime.world import FileRange
+from floodmark.storage.aborted import aborted_between, has_aborts
 from floodmark.storage.errors import CorruptLog
-from floodmark.storage.verification import read_verified
+from floodmark.storage.verification import verify
 
 SENDFILE_BYTES = 64 * 1024
 """Below this, copying the bytes into the reply costs less than another system call."""
 MAX_COPIED_BYTES = 1024 * 1024
+MAX_CHECKED_BYTES = 16 * 1024 * 1024
+"""A reply ends early rather than hold up the event loop."""
+FIRST_VERSION_WITH_STORAGE_ERROR = 6
 NO_ERROR = ErrorCode.NONE
 """Looking a member up in its enumeration is slow before Python 3.12."""
 FIRST_VERSION_WITH_ZSTD = 10
@@ -56,6 +60,7 @@ class FetchOperation:
         self._urgent = False
         self._selecting = config.replica_selector_class is not None
         self._served: list[tuple[Follower, int]] = []
+        self._to_check: list[tuple[Replica, int, PartitionData]] = []
         self._found: list[tuple[SessionPartition, PartitionData, Follower | bool]] = []
         """With each answer: False if it stays dirty, else True, or the follower that is idle."""
 
@@ -66,6 +71,7 @@ class FetchOperation:
     def read(self, *, arriving: bool) -> bool:
         """Examine the dirty partitions. Return True if there is reason to answer now."""
         self._bytes, self._throttled_bytes, self._urgent, self._served = 0, 0, False, []
+        self._to_check = []
         self._found = [self._examine(entry, arriving) for entry in list(self._session.dirty)]
         enough = self._bytes >= self._request.min_bytes
         return enough or self._urgent or self.must_complete or not self._session.entries
@@ -73,6 +79,9 @@ class FetchOperation:
     def answers(self) -> list[tuple[TopicReference, PartitionData]]:
         """Return what the reader has not been told. Must follow `read` without an await."""
         dirty, answers, copied = self._session.dirty, [], 0
+        budget = MAX_CHECKED_BYTES
+        for replica, offset, answer in self._to_check:
+            budget -= self._check(replica, offset, answer, budget)
         for follower, offset in self._served:
             follower.served_offset = offset
         if self._throttled_bytes:
@@ -121,10 +130,35 @@ class FetchOperation:
                 try:
                     return entry, answer, self._read(entry, replica, answer, arriving)
                 except CorruptLog as error:
-                    answer.error_code = ErrorCode.CORRUPT_MESSAGE
-                    replica.report(error)
+                    self._refuse(replica, answer, error)
         self._urgent = True
         return entry, answer, False
+
+    def _check(self, replica: Replica, offset: int, answer: PartitionData, budget: int) -> int:
+        """D1: keep only the batches that pass their check. Return the work that it took."""
+        found, answer.records = answer.records, b""
+        assert isinstance(found, FileRange)
+        if budget <= 0:
+            return 0
+        try:
+            data, end_offset, cost = verify(replica.log, offset, found, budget)
+            if answer.aborted_transactions is not None and has_aborts(replica.log, offset):
+                answer.aborted_transactions = [
+                    AbortedTransaction(producer_id=each.producer_id, first_offset=each.first_offset)
+                    for each in aborted_between(replica.log, offset, end_offset)
+                ]
+        except CorruptLog as error:
+            self._refuse(replica, answer, error)
+            return 0
+        is_small = len(data) < SENDFILE_BYTES and MAX_CHECKED_BYTES - budget < MAX_COPIED_BYTES
+        answer.records = data if is_small else FileRange(found.file, found.position, len(data))
+        return cost
+
+    def _refuse(self, replica: Replica, answer: PartitionData, error: CorruptLog) -> None:
+        answer.error_code = replica.health.report(error)
+        is_old = self._version < FIRST_VERSION_WITH_STORAGE_ERROR
+        if is_old and answer.error_code == ErrorCode.KAFKA_STORAGE_ERROR:
+            answer.error_code = ErrorCode.NOT_LEADER_OR_FOLLOWER
 
     def _find(self, entry: SessionPartition, answer: PartitionData) -> Replica | None:
         if isinstance(entry.topic, str):
@@ -211,11 +245,12 @@ class FetchOperation:
             found := self._take(replica, first, limit, wanted.partition_max_bytes)
         ):
             answer.records = found
-            if committed_only:
-                answer.aborted_transactions = [
-                    AbortedTransaction(producer_id=each.producer_id, first_offset=each.first_offset)
-                    for each in replica.aborted_in(first, found)
-                ]
+            # A short read is copied anyway, and the list of aborts needs to know where one ends.
+            is_bulk = found.length >= SENDFILE_BYTES and not (
+                committed_only and has_aborts(log, first)
+            )
+            if not (is_bulk and log.is_fresh(first)):
+                self._to_check.append((replica, first, answer))
         return offset >= replica.high_watermark
 
     def _read_for_follower(
@@ -231,9 +266,10 @@ class FetchOperation:
                 Mark.R7_LEADER_THROTTLED.reach()
                 return False
         if found := self._take(replica, offset, log.end_offset, room):
-            # What an in-sync follower asks for was checked a moment ago, unless it asks again.
-            suspect = not in_sync or offset == follower.served_offset
-            answer.records = read_verified(log, offset, found) if suspect else found
+            answer.records = found
+            # A follower that asks again may have refused what it got.
+            if offset == follower.served_offset or not log.is_fresh(offset):
+                self._to_check.append((replica, offset, answer))
             self._served.append((follower, offset))
             if throttled:
                 self._throttled_bytes += found.length

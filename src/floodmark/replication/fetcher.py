@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from floodmark.metadata.records import Broker
 from floodmark.network.client import Client, Unreachable
 from floodmark.protocol import private
-from floodmark.protocol.batch import HEADER_BYTES, build_filler, is_intact, read_header
+from floodmark.protocol.batch import HEADER_BYTES, Header, build_filler, is_intact, read_header
 from floodmark.protocol.errors import ErrorCode
 from floodmark.protocol.ids import PartitionKey
 from floodmark.protocol.messages import fetch
@@ -21,7 +21,8 @@ from floodmark.replication.fetch_sessions import MAX_EPOCH
 from floodmark.replication.replica import Replica, ReplicaContext
 from floodmark.runtime.marks import Mark
 from floodmark.runtime.tasks import Backoff, Signal, Tasks
-from floodmark.runtime.world import Connector
+from floodmark.runtime.world import Connector, DiskFull
+from floodmark.storage.errors import CorruptLog
 from floodmark.storage.recovery import valid_batches
 
 logger = logging.getLogger(__name__)
@@ -36,8 +37,15 @@ class FetchState:
     replica: Replica
     leader_epoch: int
     backoff: Backoff
+    began_empty: bool
+    """All that the replica holds came from this leader."""
     requested_offset: int | None = None
     """What the leader's session holds for it. None until it is listed in a request."""
+
+
+def misses_a_deletion(state: FetchState, headers: list[Header]) -> bool:
+    """K5: what the replica had before may hold a value whose tombstone the leader has dropped."""
+    return not state.began_empty and any(each.lost_a_deletion for each in headers)
 
 
 class Fetcher:
@@ -64,7 +72,8 @@ class Fetcher:
         tasks.start(self._run())
 
     def add(self, replica: Replica) -> None:
-        state = FetchState(replica, replica.partition.leader_epoch, self._new_backoff())
+        is_empty = not replica.log.size and not replica.log.producers.producers
+        state = FetchState(replica, replica.partition.leader_epoch, self._new_backoff(), is_empty)
         self._followed[replica.key] = state
         replica.on_start_raised = lambda: self._list_again(state)
         self._resume(state)
@@ -169,7 +178,8 @@ class Fetcher:
                 continue
             log = state.replica.log
             state.requested_offset = log.end_offset
-            max_bytes = config.replica_fetch_max_bytes
+            # With no room, it still learns how far the leader has deleted.
+            max_bytes = 0 if self._host.reserve.is_low else config.replica_fetch_max_bytes
             if (
                 state.replica.throttled_as_follower
                 and config.node_id not in state.replica.partition.isr
@@ -209,7 +219,6 @@ class Fetcher:
         )
 
     def _handle_partition(self, state: FetchState, answer: fetch.PartitionData) -> None:
-        replica, log = state.replica, state.replica.log
         if not answer.error_code and answer.diverging_epoch is None:
             self._append(state, answer)
         elif answer.error_code == ErrorCode.FENCED_LEADER_EPOCH:
@@ -218,14 +227,18 @@ class Fetcher:
         elif answer.error_code == ErrorCode.OFFSET_OUT_OF_RANGE:
             # Either the leader has deleted all that this log could share with it, or this log is
             # empty and lies beyond the leader's: else it would have been told where it diverges.
-            logger.warning("%s: restarting empty at %d", replica.name, answer.log_start_offset)
             Mark.F10_RESTARTED_EMPTY.reach()
-            log.restart_at(answer.log_start_offset)
-            self._sync_then_resume(state)
+            self._restart_empty(state, answer.log_start_offset)
         elif answer.error_code:
             self._retry_later(state)
         elif (diverging := answer.diverging_epoch) is not None:
             self._truncate(state, diverging)
+
+    def _restart_empty(self, state: FetchState, offset: int) -> None:
+        logger.warning("%s: restarting empty at %d", state.replica.name, offset)
+        state.replica.log.restart_at(offset)
+        state.began_empty = True
+        self._sync_then_resume(state)
 
     def _truncate(self, state: FetchState, diverging: fetch.EpochEndOffset) -> None:
         """Cut the log at the earlier of the two ends of the last epoch that both share (F6)."""
@@ -234,8 +247,13 @@ class Fetcher:
         offset = min(diverging.end_offset, own_end)
         logger.info("%s: truncating from %d to %d", replica.name, log.end_offset, offset)
         Mark.F6_TRUNCATED.reach()
-        log.truncate(offset)
-        self._sync_then_resume(state)
+        try:
+            log.truncate(offset)
+        except CorruptLog as error:
+            replica.health.report(error)
+            self._retry_later(state)
+        else:
+            self._sync_then_resume(state)
 
     def _append(self, state: FetchState, answer: fetch.PartitionData) -> None:
         replica, log, records = state.replica, state.replica.log, answer.records
@@ -255,25 +273,43 @@ class Fetcher:
             if not headers:
                 self._retry_later(state)
                 return
-            replica.append_as_follower(headers, records[: sum([header.size for header in headers])])
+            if log.end_offset < answer.high_watermark and misses_a_deletion(state, headers):
+                Mark.K5_COPIED_AGAIN.reach()
+                self._restart_empty(state, answer.log_start_offset)
+                return
+            self._store(state, headers, records[: sum([header.size for header in headers])])
             if replica.must_sync:
                 self._hold_until_synced(replica)
             self._changed[replica.key] = None
-            if not self._session_id:
+            if not self._session_id and replica.key in self._fetching:
                 # Without a session, it falls to us to put the served at the back of the line.
                 self._fetching[replica.key] = self._fetching.pop(replica.key)
-        state.backoff.reset()
+        if not replica.is_stalled_by_a_full_disk:
+            state.backoff.reset()
         replica.follow_high_watermark(answer.high_watermark)
         if answer.log_start_offset > log.start_offset:
             replica.raise_start(answer.log_start_offset)
         if log.flush_is_due:
             self._sync_then_resume(state)
+        # The high watermark has passed it, so no commit is waiting for this replica.
         if replica.throttled_as_follower and log.end_offset < answer.high_watermark:
             self._host.follower_throttle.spend(len(records or b""))
             if self._fetching.get(replica.key) is state and self._host.follower_throttle.wait():
                 self._pause(state)
                 Mark.R7_FOLLOWER_THROTTLED.reach()
                 self._resume_within_rate(state)
+
+    def _store(self, state: FetchState, headers: list[Header], batches: memoryview) -> None:
+        replica = state.replica
+        replica.is_stalled_by_a_full_disk = self._host.reserve.is_low
+        try:
+            if not replica.is_stalled_by_a_full_disk:
+                replica.append_as_follower(headers, batches)
+        except DiskFull:
+            replica.is_stalled_by_a_full_disk = True
+        if replica.is_stalled_by_a_full_disk:
+            replica.health.report_full_disk()
+            self._retry_later(state)
 
     def _align(self, replica: Replica, records: memoryview) -> memoryview:
         """Deal with a first batch that begins before the end of this log."""
@@ -283,7 +319,9 @@ class Fetcher:
         if first.is_filler:
             # The leader has compacted further than this log reaches.
             Mark.F11_END_INSIDE_A_FILLER.reach()
-            _, rest = build_filler(log.end_offset, first.end_offset, first.leader_epoch)
+            _, rest = build_filler(
+                log.end_offset, first.end_offset, first.leader_epoch, first.attributes
+            )
             return memoryview(b"".join([rest, records[first.size :]]))
         if not log.size:
             # DeleteRecords can leave the leader's log start inside a batch, which is copied whole.
@@ -311,7 +349,7 @@ class Fetcher:
         self._pause(state)
 
         async def settle() -> None:
-            await replica.log.settle()
+            await replica.settle()
             self._resume(state)
 
         self._tasks.start(settle())

@@ -5,6 +5,7 @@ for the sake of one that may still be truncated or aborted (S13).
 """
 
 import asyncio
+from functools import partial
 
 from floodmark.protocol.ids import PartitionKey
 from floodmark.replication.replica import Replica, ReplicaContext
@@ -18,16 +19,33 @@ async def keep_compacting(host: ReplicaContext, replicas: dict[PartitionKey, Rep
     while True:
         await asyncio.sleep(host.config.log_cleaner_backoff_ms / 1000)
         for replica in list(replicas.values()):
-            log, partition = replica.log, replica.partition
-            if "compact" not in log.config.cleanup_policy or log.closed or not log.size:
+            log = replica.log
+            if (
+                "compact" not in log.config.cleanup_policy
+                or log.closed
+                or not log.size
+                or replica.health.damage
+            ):
                 continue
             memory = host.config.log_cleaner_dedupe_buffer_size
-            all_in_sync = len(partition.isr) == len(partition.replicas)
             try:
                 if await compact(
-                    log, host.tasks, replica.stable_offset, memory, all_in_sync=all_in_sync
+                    log,
+                    host.tasks,
+                    replica.stable_offset,
+                    memory,
+                    all_in_sync=partial(_all_in_sync, replica),
+                    has_room=lambda: not host.reserve.disk_is_full,
                 ):
                     Mark.F11_COMPACTED.reach()
             except CorruptLog as error:
-                replica.report(error)
+                replica.health.report(error)
             await yield_to_loop()
+
+
+def _all_in_sync(replica: Replica) -> bool:
+    """A leader knows sooner than its ISR shows that a follower has started again from nothing."""
+    followers = replica.leadership.followers.values() if replica.leadership else ()
+    return len(replica.partition.isr) == len(replica.partition.replicas) and all(
+        each.position >= replica.log.cleaned_offset for each in followers
+    )

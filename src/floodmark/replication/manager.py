@@ -6,7 +6,8 @@ log again. The work is done in slices, so that a large change holds up no reques
 """
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import islice
 
 from floodmark.config.node import NodeConfig
@@ -21,11 +22,14 @@ from floodmark.replication.fetcher import Fetcher
 from floodmark.replication.log_cleaner import keep_compacting
 from floodmark.replication.metrics import ReplicaMetrics
 from floodmark.replication.replica import Replica, ReplicaContext
+from floodmark.replication.scrub import keep_scrubbing
 from floodmark.replication.throttle import Throttle
 from floodmark.runtime.tasks import Signal, Tasks, yield_to_loop
 from floodmark.runtime.world import Clock, Connector
+from floodmark.storage.reserve import Reserve
 from floodmark.storage.store import LogStore
 
+ROOM_CHECK_INTERVAL = 1.0
 PARTITIONS_PER_SLICE = 32
 DELETIONS_PER_SLICE = 128
 """Each slice ends with a sync."""
@@ -42,6 +46,7 @@ class ReplicaManager:
         network: Connector,
         tasks: Tasks,
         store: LogStore,
+        reserve: Reserve,
         proposals: AlterPartitionSender,
     ) -> None:
         self.image = view.image
@@ -50,13 +55,16 @@ class ReplicaManager:
         self.applied_offset = 0
         """The replicas reflect all metadata below this offset."""
         self.applied = Signal()
+        self.on_trouble: Callable[[Replica], None] | None = None
         image = self.image
         self.host = ReplicaContext(
             config,
             proposals.broker_epoch,
             clock,
             image,
+            reserve,
             proposals.submit,
+            self._report_trouble,
             tasks,
             Throttle(clock, lambda: image.node.leader_replication_throttled_rate),
             Throttle(clock, lambda: image.node.follower_replication_throttled_rate),
@@ -69,6 +77,9 @@ class ReplicaManager:
         self._store = store
         self._fetchers: dict[tuple[int, int], Fetcher] = {}
         self._fetcher_of: dict[PartitionKey, Fetcher] = {}
+        self._not_fetching: set[Replica] = set()
+        self._awaiting_room: dict[PartitionKey, None] = {}
+        """Replicas whose logs a full disk has no room for."""
         self._outdated = dict.fromkeys(store.logs)
         for topic, index, _ in self.image.all_partitions():
             self._outdated[topic.topic_id, index] = None
@@ -79,7 +90,8 @@ class ReplicaManager:
         tasks.start(keep_compacting(self.host, self.replicas))
         self._every(self._config.replica_lag_time_max_ms / 2, Replica.shrink_isr)
         self._every(self._config.log_retention_check_interval_ms, Replica.apply_retention)
-        self._every(self._config.producer_id_expiration_check_interval_ms, self._expire_producers)
+        tasks.start(self._expire_producers())
+        tasks.start(keep_scrubbing(self.host, self.replicas))
 
     def close(self) -> None:
         self._view.listeners.remove(self._note_changes)
@@ -129,6 +141,20 @@ class ReplicaManager:
             for (topic_id, index), replica in self.leaderless.items()
         ]
 
+    @contextmanager
+    def not_fetching(self, replica: Replica) -> Iterator[None]:
+        """Keep a replica from acknowledging anything, under whichever leader."""
+        self._not_fetching.add(replica)
+        self._leave_fetcher(replica.key)
+        yield
+        self._not_fetching.remove(replica)
+        if not replica.log.closed and replica.key not in self.leaderless and not replica.leadership:
+            self._join_fetcher(replica)
+
+    def _report_trouble(self, replica: Replica) -> None:
+        assert self.on_trouble is not None
+        self.on_trouble(replica)
+
     def _note_changes(self, changes: Changes) -> None:
         self._outdated.update(changes.partitions)
         if changes.settings or changes.brokers:
@@ -154,7 +180,10 @@ class ReplicaManager:
             if not self._outdated:
                 self.applied_offset = self.image.end_offset
                 self.applied.notify()
-                await self._view.changed.wait()
+                await self._view.changed.wait(ROOM_CHECK_INTERVAL if self._awaiting_room else None)
+                if not self.host.reserve.is_low:
+                    self._outdated |= self._awaiting_room
+                    self._awaiting_room = {}
 
     def _assigned(self, key: PartitionKey) -> Partition | None:
         partition = self.image.partition(key)
@@ -174,9 +203,14 @@ class ReplicaManager:
         replica = self.replicas.get(key)
         if replica is None:
             log = self._store.logs.get(key)
+            if log is None and self.host.reserve.is_low:
+                self._awaiting_room[key] = None
+                return
             high_watermark = self._store.high_watermarks.get(key, 0) if log else 0
             log = log or self._store.create(topic.name, key, config)
             replica = self.replicas[key] = Replica(self.host, key, topic.name, log, high_watermark)
+            if log.producers_offset < log.end_offset:
+                self._tasks.start(replica.settle())
         replica.configure(config, partition)
         new_epoch = partition.leader_epoch > replica.partition.leader_epoch
         replica.apply(partition)
@@ -187,7 +221,7 @@ class ReplicaManager:
         self.leaderless.pop(key, None)
         if partition.leader == NO_LEADER:
             self.leaderless[key] = replica
-        elif replica.leadership is None:
+        elif replica.leadership is None and replica not in self._not_fetching:
             self._join_fetcher(replica)
 
     def _join_fetcher(self, replica: Replica) -> None:
@@ -208,9 +242,14 @@ class ReplicaManager:
             await asyncio.sleep(self._config.replica_high_watermark_checkpoint_interval_ms / 1000)
             await self._store.save_high_watermarks(self.high_watermarks())
 
-    def _expire_producers(self, replica: Replica) -> None:
-        now = self.host.clock.wall_milliseconds()
-        replica.log.producers.expire(now - self._config.producer_id_expiration_ms)
+    async def _expire_producers(self) -> None:
+        while True:
+            await asyncio.sleep(self._config.producer_id_expiration_check_interval_ms / 1000)
+            before = self.host.clock.wall_milliseconds() - self._config.producer_id_expiration_ms
+            for replica in list(self.replicas.values()):
+                for producer_ids in replica.log.producers.id_slices():
+                    replica.log.producers.expire(before, producer_ids)
+                    await yield_to_loop()
 
     def _every(self, milliseconds: float, action: Callable[[Replica], None]) -> None:
         async def repeat() -> None:

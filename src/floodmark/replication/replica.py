@@ -18,21 +18,24 @@ from floodmark.controller.partitions import update_eligible
 from floodmark.metadata.image import Image
 from floodmark.metadata.records import NO_LEADER, Partition
 from floodmark.protocol.batch import Header, stamp
-from floodmark.protocol.errors import ErrorCode
+from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.ids import PartitionKey
 from floodmark.protocol.messages.produce import PartitionProduceResponse
 from floodmark.replication.durability import must_sync
+from floodmark.replication.health import Health
 from floodmark.replication.leadership import Follower, Leadership
 from floodmark.replication.metrics import ReplicaMetrics, Traffic
 from floodmark.replication.purgatory import ParkedRequest, Purgatory
 from floodmark.replication.throttle import Throttle, is_listed
 from floodmark.runtime.marks import Mark
 from floodmark.runtime.tasks import Signal, Tasks
-from floodmark.runtime.world import Clock, FileRange
-from floodmark.storage.aborted import Aborted, aborted_between, has_aborts
+from floodmark.runtime.world import Clock, DiskFull, FileRange
+from floodmark.storage.damage import verify_indexes
 from floodmark.storage.errors import CorruptLog
 from floodmark.storage.log import Log
+from floodmark.storage.reserve import Reserve
 from floodmark.storage.retention import retained_start
+from floodmark.storage.verification import Verified, verify
 
 logger = logging.getLogger(__name__)
 
@@ -50,7 +53,9 @@ class ReplicaContext:
     broker_epoch: int
     clock: Clock
     image: Image
+    reserve: Reserve
     submit_proposal: Callable[["Replica"], None]
+    report_trouble: Callable[["Replica"], None]
     tasks: Tasks
     leader_throttle: Throttle
     follower_throttle: Throttle
@@ -89,7 +94,9 @@ class Replica:
         """Only what is on disk counts as this replica's position."""
         self._syncing = False
         self._synced = Signal()
-        self._last_reported = ""
+        self.health = Health(lambda: host.report_trouble(self))
+        self.is_stalled_by_a_full_disk = False
+        """As a follower, it could not store what it last fetched."""
         self._raising_start = False
         self._wanted_start = (0, 0)
         self._eager_followers = host.config.replica_selector_class is not None
@@ -182,7 +189,10 @@ class Replica:
 
     def append_as_leader(self, header: Header, batch: memoryview) -> None:
         stamp(header, batch, self.log.end_offset, self.partition.leader_epoch)
-        self.log.append((header,), batch)
+        try:
+            self.log.append((header,), batch)
+        except DiskFull:
+            raise self.refuse_for_a_full_disk() from None
         for watcher in self.follower_watchers:
             watcher.mark_dirty(wake=True)
         if self.must_sync:
@@ -190,11 +200,18 @@ class Replica:
         else:
             self.advance_high_watermark()
 
+    def refuse_for_a_full_disk(self) -> ApiError:
+        self.health.report_full_disk()
+        message = f"The disk of broker {self.host.config.node_id} is full."
+        return ApiError(ErrorCode.KAFKA_STORAGE_ERROR, message)
+
     def append_as_follower(self, headers: Sequence[Header], batches: memoryview) -> None:
         """The leader has stamped them, so they are stored as they came."""
-        self.log.append(headers, batches)
-        if self.must_sync:
-            self._start_syncing()
+        try:
+            self.log.append(headers, batches)
+        finally:
+            if self.must_sync:
+                self._start_syncing()
 
     @property
     def position(self) -> int:
@@ -210,11 +227,24 @@ class Replica:
         """Return whole batches below `limit`. With `overshoot`, the first may be too long."""
         return self.log.read(offset, limit, max_bytes, overshoot=overshoot)
 
-    def aborted_in(self, offset: int, found: FileRange) -> list[Aborted]:
-        """Return the aborted transactions among the batches that `read` found at this offset."""
-        if not has_aborts(self.log, offset):
-            return []
-        return aborted_between(self.log, offset, self.log.offset_after(offset, found))
+    def check(self, offset: int, budget: int) -> Verified:
+        """Check some batches from an offset in the log on. Damage is reported, and refused."""
+        log = self.log
+        try:
+            verify_indexes(log, offset)
+            found = log.read(offset, log.end_offset, budget, overshoot=True)
+            assert found is not None
+            return verify(log, offset, found, budget)
+        except CorruptLog as error:
+            raise ApiError(self.health.report(error)) from error
+
+    async def settle(self) -> None:
+        """After a truncation: rebuild the producers' states, and sync."""
+        try:
+            await self.log.settle()
+        except CorruptLog as error:
+            self.health.report(error)
+            await self.log.flush()
 
     def note_fetch(self, follower: Follower, position: int, now: float) -> None:
         """Take a fetch as the follower's acknowledgement of all before `position` (F7)."""
@@ -277,14 +307,6 @@ class Replica:
         if offset != self.high_watermark:
             self.set_high_watermark(offset)
 
-    def report(self, damage: CorruptLog) -> None:
-        if self._last_reported != str(damage):
-            self._last_reported = str(damage)
-            logger.error(
-                "%s. If another replica is in sync, stop this broker, remove %s and start it again",
-                *(damage, self.log.directory),
-            )
-
     def apply_retention(self) -> None:
         now = self.host.clock.wall_milliseconds()
         self.raise_start(retained_start(self.log, self.high_watermark, now))
@@ -317,7 +339,13 @@ class Replica:
             truncations, offset = self._wanted_start
             if truncations != log.truncations or offset <= log.start_offset:
                 break
-            await log.raise_start(offset)
+            try:
+                await log.raise_start(offset)
+            except CorruptLog as error:
+                self.health.report(error)
+                break
+            except DiskFull:
+                break
             Mark.F11_START_RAISED.reach()
             # A follower's high watermark may have fallen meanwhile.
             self.follow_high_watermark(self.high_watermark)

@@ -113,6 +113,10 @@ async def yield_to_loop() -> None:
     await asyncio.sleep(0)
 
 
+def offer_the_gil() -> None:
+    """For compiled loops: the interpreter lets another thread run only within Python code."""
+
+
 class Backoff:
     """Delays that double with each failure in a row."""
 

@@ -6,10 +6,11 @@ come from the running event loop, which the simulator replaces too.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias, TypeVar
 
 from floodmark.errors import FloodmarkError
 
+Result = TypeVar("Result")
 Bytes: TypeAlias = bytes | bytearray | memoryview
 
 
@@ -33,6 +34,10 @@ class DiskError(FloodmarkError):
     """A file operation failed. What is on disk is then unknown, so the node must stop."""
 
 
+class DiskFull(DiskError):
+    """A write found no room. The node goes on only if the writer can undo what was done."""
+
+
 class File(Protocol):
     generation: int
     """Rises when bytes that were handed out may be gone: on truncation and on closing."""
@@ -51,6 +56,9 @@ class File(Protocol):
 
 class Disk(Protocol):
     """Every method raises DiskError on failure. Nothing survives power loss until synced."""
+
+    on_full: Callable[[str, int], bool]
+    """Told of a path and the bytes that found no room. With True, the operation is tried again."""
 
     def open(self, path: str) -> File:
         """Open a file, creating it if it is missing."""
@@ -79,6 +87,9 @@ class Disk(Protocol):
 
         Urgent work, which is the metadata quorum's, never queues behind the rest.
         """
+
+    def allocate(self, path: str, size: int) -> None:
+        """Make a file take up this much room, and no more. It never calls `on_full`."""
 
     def space(self, directory: str) -> tuple[int, int]:
         """Return the total and the usable bytes of the file system that holds a directory."""
@@ -207,9 +218,15 @@ class Network(Endpoints, Protocol):
     def host_name(self) -> str: ...
 
 
+class Workers(Protocol):
+    async def run(self, work: Callable[[], Result]) -> Result:
+        """Compute off the event loop. The work must touch nothing that the loop may change."""
+
+
 @dataclass(frozen=True, slots=True)
 class World:
     clock: Clock
     random: Random
     network: Network
     disk: Disk
+    workers: Workers

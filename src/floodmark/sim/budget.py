@@ -12,6 +12,8 @@ class Budget:
         self._plan = plan
         self._damaged: dict[int, list[PartitionKey]] = {}
         """By broker, the replicas that may have lost records and are not yet back in the ISR."""
+        self._rotten: set[int] = set()
+        """Brokers with a flipped bit. They may cut their logs at any time until it is mended."""
         self._wiped_voter: int | None = None
         sim.invariants.quorum.view.listeners.append(self._note_repairs)
 
@@ -22,7 +24,7 @@ class Budget:
         if loses_metadata and not self._may_wipe_voter(node_id):
             return False
         if node_id in sim.brokers and not plan.reckless:
-            if len(self._damaged.keys() | {node_id}) >= plan.smallest_minimum:
+            if len(self._affected() | {node_id}) >= plan.smallest_minimum:
                 return False
             self._note_damage(node_id)
         if loses_metadata:
@@ -32,12 +34,27 @@ class Budget:
     def spend_on_rack(self, node_id: int) -> list[int]:
         """Return the brokers of this one's rack, if they may all lose power now (S14)."""
         racks = self._plan.racks
-        if not self._plan.cuts_racks or self._damaged or node_id not in racks:
+        if not self._plan.cuts_racks or self._affected() or node_id not in racks:
             return []
         brokers = [each for each in racks if racks[each] == racks[node_id]]
         for each in brokers:
             self._note_damage(each)
         return brokers
+
+    def spend_on_flip(self, node_id: int) -> bool:
+        """Beyond the budget there might be no good copy, and the run could never heal."""
+        if self._plan.reckless or len(self._affected() | {node_id}) >= self._plan.smallest_minimum:
+            return False
+        self._rotten.add(node_id)
+        return True
+
+    def _affected(self) -> set[int]:
+        for each in sorted(self._rotten):
+            if not self._sim.machines[each].flips_in_use():
+                self._rotten.remove(each)
+                self._note_damage(each)
+                self._note_repairs(Changes())
+        return self._damaged.keys() | self._rotten
 
     def _note_damage(self, node_id: int) -> None:
         self._damaged[node_id] = [

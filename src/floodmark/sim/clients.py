@@ -6,7 +6,13 @@ from dataclasses import dataclass
 from random import Random
 
 from floodmark.network.client import Client, Unreachable
-from floodmark.protocol.batch import build_batch, read_header, read_records, split_batches
+from floodmark.protocol.batch import (
+    build_batch,
+    is_intact,
+    read_header,
+    read_records,
+    split_batches,
+)
 from floodmark.protocol.errors import ErrorCode
 from floodmark.protocol.ids import PartitionKey
 from floodmark.protocol.messages import fetch, metadata, produce
@@ -139,6 +145,6 @@ class WireClient:
         [answer], values = response.responses[0].partitions, []
         assert isinstance(answer.records, memoryview)
         for header, batch in split_batches(answer.records):
-            self.invariants.consumed(key, Batch.of(header))
+            self.invariants.consumed(key, Batch.of(header), is_intact=is_intact(header, batch))
             values += [(each.offset, each.value) for each in read_records(header, batch)]
         return answer, [each for each in values if each[0] >= offset]

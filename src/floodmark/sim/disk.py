@@ -1,15 +1,17 @@
 """A disk in memory that keeps only what POSIX promises through a power loss."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from random import Random
 from typing import Generic, TypeVar
 
-from floodmark.runtime.world import Bytes, DiskError
+from floodmark.runtime.world import Bytes, DiskError, DiskFull
 
 Change = TypeVar("Change")
 
-CAPACITY = 2**40
+CAPACITY = 2**22
+"""What the drive claims, which sets the size of a node's reserve. Only `bytes_left` is a limit."""
 
 
 class _Node(Generic[Change]):
@@ -41,9 +43,16 @@ class _Content(_Node[tuple[int, bytes | None]]):
         super().__init__()
         self.data = bytearray()
         self._synced = bytearray()
+        self.allocated = 0
+        """Room that it takes up without having data."""
+        self.flips: dict[int, int] = {}
+        """By position, the bits that read wrongly until that byte is written again or cut off."""
 
     def change(self, position: int, written: bytes | None) -> None:
         self.unsynced.append((position, written))
+        if self.flips:
+            end = len(self.data) if written is None else position + len(written)
+            self.flips = {at: bits for at, bits in self.flips.items() if not position <= at < end}
         _apply(self.data, position, written)
 
     def persist(self, change: tuple[int, bytes | None]) -> None:
@@ -104,6 +113,12 @@ def _relink(
             entries[name] = target
 
 
+def _size_of(entry: _Content | _Directory | None) -> int:
+    if isinstance(entry, _Directory):
+        return sum(map(_size_of, entry.entries.values()))
+    return 0 if entry is None else len(entry.data) + entry.allocated
+
+
 class Drive:
     """What outlives a machine's processes."""
 
@@ -115,6 +130,7 @@ class Drive:
         self.bytes_left: int | None = None
         """How many more bytes can be written before the disk is full."""
         self.bytes_read = 0
+        self.shows_flips = True
         self.locks: dict[str, SimulatedDisk] = {}
 
     def lose_power(self, *, torn: bool) -> None:
@@ -123,6 +139,31 @@ class Drive:
 
     def wipe(self) -> None:
         self.root = _Directory()
+
+    def flip(self, path: str, position: int, bit: int = 0) -> None:
+        content = self.find(path)
+        assert isinstance(content, _Content) and position < len(content.data)
+        content.flips[position] = 1 << bit
+
+    def flips_under(self, path: str) -> list[tuple[str, int]]:
+        found = self.find(path)
+        if isinstance(found, _Content):
+            return [(path, each) for each in found.flips if each < len(found.data)]
+        names = found.entries if found else ()
+        return [flip for name in names for flip in self.flips_under(f"{path}/{name}")]
+
+    @contextmanager
+    def as_written(self) -> Iterator[None]:
+        """For the checker, which must see through flipped bits."""
+        self.shows_flips = False
+        try:
+            yield
+        finally:
+            self.shows_flips = True
+
+    def give_back(self, size: int) -> None:
+        if self.bytes_left is not None:
+            self.bytes_left += size
 
     def find(self, path: str) -> _Content | _Directory | None:
         found: _Content | _Directory | None = self.root
@@ -139,26 +180,34 @@ class SimulatedFile:
         self._content = content
 
     def size(self) -> int:
-        return len(self._content.data)
+        return _size_of(self._content)
 
     def read(self, position: int, length: int) -> bytes:
-        data = bytes(self._content.data[position : position + length])
-        self._disk.drive.bytes_read += len(data)
-        return data
+        data, drive = self._content.data[position : position + length], self._disk.drive
+        for flipped, bits in self._content.flips.items() if drive.shows_flips else ():
+            if 0 <= flipped - position < len(data):
+                data[flipped - position] ^= bits
+        drive.bytes_read += len(data)
+        return bytes(data)
 
     def write(self, position: int, data: Bytes) -> None:
         drive = self._disk.drive
-        written = bytes(data)[: drive.bytes_left]
-        drive.note(written)
-        self._content.change(position, written)
+        written, size = bytes(data), self.size()
         if drive.bytes_left is not None:
-            drive.bytes_left -= len(written)
+            written = written[: max(size + drive.bytes_left - position, 0)]
+        drive.note(written)
+        if written:
+            self._content.change(position, written)
+        drive.give_back(size - self.size())
         if len(written) < len(data):
-            raise DiskError(f"cannot write {self._path}: No space left on device")
+            if not self._disk.on_full(self._path, len(data)):
+                raise DiskFull(f"cannot write {self._path}: No space left on device")
+            self.write(position, data)
 
     def truncate(self, size: int) -> None:
         self.generation += 1
         self._disk.drive.note(size.to_bytes(8))
+        self._disk.drive.give_back(max(self.size() - size, 0))
         self._content.change(size, None)
 
     def close(self) -> None:
@@ -170,6 +219,7 @@ class SimulatedDisk:
 
     def __init__(self, drive: Drive) -> None:
         self._drive: Drive | None = drive
+        self.on_full: Callable[[str, int], bool] = lambda _path, _size: False
 
     @property
     def drive(self) -> Drive:
@@ -208,11 +258,13 @@ class SimulatedDisk:
         assert directory is destination, "nodes rename only within a directory"
         if old not in directory.entries:
             raise DiskError(f"cannot rename {source}: No such file or directory")
+        self.drive.give_back(_size_of(directory.entries.get(new)))
         directory.change({old: None, new: directory.entries[old]})
 
     def remove(self, path: str) -> None:
         if self.exists(path):
             directory, name = self._split(path)
+            self.drive.give_back(_size_of(directory.entries[name]))
             directory.change({name: None})
 
     async def discard(self, path: str) -> None:
@@ -230,6 +282,13 @@ class SimulatedDisk:
                 count = found.change_count
                 await self._take_time()
                 found.sync_through(count)
+
+    def allocate(self, path: str, size: int) -> None:
+        drive, content = self.drive, self.open(path)._content
+        if drive.bytes_left is not None and size - content.allocated > drive.bytes_left:
+            raise DiskFull(f"cannot allocate {path}: No space left on device")
+        drive.give_back(content.allocated - size)
+        content.allocated = size
 
     def space(self, directory: str) -> tuple[int, int]:
         left = self.drive.bytes_left

@@ -59,7 +59,6 @@ class Faults:
         self._budget = budget
         self._random = sim.random
         self._undo: dict[Callable[[], None], None] = {}
-        self._may_fail: set[int] = set()
 
     def actions(self) -> dict[Callable[[int], None], float]:
         """Return each fault with its weight."""
@@ -76,7 +75,8 @@ class Faults:
             self.wipe: 2,
             self.blackout: 0.8,
             self.cut_rack: 2,
-            self.fill_disk: 0.4,
+            self.fill_disk: 1,
+            self.flip_bit: 2,
         }
 
     def heal(self) -> None:
@@ -85,7 +85,7 @@ class Faults:
 
     def check_exits(self) -> None:
         for node_id, machine in self._sim.machines.items():
-            if machine.failure is not None and node_id not in self._may_fail:
+            if machine.failure is not None:
                 raise Violation("L1", f"node {node_id} gave up: {machine.failure}")
 
     def delay(
@@ -194,16 +194,42 @@ class Faults:
             self._keep_down(f"cut the power of node {each} with its rack", each, None)
 
     def fill_disk(self, node_id: int) -> None:
-        machine = self._sim.machines[node_id]
-        machine.drive.bytes_left = self._random.randrange(500)
-        self._may_fail.add(node_id)
+        """One disk fills, or all do, as when the nodes share a machine."""
+        machines = self._sim.machines
+        drives = [machines[each].drive for each in self._random.choice(([node_id], machines))]
+        for drive in drives:
+            drive.bytes_left = self._random.randrange(500)
 
         def undo() -> None:
-            machine.drive.bytes_left = None
-            # It may be about to stop for a write that has already failed.
-            self._sim.scheduler.after(0.01, lambda: self._revive(machine))
+            for drive in drives:
+                drive.bytes_left = None
 
-        self._begin(f"fill the disk of node {node_id}", undo)
+        self._begin(f"fill {'every disk' if drives[1:] else f'the disk of node {node_id}'}", undo)
+
+    def flip_bit(self, node_id: int) -> None:
+        """In a committed batch, so that a good copy exists, or in an index."""
+        machine, random = self._sim.machines[node_id], self._random
+        replicas = [
+            each
+            for each in machine.replicas.values()
+            if each.high_watermark > each.log.start_offset
+        ]
+        if not replicas or machine.flips_in_use() or not self._budget.spend_on_flip(node_id):
+            return
+        replica = random.choice(replicas)
+        log = replica.log
+        offset = random.randrange(log.start_offset, replica.high_watermark)
+        segment = log.segments[log.segment_number(offset)]
+        with machine.drive.as_written():
+            found = log.read(offset, log.end_offset, 0, overshoot=True)
+        assert found is not None
+        path, position = segment.path, found.position + random.randrange(found.length)
+        if (
+            indexes := [each for each in segment.indexes if each.checksums]
+        ) and random.random() < 0.6:
+            path, position = random.choice(indexes).path, random.randrange(8)
+        machine.drive.flip(path, position, random.randrange(8))
+        self._note(f"flip a bit of byte {position} in {path} on node {node_id}")
 
     def _keep_down(self, what: str, node_id: int, length: float | None) -> None:
         self._begin(what, lambda: self._revive(self._sim.machines[node_id]), length)
@@ -211,8 +237,6 @@ class Faults:
     def _revive(self, machine: Machine, stopping: object = None) -> None:
         if machine.node is None:
             self.check_exits()
-            if machine.drive.bytes_left is None:
-                self._may_fail.discard(machine.node_id)
             self._sim.note(f"start node {machine.node_id}")
             machine.start()
         elif machine.node is stopping:

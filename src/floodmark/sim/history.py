@@ -32,7 +32,7 @@ class Batch(NamedTuple):
             header.leader_epoch,
             header.checksum,
             sequence,
-            header.count <= header.last_offset_delta,
+            header.is_thinned,
         )
 
 

@@ -1,4 +1,4 @@
-"""S3-S8 and S14: checked after every turn of every node."""
+"""S3-S8, S14 and S15: checked after every turn of every node."""
 
 from dataclasses import dataclass, field
 
@@ -21,6 +21,8 @@ class PartitionHistory:
     written: dict[tuple[int, int], Batch] = field(default_factory=dict)
     """By offset and leader epoch."""
     contents: Contents = field(default_factory=Contents)
+    leader_epochs: dict[int, int] = field(default_factory=dict)
+    """By broker, the highest that its replica has been in."""
     acknowledged_offset: int = 0
     deleted_offset: int = 0
     """The furthest start of any replica's log."""
@@ -64,6 +66,8 @@ class Invariants:
             if node.broker.recovered:
                 self._check_broker(machine)
         self.quorum.check(node.quorum)
+        if "S16" not in self.waived:
+            self.quorum.check_vote(node.quorum, machine.wipes)
         outdated, self._outdated = self._outdated, {}
         for key in outdated:
             if (partition := self.image.partition(key)) is not None:
@@ -86,12 +90,16 @@ class Invariants:
         if offset < floor:
             self._break("S8", key, f"gave {offset} as latest after acknowledging up to {floor}")
 
-    def consumed(self, key: PartitionKey, batch: Batch) -> None:
-        if not self.history(key).committed.includes(batch):
+    def consumed(self, key: PartitionKey, batch: Batch, *, is_intact: bool) -> None:
+        if not is_intact:
+            self._break("S8", key, f"gave a consumer {batch}, which fails its CRC")
+        elif not self.history(key).committed.includes(batch):
             self._break("S8", key, f"gave a consumer {batch}, which is not committed")
 
     def _break(self, invariant: str, key: PartitionKey, detail: str) -> None:
-        if invariant not in self.waived and (self.within_budget or invariant in ("S3", "S4")):
+        if invariant not in self.waived and (
+            self.within_budget or invariant in ("S3", "S4", "S15")
+        ):
             topic = self.image.topics.get(key[0])
             raise Violation(
                 invariant, f"{topic.name if topic else 'a deleted topic'}-{key[1]} {detail}"
@@ -147,6 +155,7 @@ class Invariants:
             self._break(
                 "S3", key, f"on {node_id} has high watermark {high_watermark} outside {span}"
             )
+        self._check_positions(node_id, replica, history)
         for batch in copy.between(copy.verified_offset, high_watermark):
             if replica.leadership is not None and batch.base_offset == committed.end_offset:
                 committed.add(batch)
@@ -166,6 +175,15 @@ class Invariants:
         history.deleted_offset = max(history.deleted_offset, copy.start_offset)
         if copy.start_offset > committed.end_offset:
             self._break("S6", key, f"on {node_id} starts at {copy.start_offset}, past all commits")
+
+    def _check_positions(self, node_id: int, replica: Replica, history: PartitionHistory) -> None:
+        """What a follower said under an earlier leader may have been truncated since."""
+        epoch, reached = replica.partition.leader_epoch, history.leader_epochs
+        reached[node_id] = max(epoch, reached.get(node_id, epoch))
+        for follower in replica.leadership.followers.values() if replica.leadership else ():
+            if follower.position >= 0 and reached.get(follower.broker_id, -1) < epoch:
+                detail = f"counts {follower.broker_id} in epoch {epoch}, which that has not seen"
+                self._break("S15", replica.key, f"on {node_id} {detail}")
 
     def _check_survives_a_cut(self, leader: Replica, batch: Batch) -> None:
         """Within one rack it must be on two disks, since either may take over from the other."""

@@ -34,6 +34,8 @@ def shortfall(sim: Simulation) -> Violation | None:
         if found := _partition_shortfall(sim, (topic.topic_id, index), partition):
             return Violation(found[0], f"{topic.name}-{index} {found[1]}: {partition}")
     for node_id, machine in sim.machines.items():
+        if flipped := machine.flips_in_use():
+            return Violation("L2", f"broker {node_id} has not mended {flipped}")
         for key in machine.replicas:
             if not (assigned := sim.image.partition(key)) or node_id not in assigned.replicas:
                 return Violation("L4", f"broker {node_id} keeps a replica that was dropped")

@@ -7,6 +7,8 @@ from contextlib import suppress
 from random import Random
 from typing import TYPE_CHECKING, Any
 
+from floodmark.runtime.world import Result
+
 # Only the few methods that node code uses are implemented; asyncio's base refuses the rest.
 if TYPE_CHECKING:
     _AsyncioLoop = Any
@@ -60,7 +62,7 @@ class _Callback:
 
 
 class ProcessLoop(_AsyncioLoop):  # type: ignore[misc]
-    """The event loop and the clock of one process, which can be paused or ended on its own.
+    """The event loop, clock and workers of one process, which can be paused or ended on its own.
 
     As in asyncio, a turn runs the callbacks that were ready when it began. Turns take a little
     time, so that input can arrive between any two awaits.
@@ -91,6 +93,11 @@ class ProcessLoop(_AsyncioLoop):  # type: ignore[misc]
 
     def wall_milliseconds(self) -> int:
         return START_OF_TIME_MS + int(self.now() * 1000)
+
+    async def run(self, work: Callable[[], Result]) -> Result:
+        """As a worker thread would, let other things happen first."""
+        await asyncio.sleep(MIN_TIMER)
+        return work()
 
     def set_paused(self, paused: bool) -> None:
         self._paused = paused

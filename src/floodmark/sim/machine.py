@@ -36,6 +36,7 @@ class Machine:
         self.stopping = False
         self.losses = 0
         """How often it may have lost data."""
+        self.wipes = 0
         self.failure: FloodmarkError | None = None
         """Why the node last stopped of its own accord."""
         self._fabric = fabric
@@ -52,6 +53,16 @@ class Machine:
         broker = self.node and self.node.broker
         return broker.replicas.replicas if broker and broker.replicas and not broker.halted else {}
 
+    def flips_in_use(self) -> list[str]:
+        """Return the files with a flipped bit, but for bits among records that are deleted."""
+        with self.drive.as_written():
+            starts = {
+                log.segments[0].path: log.segments[0].position_of(log.start_offset)
+                for log in (each.log for each in self.replicas.values())
+            }
+        flips = self.drive.flips_under(self.config.log_dirs)
+        return [path for path, at in flips if at >= starts.get(path, 0) and ".deleted" not in path]
+
     def start(self) -> None:
         assert self.node is None
         if self._darkness is not None:
@@ -62,7 +73,9 @@ class Machine:
         self._network = SimulatedNetwork(self._fabric, self.host, self.loop)
         self._disk = SimulatedDisk(self.drive)
         random = Random(scheduler.random.getrandbits(64))
-        self.node = Node(World(self.loop, random, self._network, self._disk), self.config)
+        self.node = Node(
+            World(self.loop, random, self._network, self._disk, self.loop), self.config
+        )
         self._main: asyncio.Task[None] = self.loop.create_task(self.node.run())
 
     def stop(self) -> None:
@@ -84,6 +97,7 @@ class Machine:
     def wipe(self) -> None:
         self.kill()
         self.drive.wipe()
+        self.wipes += 1
         self.losses += 1
 
     def _end(self, *, silently: bool) -> None:

@@ -52,6 +52,7 @@ def make_plan(seed: int) -> Plan:
         "replica.socket.timeout.ms": random.choice((400, 2000)),
         "replica.high.watermark.checkpoint.interval.ms": 2000,
         "log.retention.check.interval.ms": 1000,
+        "log.scrub.interval.ms": 3000,
         "leader.imbalance.check.interval.seconds": random.choice((1, 2, 4)),
     }
     strategies = ("Aggressive", "Balanced") if reckless else ("Balanced",)

@@ -1,4 +1,4 @@
-"""S1 and S2: the committed metadata, as no single node can vouch for it."""
+"""S1, S2 and S16: the committed metadata and the votes, as no single node can vouch for them."""
 
 from floodmark.config.node import NodeConfig
 from floodmark.metadata.image import Changes, Image
@@ -6,6 +6,7 @@ from floodmark.metadata.records import NO_LEADER, Partition
 from floodmark.metadata.view import MetadataView
 from floodmark.protocol.ids import PartitionKey
 from floodmark.raft.quorum import Quorum
+from floodmark.raft.state import NO_VOTER, ElectionState
 from floodmark.sim.history import Committed, LogCopy, Violation
 
 
@@ -17,6 +18,8 @@ class QuorumChecks:
         self.elections = 0
         self._committed = Committed()
         self._copies: dict[int, LogCopy] = {}
+        self._votes: dict[tuple[int, int], tuple[int, int]] = {}
+        """By voter and how often its disk was wiped: the last epoch it voted in, and for whom."""
         self._compared: dict[int, int] = {}
         self._previous: dict[PartitionKey, Partition] = {}
         self.view.listeners.append(self._check_partitions)
@@ -53,6 +56,15 @@ class QuorumChecks:
             elif committed.holding(batch.base_offset) != batch:
                 raise Violation("S1", f"{node_id} committed other metadata at {batch.base_offset}")
         copy.verified_offset = state.high_watermark
+
+    def check_vote(self, quorum: Quorum, wipes: int) -> None:
+        """A voter shows a vote once it holds it for stored, so from then on it must keep it."""
+        voter, stored = quorum.state.node_id, quorum.store.on_disk or ElectionState()
+        epoch, candidate = self._votes.get((voter, wipes), (-1, NO_VOTER))
+        if stored.epoch < epoch or (stored.epoch == epoch and stored.voted_for != candidate):
+            raise Violation("S16", f"{voter} forgot its vote for {candidate} in epoch {epoch}")
+        if stored.voted_for != NO_VOTER:
+            self._votes[voter, wipes] = stored.epoch, stored.voted_for
 
     def _check_image(self, node_id: int, image: Image) -> None:
         truth = self.view.image

@@ -186,7 +186,8 @@ class Simulation(logging.Handler):
         self._error = self._error or error
 
     def _check(self, machine: Machine) -> None:
-        self.invariants.check(machine)
+        with machine.drive.as_written():
+            self.invariants.check(machine)
 
     def _note_changes(self, changes: Changes) -> None:
         for broker_id in changes.brokers:

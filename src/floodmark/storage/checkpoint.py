@@ -12,6 +12,9 @@ from floodmark.storage.files import read_file, write_file
 from floodmark.storage.producers import ProducerState, ProducerStates
 
 CHECKSUM_BYTES = 4
+FEW_PRODUCERS = 50
+LOG_BYTES_PER_PRODUCER = 500
+"""About ten times what a producer takes in a checkpoint."""
 
 
 class SegmentSummary(Struct):
@@ -23,6 +26,8 @@ class SegmentSummary(Struct):
     offset_entries: int
     time_entries: int
     abort_entries: int
+    index_checksums: list[list[int]] | None = None
+    """Without them, the indexes are taken as they are found."""
 
 
 class Checkpoint(Struct):
@@ -30,15 +35,24 @@ class Checkpoint(Struct):
     epochs: list[tuple[int, int]]
     producers: Raw
     """Decoded only for the checkpoint that recovery continues from."""
+    partial: bool = False
+    """It has only the producers with an open transaction. The rest are replayed from the log."""
 
     def producer_table(self) -> ProducerStates:
         return ProducerStates(msgpack.decode(self.producers, type=dict[int, ProducerState]))
 
 
+def is_worth_storing(producers: ProducerStates, appended_bytes: int) -> bool:
+    """Many producers in each checkpoint of short segments would outweigh the log itself."""
+    count = len(producers.producers)
+    return count <= FEW_PRODUCERS or appended_bytes >= count * LOG_BYTES_PER_PRODUCER
+
+
 def make_checkpoint(
-    segment: SegmentSummary, epochs: EpochTable, producers: ProducerStates
+    segment: SegmentSummary, epochs: EpochTable, producers: ProducerStates, *, whole: bool
 ) -> Checkpoint:
-    return Checkpoint(segment, list(epochs.entries), Raw(msgpack.encode(producers.producers)))
+    stored = producers.producers if whole else producers.with_open_transactions()
+    return Checkpoint(segment, list(epochs.entries), Raw(msgpack.encode(stored)), not whole)
 
 
 def write_checkpoint(disk: Disk, path: str, checkpoint: Checkpoint) -> None:

@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable
+from math import inf
 
 NO_EPOCH = -1
 
@@ -56,3 +57,8 @@ class EpochTable:
     def epoch_at(self, offset: int) -> int:
         above = bisect_right(self.entries, offset, key=lambda entry: entry[1])
         return self.entries[above - 1][0] if above else NO_EPOCH
+
+    def span_at(self, offset: int) -> tuple[int, float]:
+        """Return an offset's epoch, and the offset at which the next epoch begins."""
+        above = bisect_right(self.entries, offset, key=lambda entry: entry[1])
+        return self.epoch_at(offset), self.entries[above][1] if above < len(self.entries) else inf

@@ -9,3 +9,4 @@ class CorruptLog(FloodmarkError):
     def __init__(self, path: str, position: int, offset: int | None) -> None:
         where = "" if offset is None else f"offset {offset}, "
         super().__init__(f"{path} is corrupt at {where}byte {position}")
+        self.path = path

@@ -2,34 +2,38 @@
 
 import asyncio
 from collections.abc import Sequence
-from itertools import islice
 
-from msgspec import json
+from msgspec import structs
 
 from floodmark.config.settings import LONG_MAX
 from floodmark.config.topic import TopicConfig
-from floodmark.protocol.batch import CONTROL, Header
-from floodmark.protocol.markers import read_marker
+from floodmark.protocol.batch import Header, split_batches
 from floodmark.runtime.tasks import Tasks, yield_to_loop
-from floodmark.runtime.world import World
+from floodmark.runtime.world import DiskFull, World
 from floodmark.storage.checkpoint import (
+    Checkpoint,
+    is_worth_storing,
     make_checkpoint,
     read_checkpoint,
 )
 from floodmark.storage.discarding import discard
 from floodmark.storage.epochs import EpochTable
+from floodmark.storage.errors import CorruptLog
 from floodmark.storage.files import TEMPORARY_SUFFIX, parent_of, write_file
-from floodmark.storage.log_start import LOG_START_FILE, LogStart, read_log_start
+from floodmark.storage.log_start import LOG_START_FILE, LogStart, encode_log_start, read_log_start
 from floodmark.storage.pending_flush import PendingFlush
 from floodmark.storage.producers import ProducerStates
 from floodmark.storage.rolling import has_room
 from floodmark.storage.segment import Segment
 from floodmark.storage.segments import Segments
+from floodmark.storage.verification import verify_at
 
 TOPIC_ID_FILE = "partition.metadata"
 CLEANING_FILE = "compaction.json"
 CHECKPOINT_INTERVAL_BYTES = 1024 * 1024
-HEADERS_PER_SLICE = 1000
+SLICE_BYTES = 1024 * 1024
+REMOVALS_PER_SLICE = 32
+SECOND = 1000
 
 
 class Log(Segments):
@@ -42,7 +46,6 @@ class Log(Segments):
         self.world = world
         self.directory = directory
         self.config = config
-        self.epochs = EpochTable()
         self.producers = ProducerStates()
         self.start_offset = 0
         self.end_offset = 0
@@ -53,6 +56,9 @@ class Log(Segments):
         """Compaction has seen the records below this."""
         self.superseded: list[Segment] = []
         """Segments that compaction has merged into another, and whose files are about to go."""
+        self._expired: list[Segment] = []
+        """Those before the start, likewise."""
+        self.cut_in_recovery = False
         self.closed = False
 
         self._tasks = tasks
@@ -63,6 +69,10 @@ class Log(Segments):
         self._promised_start = 0
         """The start that the disk may show, which `start_offset` takes once that is certain."""
         self.truncations = 0
+        self._fresh_offset = self._second_offset = self._second_began = 0
+        """Where the appends of the previous second began, and where and when those of this one."""
+        self._bytes_since_producers = 0
+        """What was appended since the last closed segment whose checkpoint has every producer."""
         # What an earlier run left behind may never have been synced either.
         self._pending = PendingFlush(
             world.disk, [f"{directory}/{TOPIC_ID_FILE}", directory, parent_of(directory)]
@@ -80,11 +90,25 @@ class Log(Segments):
                 return
             if segment.size:
                 segment = self.roll()
-        segment.file.write(segment.size, data)
+        try:
+            segment.file.write(segment.size, data)
+        except DiskFull:
+            segment.file.truncate(segment.size)
+            raise
+        if not 0 <= (age := now - self._second_began) < SECOND:
+            self._fresh_offset = self._second_offset if 0 < age < 2 * SECOND else self.end_offset
+            self._second_offset, self._second_began = self.end_offset, now
+        self._bytes_since_producers += len(data)
         self.note(headers, now)
         if self.config.flush_ms < self._planned_flush_ms:
             self._planned_flush_ms = self.config.flush_ms
             self._tasks.start(self._flush_later())
+
+    def is_fresh(self, offset: int) -> bool:
+        """Whether all from an offset on came a moment ago, and so has not left the page cache."""
+        age = self.world.clock.wall_milliseconds() - self._second_began
+        first = max(self._fresh_offset, self.segments[-1].base_offset)
+        return offset >= first and 0 <= age < 2 * SECOND
 
     def note(self, headers: Sequence[Header], now: int) -> None:
         """Account for batches that the last segment's file now holds."""
@@ -97,7 +121,7 @@ class Log(Segments):
             segment.note(header, self.config.index_interval_bytes)
             self.epochs.note(header.leader_epoch, header.base_offset)
             if track_producers:
-                self._track(segment, position, header, now)
+                segment.note_producer(self.producers, position, header, now)
         self.end_offset = segment.end_offset
         if track_producers:
             self.producers_offset = self.end_offset
@@ -110,6 +134,8 @@ class Log(Segments):
     def finish_segment(self) -> None:
         self._plan_checkpoint()
         self.segments[-1].forget_recent()
+        if is_worth_storing(self.producers, self._bytes_since_producers):
+            self._bytes_since_producers = 0
 
     def add_segment(self, base_offset: int) -> Segment:
         segment = Segment(self.world.disk, self.directory, base_offset)
@@ -125,6 +151,7 @@ class Log(Segments):
         if offset < (start := max(self.start_offset, self._promised_start)):
             self.restart_at(offset)
             return
+        self.segments[self.segment_number(offset)].check_truncation(offset)
         self._cut(self.segment_number(offset) + 1, offset)
         self.segments[-1].truncate(offset)
         self.end_offset = self.segments[-1].end_offset
@@ -151,15 +178,24 @@ class Log(Segments):
         if offset == self.end_offset and self.segments[-1].size:
             self.roll()
         # The log must not come back from a power loss with its start beyond its end.
-        await self.settle()
+        try:
+            await self.settle()
+        except CorruptLog:
+            if offset <= self.producers_offset:
+                raise
+            # The damage is among what is given up.
+            self.producers_offset = offset
+            await self.settle()
         async with self.flushing:
             if self.closed or truncations != self.truncations or offset <= self.start_offset:
                 return
             base_offset = self.segments[self.segment_number(offset)].base_offset
             epochs = [entry for entry in self.epochs.entries if entry[1] < base_offset][-1:]
-            log_start = LogStart(offset, base_offset, epochs, self.producers.below(base_offset))
+            content = await encode_log_start(LogStart(offset, base_offset, epochs), self.producers)
+            if self.closed or truncations != self.truncations:
+                return
             path = f"{self.directory}/{LOG_START_FILE}"
-            write_file(disk, path + TEMPORARY_SUFFIX, json.encode(log_start))
+            write_file(disk, path + TEMPORARY_SUFFIX, content)
             await disk.sync([path + TEMPORARY_SUFFIX], urgent=self._urgent)
             if self.closed or truncations != self.truncations:
                 return
@@ -169,20 +205,32 @@ class Log(Segments):
             if not self.closed and self._promised_start == offset:
                 self.start_offset = offset
                 self.epochs.forget_before(base_offset)
-                while self.segments[0].base_offset < base_offset:
-                    self.remove_files(self.segments.pop(0))
+                first_kept = self.segment_number(base_offset)
+                self._expired += reversed(self.segments[:first_kept])
+                del self.segments[:first_kept]
+                self._tasks.start(self.remove_in_slices(self._expired))
+
+    async def remove_in_slices(self, segments: list[Segment]) -> None:
+        while segments and not self.closed:
+            self.remove_files(segments.pop())
+            if segments and not len(segments) % REMOVALS_PER_SLICE:
+                await yield_to_loop()
 
     async def settle(self) -> None:
-        """Bring the producer table up to the end of the log, and flush."""
+        """Bring the producers' states up to the end of the log, and flush."""
+        await self.replay_producers()
+        await self.flush()
+
+    async def replay_producers(self) -> None:
         while not self.closed and self.producers_offset < self.end_offset:
             segment = self.segments[self.segment_number(self.producers_offset)]
-            headers = segment.headers(segment.position_of(self.producers_offset))
+            position, offset = segment.locate(self.producers_offset)
+            verified = verify_at(segment, self.epochs, position, offset, SLICE_BYTES, SLICE_BYTES)
             now = self.world.clock.wall_milliseconds()
-            for position, header in islice(headers, HEADERS_PER_SLICE):
-                self._track(segment, position, header, now)
-                self.producers_offset = header.end_offset
+            for header, _ in split_batches(verified.data):
+                segment.note_producer(self.producers, position, header, now)
+                position, self.producers_offset = position + header.size, header.end_offset
             await yield_to_loop()
-        await self.flush()
 
     @property
     def flush_is_due(self) -> bool:
@@ -195,7 +243,7 @@ class Log(Segments):
                 active = self.segments[-1]
                 uncovered = active.size - active.checkpointed_size
                 if uncovered >= checkpoint_interval:
-                    self._plan_checkpoint()
+                    self._plan_checkpoint(stopping=checkpoint_interval == 1)
                 truncations, end_offset = self.truncations, self.end_offset
                 checkpoints = dict(self._pending.checkpoints)
                 await self._pending.sync(urgent=self._urgent)
@@ -207,11 +255,31 @@ class Log(Segments):
 
     def close(self) -> None:
         self.closed = True
-        for segment in self.segments:
+        for segment in (*self.segments, *self.superseded, *self._expired):
             segment.close()
 
     def mark_unsynced(self, segment: Segment) -> None:
         self._pending.paths[segment.path] = None
+
+    def stored_producers_before(self, segment: Segment) -> ProducerStates | None:
+        """Return stored states that have every transaction open at a segment's start, if any."""
+        if not (number := self.segment_number(segment.base_offset)):
+            return ProducerStates(read_log_start(self.world.disk, self.directory).producers)
+        checkpoint = read_checkpoint(self.world.disk, self.segments[number - 1].checkpoint_path)
+        if checkpoint is None or checkpoint.segment.end_offset != segment.base_offset:
+            return None
+        return checkpoint.producer_table()
+
+    def renew_checkpoint(self, segment: Segment) -> None:
+        """Have the next flush store the checksums of indexes that were rebuilt."""
+        stored = read_checkpoint(self.world.disk, segment.checkpoint_path)
+        checkpoint = self._pending.checkpoints.pop(segment, stored)
+        if checkpoint is not None and checkpoint.segment.size == segment.size:
+            self._plan(segment, structs.replace(checkpoint, segment=segment.summary()))
+        else:
+            self.world.disk.remove(segment.checkpoint_path)
+            self.world.disk.sync_now(self.directory)
+            segment.checkpointed_size = 0
 
     def remove_files(self, segment: Segment) -> None:
         segment.close()
@@ -219,16 +287,6 @@ class Log(Segments):
         for path in (segment.checkpoint_path, *(index.path for index in segment.indexes)):
             self.world.disk.remove(path)
         discard(self.world, self._tasks, segment.path)
-
-    def _track(self, segment: Segment, position: int, header: Header, now: int) -> None:
-        if not header.attributes & CONTROL:
-            self.producers.note(header, now)
-            return
-        marker = read_marker(header, memoryview(segment.file.read(position, header.size)))
-        first = self.producers.note_marker(marker, header.base_offset, now)
-        if first is not None and not marker.committed:
-            stable = self.producers.first_open(header.end_offset)
-            segment.note_abort(marker.producer_id, first, header.base_offset, stable)
 
     async def _flush_later(self) -> None:
         await asyncio.sleep(self.config.flush_ms / 1000)
@@ -239,8 +297,10 @@ class Log(Segments):
         """Remove the later segments, and any checkpoint that describes bytes from `offset` on."""
         self.truncations += 1
         removed_a_file = len(self.segments) > kept_segments or bool(self.superseded)
-        while self.superseded:
-            self.remove_files(self.superseded.pop())
+        # Once the log starts afresh, new segments may take the names of expired ones.
+        for leftovers in (self.superseded, [] if kept_segments else self._expired):
+            while leftovers:
+                self.remove_files(leftovers.pop())
         cleaning_file = f"{self.directory}/{CLEANING_FILE}"
         if (not kept_segments or offset < self.cleaned_offset) and self.world.disk.exists(
             cleaning_file
@@ -264,19 +324,24 @@ class Log(Segments):
 
     def _rewind_producers(self) -> None:
         for segment in reversed(self.segments):
-            if checkpoint := read_checkpoint(self.world.disk, segment.checkpoint_path):
+            checkpoint = read_checkpoint(self.world.disk, segment.checkpoint_path)
+            if checkpoint is not None and not checkpoint.partial:
                 self.producers = checkpoint.producer_table()
                 self.producers_offset = checkpoint.segment.end_offset
                 return
         log_start = ProducerStates(read_log_start(self.world.disk, self.directory).producers)
         self.producers_offset = self.segments[0].base_offset
         # A log start that is being replaced may already describe some of these segments.
-        self.producers = ProducerStates(log_start.below(self.producers_offset))
+        self.producers = ProducerStates(log_start.below(self.producers_offset, log_start.producers))
 
-    def _plan_checkpoint(self) -> None:
+    def _plan_checkpoint(self, *, stopping: bool = False) -> None:
         segment = self.segments[-1]
         if segment.size > segment.checkpointed_size and self.producers_offset == self.end_offset:
-            checkpoint = make_checkpoint(segment.summary(), self.epochs, self.producers)
-            self._pending.checkpoints[segment] = checkpoint
-            self._pending.paths.update(dict.fromkeys(index.path for index in segment.indexes))
-            self._pending.paths[self.directory] = None
+            whole = stopping or is_worth_storing(self.producers, self._bytes_since_producers)
+            summary = segment.summary()
+            self._plan(segment, make_checkpoint(summary, self.epochs, self.producers, whole=whole))
+
+    def _plan(self, segment: Segment, checkpoint: Checkpoint) -> None:
+        self._pending.checkpoints[segment] = checkpoint
+        self._pending.paths.update(dict.fromkeys(index.path for index in segment.indexes))
+        self._pending.paths[self.directory] = None

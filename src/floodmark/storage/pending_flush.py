@@ -1,8 +1,9 @@
 """What a log's next flush owes the disk."""
 
 import asyncio
+from contextlib import suppress
 
-from floodmark.runtime.world import Disk
+from floodmark.runtime.world import Disk, DiskFull
 from floodmark.storage.checkpoint import Checkpoint, write_checkpoint
 from floodmark.storage.segment import Segment
 
@@ -28,7 +29,8 @@ class PendingFlush:
         for segment, checkpoint in synced.items():
             if segment not in self.checkpoints:
                 continue
-            write_checkpoint(self._disk, segment.checkpoint_path, checkpoint)
+            with suppress(DiskFull):
+                write_checkpoint(self._disk, segment.checkpoint_path, checkpoint)
             segment.checkpointed_size = checkpoint.segment.size
             if self.checkpoints[segment] is checkpoint:
                 del self.checkpoints[segment]

@@ -1,6 +1,7 @@
 """What a log remembers of each producer: its last batches, and its open transaction."""
 
 from collections import deque
+from collections.abc import Iterable, Iterator
 
 from msgspec import Struct, structs
 
@@ -13,6 +14,7 @@ WINDOW = 5
 """A client has at most this many batches in flight to a partition."""
 SEQUENCE_MASK = 2**31 - 1
 NONE = -1
+PRODUCERS_PER_SLICE = 1000
 
 
 class StoredBatch(Struct, array_like=True, gc=False):
@@ -49,8 +51,12 @@ class ProducerState(Struct, array_like=True, gc=False):
 class ProducerStates:
     def __init__(self, producers: dict[int, ProducerState] | None = None) -> None:
         self.producers = producers or {}
-        begun = [(each.transaction_offset, key) for key, each in self.producers.items()]
-        self._open = {key: offset for offset, key in sorted(begun) if offset != NONE}
+        begun = [
+            (each.transaction_offset, key)
+            for key, each in self.producers.items()
+            if each.transaction_offset != NONE
+        ]
+        self._open = {key: offset for offset, key in sorted(begun)}
         """First offsets by producer, oldest first."""
         self.ending: deque[tuple[int, int]] = deque()
         """The marker's and the first offset of transactions whose marker may not be committed."""
@@ -120,6 +126,9 @@ class ProducerStates:
             self.ending.append((offset, first))
         return first
 
+    def with_open_transactions(self) -> dict[int, ProducerState]:
+        return {key: self.producers[key] for key in self._open}
+
     def first_open(self, otherwise: int) -> int:
         return next(iter(self._open.values())) if self._open else otherwise
 
@@ -131,8 +140,8 @@ class ProducerStates:
         stable = min(self.first_open(high_watermark), high_watermark)
         return min(stable, *(first for _, first in ending)) if ending else stable
 
-    def below(self, offset: int) -> dict[int, ProducerState]:
-        """Return what is left of the table without the batches from an offset on."""
+    def below(self, offset: int, producer_ids: Iterable[int]) -> dict[int, ProducerState]:
+        """Return what is left of these producers without the batches from an offset on."""
 
         def kept(value: int) -> int:
             return value if value < offset else NONE
@@ -145,7 +154,8 @@ class ProducerStates:
                 marker_offset=kept(producer.marker_offset),
                 marker_serial=producer.marker_serial if producer.marker_offset < offset else NONE,
             )
-            for producer_id, producer in self.producers.items()
+            for producer_id in producer_ids
+            if (producer := self.producers.get(producer_id))
         }
         return {
             key: each
@@ -154,14 +164,20 @@ class ProducerStates:
         }
 
     def reaches(self, offset: int) -> bool:
-        return any(each.last_offset >= offset for each in self.producers.values())
+        # Those that came last are the likeliest.
+        return any(each.last_offset >= offset for each in reversed(self.producers.values()))
 
-    def expire(self, seen_before: int) -> None:
-        self.producers = {
-            producer_id: producer
-            for producer_id, producer in self.producers.items()
-            if producer.last_seen >= seen_before or producer_id in self._open
-        }
+    def expire(self, seen_before: int, producer_ids: Iterable[int] | None = None) -> None:
+        for key in list(self.producers) if producer_ids is None else producer_ids:
+            producer = self.producers.get(key)
+            if producer and producer.last_seen < seen_before and key not in self._open:
+                del self.producers[key]
+
+    def id_slices(self) -> Iterator[list[int]]:
+        """Yield the producers' ids, as many at a time as can be dealt with in one loop turn."""
+        ids = list(self.producers)
+        for start in range(0, len(ids), PRODUCERS_PER_SLICE):
+            yield ids[start : start + PRODUCERS_PER_SLICE]
 
     def _seen(self, producer_id: int, epoch: int, now: int) -> ProducerState:
         producer = self.producers.get(producer_id)

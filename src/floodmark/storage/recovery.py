@@ -2,17 +2,19 @@
 
 import logging
 import re
+from contextlib import suppress
 
 from floodmark.config.topic import TopicConfig
-from floodmark.protocol.batch import HEADER_BYTES, Header, is_intact, read_header
+from floodmark.protocol.batch import CONTROL, HEADER_BYTES, Header, is_intact, read_header
 from floodmark.runtime.marks import Mark
 from floodmark.runtime.tasks import Tasks, yield_to_loop
 from floodmark.runtime.world import World
-from floodmark.storage.checkpoint import Checkpoint, read_checkpoint
+from floodmark.storage.checkpoint import Checkpoint, SegmentSummary, read_checkpoint
 from floodmark.storage.compaction.history import read_history
 from floodmark.storage.compaction.rewrite import finish_rewrites
 from floodmark.storage.discarding import DELETED_SUFFIX
 from floodmark.storage.epochs import EpochTable
+from floodmark.storage.errors import CorruptLog
 from floodmark.storage.log import Log
 from floodmark.storage.log_start import read_log_start
 from floodmark.storage.producers import ProducerStates
@@ -21,6 +23,7 @@ from floodmark.storage.segment import Segment
 logger = logging.getLogger(__name__)
 
 SLICE_BYTES = 256 * 1024
+SECTOR_BYTES = 512
 SEGMENT_NAME = re.compile(r"[0-9]{20}\.log")
 
 
@@ -58,13 +61,18 @@ async def open_log(
         if log.segments:
             log.finish_segment()
         segment = log.add_segment(base_offset)
-        unloaded = _adopt_checkpoint(log, segment) or unloaded
+        is_last = number == len(base_offsets) - 1
+        if checkpoint := _adopt_checkpoint(log, segment, is_last=is_last, is_metadata=urgent):
+            log.epochs = EpochTable(checkpoint.epochs)
+            unloaded = unloaded if checkpoint.partial else checkpoint
         if segment.file.size() > segment.size:
-            _load_tables(log, unloaded)
+            await _load_producers(log, unloaded)
             unloaded = None
-            await _read_tail(log, segment)
+            _resume_indexes(segment)
+            await _read_tail(log, segment, keep_rotten=not urgent)
         await yield_to_loop()
-    _load_tables(log, unloaded)
+    await _load_producers(log, unloaded)
+    _resume_indexes(log.segments[-1])
     log.start_offset = max(log.start_offset, log_start.start_offset)
     if log.end_offset < log.start_offset:
         log.restart_at(log.start_offset)
@@ -79,30 +87,49 @@ def create_log(world: World, tasks: Tasks, directory: str, config: TopicConfig) 
     return log
 
 
-def _adopt_checkpoint(log: Log, segment: Segment) -> Checkpoint | None:
+def _adopt_checkpoint(
+    log: Log, segment: Segment, *, is_last: bool, is_metadata: bool
+) -> Checkpoint | None:
     disk = log.world.disk
     checkpoint = read_checkpoint(disk, segment.checkpoint_path)
-    if checkpoint is not None and segment.matches(checkpoint.segment):
-        segment.adopt(checkpoint.segment)
-        if log.flushed_offset == segment.base_offset:
-            log.flushed_offset = segment.end_offset
-        log.end_offset = log.producers_offset = segment.end_offset
-        return checkpoint
+    if (
+        checkpoint is not None
+        and segment.has_indexes_of(checkpoint.segment)
+        # An older segment that is too short is damaged, which is no reason to drop the later ones.
+        and (segment.file.size() >= checkpoint.segment.size or not (is_last or is_metadata))
+    ):
+        with suppress(CorruptLog):
+            segment.adopt(checkpoint.segment)
+            # The metadata log has no other time at which its indexes are rebuilt.
+            for index in segment.indexes if is_metadata else ():
+                index.verify()
+            if log.flushed_offset == segment.base_offset:
+                log.flushed_offset = segment.end_offset
+            log.end_offset = segment.end_offset
+            return checkpoint
     if disk.exists(segment.checkpoint_path):
         disk.remove(segment.checkpoint_path)
         disk.sync_now(log.directory)
-    for index in segment.indexes:
-        index.adopt(0)
+    segment.adopt(SegmentSummary(0, segment.base_offset, -1, -1, -1, 0, 0, 0))
     return None
 
 
-def _load_tables(log: Log, checkpoint: Checkpoint | None) -> None:
+def _resume_indexes(segment: Segment) -> None:
+    # A damaged index is rebuilt whole, with whatever is added to it meanwhile.
+    with suppress(CorruptLog):
+        segment.resume_indexes()
+
+
+async def _load_producers(log: Log, checkpoint: Checkpoint | None) -> None:
     if checkpoint is not None:
-        log.epochs = EpochTable(checkpoint.epochs)
         log.producers = checkpoint.producer_table()
+        log.producers_offset = checkpoint.segment.end_offset
+    # The replica meets the damage again when it starts, and then has it mended.
+    with suppress(CorruptLog):
+        await log.replay_producers()
 
 
-async def _read_tail(log: Log, segment: Segment) -> None:
+async def _read_tail(log: Log, segment: Segment, *, keep_rotten: bool) -> None:
     """Accept batches for as long as they are whole and in order, and cut off the rest."""
     file_size = segment.file.size()
     while file_size - segment.size >= HEADER_BYTES:
@@ -111,6 +138,8 @@ async def _read_tail(log: Log, segment: Segment) -> None:
             break
         data = segment.file.read(segment.size, max(first.size, SLICE_BYTES))
         headers = valid_batches(data, log.end_offset, log.epochs.last_epoch)
+        if not headers and keep_rotten and _has_rotted(log, segment, first):
+            headers = [first]
         if not headers:
             break
         log.note(headers, log.world.clock.wall_milliseconds())
@@ -122,8 +151,29 @@ async def _read_tail(log: Log, segment: Segment) -> None:
             *(segment.path, file_size - segment.size, log.end_offset, segment.size),
         )
         segment.file.truncate(segment.size)
+        log.cut_in_recovery = True
         # Later writes must not be able to join up with what lay behind the damage.
         await log.world.disk.sync([segment.path])
+
+
+def _has_rotted(log: Log, segment: Segment, header: Header) -> bool:
+    """Tell a batch that was once whole, and so may be committed, from one that a power cut tore.
+
+    A power cut leaves sectors of zeros, or nothing sound behind it.
+    """
+    if header.attributes & CONTROL or header.size < HEADER_BYTES:
+        return False
+    end, file = segment.size + header.size, segment.file
+    following = read_header(file.read(end, HEADER_BYTES).ljust(HEADER_BYTES, b"\0"))
+    if not HEADER_BYTES <= following.size <= file.size() - end:
+        return False
+    return (
+        header.leader_epoch >= log.epochs.last_epoch
+        and bool(
+            valid_batches(file.read(end, following.size), header.end_offset, header.leader_epoch)
+        )
+        and bytes(SECTOR_BYTES) not in file.read(segment.size, header.size)
+    )
 
 
 def valid_batches(data: bytes | memoryview, end_offset: int, last_epoch: int) -> list[Header]:
@@ -149,6 +199,7 @@ def _drop_segments(log: Log, base_offsets: list[int]) -> None:
         "%s: dropping %d segments that do not follow offset %d",
         *(log.directory, len(base_offsets), log.end_offset),
     )
+    log.cut_in_recovery = True
     for base_offset in reversed(base_offsets):
         log.remove_files(Segment(log.world.disk, log.directory, base_offset))
     log.world.disk.sync_now(log.directory)

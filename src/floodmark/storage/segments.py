@@ -3,19 +3,23 @@
 from bisect import bisect_right
 from collections.abc import Iterator
 
-from floodmark.protocol.batch import Header
+from floodmark.protocol.batch import HEADER_BYTES, Header, is_intact
 from floodmark.runtime.world import FileRange
+from floodmark.storage.epochs import EpochTable
+from floodmark.storage.errors import CorruptLog
 from floodmark.storage.segment import Segment
 
 
 class Segments:
     def __init__(self) -> None:
         self.segments: list[Segment] = []
+        self.epochs = EpochTable()
 
     def read(self, offset: int, limit: int, max_bytes: int, *, overshoot: bool) -> FileRange | None:
         """Return whole batches of one segment, from the one holding `offset`, below `limit`.
 
         With `overshoot`, the first batch is returned even if it is larger than `max_bytes`.
+        The bytes are not checked: `verification.py` does that.
         """
         if offset >= limit:
             return None
@@ -24,24 +28,23 @@ class Segments:
         stop = segment.size if limit >= segment.end_offset else segment.position_of(limit)
         if stop - start > max_bytes and stop > start:
             stop = segment.boundary_at_or_before(start + max(max_bytes, 0))
-            if stop == start and overshoot:
-                stop += next(segment.headers(start))[1].size
+            if stop <= start:
+                stop = start + (next(segment.headers(start))[1].size if overshoot else 0)
         return FileRange(segment.file, start, stop - start) if stop > start else None
 
     def skip_fillers(self, offset: int, limit: int) -> int:
         """Return where the next surviving batch is, or the last filler before the limit."""
         while offset < limit:
             segment = self.segments[self.segment_number(offset)]
-            _, header = next(segment.headers(segment.position_of(offset)))
+            position, base_offset = segment.locate(offset)
+            _, header = next(segment.headers(position))
             if not header.is_filler or header.end_offset >= limit:
                 break
+            filler = memoryview(segment.file.read(position, HEADER_BYTES))
+            if header.base_offset != base_offset or not is_intact(header, filler):
+                raise CorruptLog(segment.path, position, offset)
             offset = header.end_offset
         return offset
-
-    def offset_after(self, offset: int, found: FileRange) -> int:
-        """Return where the batches end that `read` found at this offset."""
-        segment = self.segments[self.segment_number(offset)]
-        return segment.offset_at(found.position + found.length)
 
     def can_grow(self, found: FileRange) -> bool:
         """A read ends with its segment, and only the last segment gets more batches."""

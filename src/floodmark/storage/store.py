@@ -6,6 +6,7 @@ from base64 import urlsafe_b64decode
 
 from msgspec import DecodeError, json
 
+from floodmark.config.settings import LONG_MAX
 from floodmark.config.topic import TopicConfig
 from floodmark.errors import FloodmarkError
 from floodmark.protocol.ids import PartitionKey, id_text
@@ -54,6 +55,7 @@ class LogStore:
                 await self._open(path, int(found[2]), config)
 
         whole = self._load_high_watermarks()
+        whole = whole and not any(log.cut_in_recovery for log in self.logs.values())
         if marker and not whole:
             logger.warning("%s lost records after a clean stop: starting as unclean", self._path)
         return int(marker) if whole and marker.strip().isdigit() else NO_BROKER_EPOCH
@@ -86,13 +88,15 @@ class LogStore:
             await replace_file(self._disk, path, json.encode(rows))
             self.high_watermarks = high_watermarks
 
-    async def stop_cleanly(self, high_watermarks: dict[PartitionKey, int], epoch: int) -> None:
+    async def stop_cleanly(
+        self, high_watermarks: dict[PartitionKey, int], epoch: int, *, checkpoints: bool = True
+    ) -> None:
         """Flush every log, and only then leave the marker."""
         remaining = iter(list(self.logs.values()))
 
         async def flush_some() -> None:
             for log in remaining:
-                await log.flush(checkpoint_interval=1)
+                await log.flush(checkpoint_interval=1 if checkpoints else LONG_MAX)
 
         for worker in [self._tasks.start(flush_some()) for _ in range(PARALLEL_FLUSHES)]:
             await worker

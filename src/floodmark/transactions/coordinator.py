@@ -5,11 +5,11 @@ from contextlib import suppress
 
 from msgspec import json
 
-from floodmark.coordination.peers import Peers
 from floodmark.coordination.shard import Shard
 from floodmark.protocol.batch import Header, Record
 from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.markers import Marker
+from floodmark.replication.peers import Peers
 from floodmark.replication.replica import Replica
 from floodmark.runtime.marks import Mark
 from floodmark.runtime.world import Random

@@ -6,12 +6,12 @@ would stand still for ever.
 
 from collections.abc import Sequence
 
-from floodmark.coordination.peers import Peers
 from floodmark.coordination.shards import partition_for
 from floodmark.metadata.image import Image
 from floodmark.metadata.names import TRANSACTIONS_TOPIC
 from floodmark.protocol import private
 from floodmark.protocol.errors import ErrorCode
+from floodmark.replication.peers import Peers
 from floodmark.replication.replica import Replica
 
 TIMEOUT = 10.0

@@ -3,12 +3,12 @@
 import asyncio
 from collections.abc import Sequence
 
-from floodmark.coordination.peers import Peers
 from floodmark.metadata.image import Image
 from floodmark.protocol import private
 from floodmark.protocol.batch import read_header
 from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.markers import Marker, build_marker
+from floodmark.replication.peers import Peers
 from floodmark.replication.replica import Replica
 from floodmark.runtime.marks import Mark
 from floodmark.runtime.tasks import Backoff, Tasks

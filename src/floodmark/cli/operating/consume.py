@@ -3,7 +3,8 @@
 import json
 import os
 import sys
-from collections.abc import Iterator
+import time
+from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Annotated
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
     from floodmark.client.fetching import ConsumerRecord
 
 TIMEOUT = 30.0
+ELECTION_TIME = 3.0
+"""A partition that has no leader for longer is offline."""
 WAIT_MS = 300
 
 
@@ -66,8 +69,7 @@ def consume(
         raise UsageError("--json goes with neither --raw nor --key-separator")
     described = admin.run(existing_topic(admin.connections, topic))
     indexes = chosen_partitions(topic, partition, len(described))
-    for each in (each for each in indexes if described[each].leader < 0):
-        print(f"{topic}-{each} has no leader: waiting. --partition reads another.", file=sys.stderr)
+    _require_leaders(admin, topic, indexes)
     spans, starts = {}, {}
     if target.kind == "time":
         starts = admin.run(target_offsets(admin.connections, topic, partition, target, {}))
@@ -91,6 +93,23 @@ def consume(
     sys.stdout.buffer.flush()
 
 
+def _require_leaders(admin: "Admin", topic: str, indexes: Iterable[int]) -> None:
+    from floodmark.client.errors import RetriableError
+    from floodmark.client.metadata import existing_topic
+    from floodmark.client.retries import with_retries
+
+    async def check() -> None:
+        read = partial(existing_topic, admin.connections, topic)
+        described = await with_retries(read, TIMEOUT, through_outage=True)
+        if offline := [f"{topic}-{each}" for each in indexes if described[each].leader < 0]:
+            raise RetriableError(
+                f"there is no leader for {', '.join(offline)}. --partition reads another, and "
+                f"floodmark explain {topic} says why"
+            )
+
+    admin.run(with_retries(check, ELECTION_TIME))
+
+
 def _messages(
     admin: "Admin", topic: str, spans: dict[int, range], committed: bool
 ) -> Iterator["ConsumerRecord"]:
@@ -98,8 +117,12 @@ def _messages(
     from floodmark.client.retries import with_retries
 
     positions = {index: span.start for index, span in spans.items()}
+    checked_at = time.monotonic()
     while positions := {index: at for index, at in positions.items() if at < spans[index].stop}:
         sys.stdout.buffer.flush()
+        if time.monotonic() - checked_at > ELECTION_TIME:
+            _require_leaders(admin, topic, positions)
+            checked_at = time.monotonic()
         read = partial(
             read_some, admin.connections, topic, positions, committed=committed, wait_ms=WAIT_MS
         )

@@ -52,9 +52,17 @@ def status(admin: "Admin", as_json: AsJson = False) -> None:
         )
     print()
     print_table(
-        ("BROKER", "ADDRESS", "RACK", "STATE", "LEADS", "REPLICAS"),
+        ("BROKER", "ADDRESS", "RACK", "STATE", "LEADS", "REPLICAS", "FREE"),
         [
-            (each.id, each.address, each.rack or "-", each.state, each.leads, each.replicas)
+            (
+                each.id,
+                each.address,
+                each.rack or "-",
+                each.state,
+                each.leads,
+                each.replicas,
+                _size(each.free_bytes),
+            )
             for each in brokers
         ],
     )
@@ -65,3 +73,9 @@ def status(admin: "Admin", as_json: AsJson = False) -> None:
             print(f"... and {len(left_out):,} more, which --json lists.")
         print(f"\nFor the reasons: floodmark explain {unhealthy[0].topic}")
     raise typer.Exit(bool(found))
+
+
+def _size(count: int | None) -> str:
+    if count is None:
+        return "-"
+    return f"{count / 1e9:,.1f} GB" if count >= 10**9 else f"{count / 1e6:.0f} MB"

@@ -39,7 +39,7 @@ def list_users(admin: "Admin", as_json: AsJson = False) -> None:
 @connected
 def set_user(admin: "Admin", user: User) -> None:
     """Add a user, or change its password, which is asked for or read from standard input."""
-    from floodmark.admin.users import set_password
+    from floodmark.admin.users import set_passwords
 
     if sys.stdin.isatty():
         if (password := getpass.getpass()) != getpass.getpass("Again: "):
@@ -48,21 +48,19 @@ def set_user(admin: "Admin", user: User) -> None:
         password = sys.stdin.buffer.readline().decode(errors="surrogateescape").rstrip("\r\n")
     if not password:
         raise UsageError("the password is empty")
-    for mechanism in SCRAM_HASHES:
-        admin.run(set_password(admin.connections, user, mechanism, password))
+    admin.run(set_passwords(admin.connections, user, SCRAM_HASHES, password))
     say(f"User {user} can log in with {' and '.join(SCRAM_HASHES)}.")
 
 
 @users.command()
 @connected
 def delete(admin: "Admin", user: User, yes: Yes = False) -> None:
-    """Delete a user. Its ACLs and its open connections stay."""
-    from floodmark.admin.users import list_users, set_password
+    """Delete a user, and close its connections. Its ACLs stay."""
+    from floodmark.admin.users import list_users, set_passwords
     from floodmark.client.errors import unknown
 
     if user not in (found := admin.run(list_users(admin.connections))):
         raise unknown("user", user, found)
     confirm(f"Delete user {user}?", yes)
-    for mechanism in found[user]:
-        admin.run(set_password(admin.connections, user, mechanism, None))
+    admin.run(set_passwords(admin.connections, user, found[user], None))
     say(f"Deleted user {user}.")

@@ -15,8 +15,10 @@ let records = {};
 let busy = false;
 let turn = 0;
 
+const token = new URLSearchParams(location.search).get("token") ?? "";
+
 async function ask(path, query = {}, method = "GET") {
-  const given = Object.entries(query).filter(([, value]) => value !== undefined);
+  const given = Object.entries({ ...query, token }).filter(([, value]) => value !== undefined);
   try {
     const reply = await fetch(`api/${path}?${new URLSearchParams(given)}`, { method });
     return reply.ok ? await reply.json() : { error: await reply.text() };

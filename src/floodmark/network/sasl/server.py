@@ -72,13 +72,18 @@ class Authenticator:
         self.sessions[connection] = SaslSession(self, connection)
         return self.sessions[connection]
 
-    def begin(self, mechanism: str) -> _PlainServer | ScramServer:
+    def begin(self, mechanism: str, session: "SaslSession") -> _PlainServer | ScramServer:
         if mechanism == PLAIN:
             return _PlainServer(self.passwords[PLAIN])
-        nonce = self._random.randbytes(18).hex()
-        return ScramServer(mechanism, lambda user: self._credential(mechanism, user), nonce)
 
-    def _credential(self, mechanism: str, user: str) -> Credential | None:
+        def look_up(user: str) -> Credential | None:
+            credential = self.credential(mechanism, user)
+            session.looked_up = mechanism, user, credential
+            return credential
+
+        return ScramServer(mechanism, look_up, self._random.randbytes(18).hex())
+
+    def credential(self, mechanism: str, user: str) -> Credential | None:
         if (password := self.passwords[mechanism].get(user)) is None:
             return self._stored(user, mechanism)
         if (mechanism, user) not in self._derived:
@@ -98,12 +103,20 @@ class SaslSession:
         self.mechanism: _PlainServer | ScramServer | None = None
         self.takes_bare_tokens = False
         """After a handshake of version 0, tokens come without Kafka's headers."""
+        self.looked_up: tuple[str, str, Credential | None] | None = None
         self._connection = connection
         self.has_failed = False
         """It has failed, and is about to be closed."""
         self.timer = connection.loop.call_later(
             LOGIN_TIMEOUT, connection.refuse, "it did not log in in time"
         )
+
+    @property
+    def is_outdated(self) -> bool:
+        if self.looked_up is None:
+            return False
+        mechanism, user, credential = self.looked_up
+        return credential not in (None, self.authenticator.credential(mechanism, user))
 
     def check(self, key: int) -> None:
         before = key in (api_versions.API.key, sasl_handshake.API.key)
@@ -150,7 +163,7 @@ async def _handshake(
         return sasl_handshake.SaslHandshakeResponse(error_code=ErrorCode.ILLEGAL_SASL_STATE)
     response = sasl_handshake.SaslHandshakeResponse(mechanisms=list(authenticator.passwords))
     if request.mechanism in response.mechanisms:
-        sasl.mechanism = authenticator.begin(request.mechanism)
+        sasl.mechanism = authenticator.begin(request.mechanism, sasl)
         sasl.takes_bare_tokens = context.version == 0
     else:
         response.error_code = ErrorCode.UNSUPPORTED_SASL_MECHANISM

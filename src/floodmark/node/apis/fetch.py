@@ -68,6 +68,7 @@ async def handle(
     reading = FetchOperation(broker.replicas, session, request, context.version, context.hides)
     if replica_id != CONSUMER:
         context.on_followed = reading.complete_now
+        context.connection.is_urgent, broker.follower_heard_at = True, now
     elif len(session.entries) > len(broker.replicas.replicas) + MAX_UNKNOWN_PARTITIONS:
         broker.fetch_sessions.forget(session)
         if request.session_epoch > OPEN:

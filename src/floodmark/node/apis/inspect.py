@@ -14,6 +14,7 @@ from floodmark.node.broker_context import BrokerContext
 from floodmark.protocol import private
 from floodmark.protocol.acls import Operation
 from floodmark.protocol.private import (
+    DamageView,
     EpochStart,
     Event,
     FollowerView,
@@ -63,7 +64,23 @@ async def handle(
         bytes_out=traffic.bytes_out,
         replicas=replicas,
         events=events,
+        damage=list(_damage(broker)),
+        free_bytes=broker.replicas.host.reserve.free_bytes,
+        disk_is_full=broker.replicas.host.reserve.disk_is_full,
     )
+
+
+def _damage(broker: BrokerContext) -> Iterator[DamageView]:
+    for replica in broker.replicas.replicas.values():
+        for each in replica.health.damage.values():
+            yield DamageView(
+                topic=replica.topic_name,
+                partition_index=replica.key[1],
+                offset=max(each.offset, replica.log.start_offset),
+                end_offset=each.end_offset,
+                path=each.path,
+                has_no_good_copy=replica.health.has_no_good_copy,
+            )
 
 
 def _events(topic: str, index: int, change: Change) -> Iterator[Event]:

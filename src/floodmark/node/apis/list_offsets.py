@@ -27,7 +27,9 @@ from floodmark.protocol.offset_queries import (
 from floodmark.protocol.validation import NO_TIMESTAMP
 from floodmark.replication.replica import Replica
 from floodmark.runtime.marks import Mark
+from floodmark.runtime.tasks import yield_to_loop
 from floodmark.storage.epochs import NO_EPOCH
+from floodmark.storage.errors import CorruptLog
 from floodmark.storage.timestamps import Found, first_at_or_after, with_largest_timestamp
 
 FIRST_VERSION_OF = {
@@ -61,12 +63,14 @@ async def handle(
         (topic.name, each.partition_index) for topic in request.topics for each in topic.partitions
     )
 
-    def answer(name: str, wanted: ListOffsetsPartition) -> ListOffsetsPartitionResponse:
+    async def answer(name: str, wanted: ListOffsetsPartition) -> ListOffsetsPartitionResponse:
         reply = ListOffsetsPartitionResponse(partition_index=wanted.partition_index)
         try:
             if mentions[name, wanted.partition_index] > 1:
                 raise ApiError(ErrorCode.INVALID_REQUEST)
-            _look_up(broker, name, wanted, context.version, bool(request.isolation_level), reply)
+            await _look_up(
+                broker, name, wanted, context.version, bool(request.isolation_level), reply
+            )
         except ApiError as api_error:
             reply.error_code = api_error.code
         return reply
@@ -76,7 +80,7 @@ async def handle(
             ListOffsetsTopicResponse(
                 name=topic.name,
                 partitions=[
-                    answer(topic.name, each)
+                    await answer(topic.name, each)
                     for each in {one.partition_index: one for one in topic.partitions}.values()
                 ],
             )
@@ -85,7 +89,7 @@ async def handle(
     )
 
 
-def _look_up(
+async def _look_up(
     broker: BrokerContext,
     name: str,
     wanted: ListOffsetsPartition,
@@ -103,8 +107,14 @@ def _look_up(
     assert replica.leadership is not None
 
     limit = replica.stable_offset if committed_only else replica.high_watermark
-    found = _find(broker, replica, wanted.timestamp, limit)
-    if replica.high_watermark < replica.leadership.epoch_start_offset and (
+    leadership, high_watermark = replica.leadership, replica.high_watermark
+    try:
+        found = await _find(replica, wanted.timestamp, limit)
+    except CorruptLog as damage:
+        raise ApiError(replica.health.report(damage)) from damage
+    if replica.leadership is not leadership:
+        raise ApiError(ErrorCode.NOT_LEADER_OR_FOLLOWER)
+    if high_watermark < leadership.epoch_start_offset and (
         found is None or wanted.timestamp == LATEST
     ):
         # The previous leader may have given a higher answer, and offsets must never go back.
@@ -118,16 +128,18 @@ def _look_up(
             reply.leader_epoch = replica.partition.leader_epoch
 
 
-def _find(broker: BrokerContext, replica: Replica, timestamp: int, limit: int) -> Found | None:
+async def _find(replica: Replica, timestamp: int, limit: int) -> Found | None:
     log, found = replica.log, None
     if timestamp == LATEST:
         return Found(limit, NO_TIMESTAMP)
     if timestamp in (EARLIEST, EARLIEST_LOCAL):
         return Found(log.start_offset, NO_TIMESTAMP)
     if timestamp == LARGEST_TIMESTAMP:
-        found = with_largest_timestamp(log, broker.decompressor)
+        found = await with_largest_timestamp(log)
     elif timestamp >= 0:
-        found = first_at_or_after(log, timestamp, broker.decompressor)
+        found = await first_at_or_after(log, timestamp)
+    # Each search reads the disk, and one request may ask for thousands.
+    await yield_to_loop()
     return found if found is not None and found.offset < limit else None
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from floodmark.metadata.image import Image, Topic
+from floodmark.metadata.image import Topic
 from floodmark.metadata.names import INTERNAL_TOPICS, METADATA_TOPIC
 from floodmark.metadata.records import NO_LEADER, Broker, Partition
 from floodmark.network.request_context import RequestContext
@@ -80,14 +80,23 @@ async def handle(
     broker: BrokerContext, request: MetadataRequest, context: RequestContext
 ) -> MetadataResponse:
     image = broker.image
-    if (references := _references_in(request, context.version)) is None:
-        references = list(image.topics_by_name)
-    if request.allow_auto_topic_creation and broker.config.auto_create_topics_enable:
+    references = _references_in(request, context.version)
+    if references and request.allow_auto_topic_creation and broker.config.auto_create_topics_enable:
         names = [each for each in references if isinstance(each, str) and each != METADATA_TOPIC]
         await create_missing(broker, [name for name in names if not name_error(name)])
 
     reachable = reachable_brokers(image, context.listener_name)
-    topics = [_describe(image, reference, reachable, context.version) for reference in references]
+
+    def describe() -> list[MetadataResponseTopic]:
+        asked = image.topics_by_name if references is None else references
+        return [_describe(broker, each, reachable, context) for each in asked]
+
+    if references is None and not request.include_topic_authorized_operations:
+        topics: list[MetadataResponseTopic] = broker.described_topics.array(
+            _variant(context), None, describe
+        )
+    else:
+        topics = describe()
     response = MetadataResponse(
         brokers=[
             MetadataResponseBroker(
@@ -127,9 +136,17 @@ def _references_in(request: MetadataRequest, version: int) -> list[str | bytes] 
     return list(dict.fromkeys(references))
 
 
+def _variant(context: RequestContext) -> tuple[str, bool]:
+    return context.listener_name, context.version >= FIRST_VERSION_WITH_LISTENER_ERROR
+
+
 def _describe(
-    image: Image, reference: str | bytes, reachable: dict[int, Broker], version: int
+    broker: BrokerContext,
+    reference: str | bytes,
+    reachable: dict[int, Broker],
+    context: RequestContext,
 ) -> MetadataResponseTopic:
+    image = broker.image
     topic: Topic | None
     if isinstance(reference, bytes):
         if (topic := image.topics.get(reference)) is None:
@@ -138,14 +155,17 @@ def _describe(
     elif (topic := image.topics_by_name.get(reference)) is None:
         error = name_error(reference) or ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
         return MetadataResponseTopic(error_code=error, name=reference)
+    partitions = (
+        _describe_partition(index, partition, reachable, context.version)
+        for index, partition in enumerate(topic.partitions)
+    )
     return MetadataResponseTopic(
         name=topic.name,
         topic_id=topic.topic_id,
         is_internal=topic.name in INTERNAL_TOPICS,
-        partitions=[
-            _describe_partition(index, partition, reachable, version)
-            for index, partition in enumerate(topic.partitions)
-        ],
+        partitions=broker.described_topics.array(
+            _variant(context), topic.topic_id, lambda: partitions
+        ),
     )
 
 

@@ -4,6 +4,11 @@ With acks=all the reply waits in the partition's purgatory until the high waterm
 batch, which is when every in-sync replica has it (P1-P6).
 """
 
+from collections.abc import Awaitable
+from functools import partial
+
+from msgspec import Struct
+
 from floodmark.metadata.names import INTERNAL_TOPICS
 from floodmark.network.request_context import CloseConnection, RequestContext
 from floodmark.node.apis.chain import ApiHandler
@@ -18,7 +23,7 @@ from floodmark.node.broker_context import BrokerContext
 from floodmark.node.rights import Rights
 from floodmark.protocol.acls import Operation
 from floodmark.protocol.batch import CODEC_MASK, LOG_APPEND_TIME, TRANSACTIONAL
-from floodmark.protocol.compression import Codec
+from floodmark.protocol.compression import Codec, Decompressor, TooSlow
 from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.messages.produce import (
     API,
@@ -36,6 +41,7 @@ from floodmark.replication.purgatory import ParkedRequest
 from floodmark.replication.refused_batches import TopicPartition
 from floodmark.replication.replica import Replica
 from floodmark.runtime.marks import Mark
+from floodmark.runtime.tasks import yield_to_loop
 
 ALL_REPLICAS, LEADER_ALONE = -1, 1
 FIRST_VERSION_WITH_ZSTD = 7
@@ -48,6 +54,23 @@ WITHOUT_LOG_START = (
     ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
 )
 NO_VERIFICATIONS: Verifications = {}
+FIRST_VERSION_WITH_STORAGE_ERROR = 4
+WORK_PER_SLICE = 4 * 1024 * 1024
+WORK_PER_PARTITION = 8 * 1024
+"""In bytes that take as long to check. A request that needs more lets others in between."""
+
+
+class Write(Struct, gc=False):
+    """One partition's share of a request."""
+
+    topic_partition: TopicPartition
+    batch: memoryview
+    request: ProduceRequest
+    version: int
+    reply: PartitionProduceResponse
+    is_checked: bool = False
+    refusal: ApiError | None = None
+    """The two outcomes of a check that was made in a thread."""
 
 
 def _may_write(rights: Rights, request: ProduceRequest, topic: TopicProduceData) -> ErrorCode:
@@ -78,28 +101,29 @@ async def handle(
     verifications = NO_VERIFICATIONS
     if request.transactional_id is not None:
         verifications = await enlist_new_partitions(broker, request, context)
+    slice_ends = broker.decompressor.work + WORK_PER_SLICE
     for topic in request.topic_data:
         name, replies = None if by_id else topic.name, []
         for data in topic.partition_data:
+            if broker.decompressor.work > slice_ends:
+                verifications = await _wait(broker, request, context, yield_to_loop())
+                slice_ends = broker.decompressor.work + WORK_PER_SLICE
             reply = PartitionProduceResponse(index=data.index)
             replies.append(reply)
             batch = data.records if isinstance(data.records, memoryview) else NO_RECORDS
-            data.records = None
+            slice_ends -= len(batch) + WORK_PER_PARTITION
             replica = broker.replicas.find(name, topic.topic_id, data.index)
             topic_partition = (name or topic.topic_id, data.index)
+            write = Write(topic_partition, batch, request, context.version, reply)
             try:
                 if isinstance(replica, ErrorCode):
                     raise ApiError(replica)
-                end = _write(
-                    broker,
-                    replica,
-                    topic_partition,
-                    batch,
-                    request,
-                    verifications,
-                    context.version,
-                    reply,
-                )
+                try:
+                    end = _write(broker, replica, write, verifications)
+                except TooSlow:
+                    checking = _check_in_a_thread(broker, replica, write)
+                    verifications = await _wait(broker, request, context, checking)
+                    end = _write(broker, replica, write, verifications)
             except ApiError as api_error:
                 reply.error_code, reply.error_message = api_error.code, api_error.message
                 if api_error.code in WITHOUT_LOG_START or any(
@@ -108,6 +132,10 @@ async def handle(
                     reply.log_start_offset = -1
                 broker.refused_batches.remember(api_error.code, topic_partition, batch)
                 continue
+            finally:
+                # A write that waits must not keep alive a buffer that its connection has given up.
+                data.records = None
+                batch = write.batch = NO_RECORDS
             if request.acks == ALL_REPLICAS and replica.high_watermark < end:
                 replica.purgatory.park(end, parked, reply)
             elif replica.must_sync and request.acks == LEADER_ALONE:
@@ -120,8 +148,6 @@ async def handle(
             )
         )
 
-    # A write that waits must not keep a buffer alive which its connection has given up.
-    batch = NO_RECORDS
     for log in to_flush:
         await log.flush()
     for syncing in to_sync:
@@ -136,18 +162,34 @@ async def handle(
     return response if request.acks else None
 
 
+async def _wait(
+    broker: BrokerContext, request: ProduceRequest, context: RequestContext, work: Awaitable[None]
+) -> Verifications:
+    """Wait in the middle of a request. Its transaction may end meanwhile, so ask about it again."""
+    context.keep_frame()
+    await work
+    if request.transactional_id is None:
+        return NO_VERIFICATIONS
+    return await enlist_new_partitions(broker, request, context)
+
+
+async def _check_in_a_thread(broker: BrokerContext, replica: Replica, write: Write) -> None:
+    header, now = check_framing(write.batch), broker.world.clock.wall_milliseconds()
+    check = partial(check_content, header, write.batch, replica.log.config, now, Decompressor())
+    try:
+        write.batch, write.is_checked = await broker.world.workers.run(check), True
+    except ApiError as api_error:
+        write.refusal = api_error
+
+
 def _write(
-    broker: BrokerContext,
-    replica: Replica,
-    topic_partition: TopicPartition,
-    batch: memoryview,
-    request: ProduceRequest,
-    verifications: Verifications,
-    version: int,
-    reply: PartitionProduceResponse,
+    broker: BrokerContext, replica: Replica, write: Write, verifications: Verifications
 ) -> int:
     """Append a batch, unless it is a retry. Return the offset at which it ends."""
+    batch, request, reply = write.batch, write.request, write.reply
     log, leadership, acks = replica.log, replica.leadership, request.acks
+    if write.refusal is not None:
+        raise write.refusal
     if not -1 <= acks <= 1:
         raise ApiError(ErrorCode.INVALID_REQUIRED_ACKS)
     if replica.topic_name in INTERNAL_TOPICS:
@@ -155,18 +197,21 @@ def _write(
     if leadership is None or not replica.takes_writes:
         raise ApiError(ErrorCode.NOT_LEADER_OR_FOLLOWER)
     header = check_framing(batch)
-    if header.attributes & CODEC_MASK == Codec.ZSTD and version < FIRST_VERSION_WITH_ZSTD:
+    if header.attributes & CODEC_MASK == Codec.ZSTD and write.version < FIRST_VERSION_WITH_ZSTD:
         raise ApiError(ErrorCode.UNSUPPORTED_COMPRESSION_TYPE)
     reply.log_start_offset = log.start_offset
+    if replica.host.reserve.disk_is_full:
+        raise replica.refuse_for_a_full_disk()
     if acks == ALL_REPLICAS and leadership.under_min_isr:
         Mark.P3_NOT_ENOUGH_REPLICAS.reach()
         message = f"Only {list(replica.partition.isr)} are in sync, and min.insync.replicas "
         raise ApiError(ErrorCode.NOT_ENOUGH_REPLICAS, f"{message}is {leadership.min_isr}.")
     now = broker.world.clock.wall_milliseconds()
-    batch = check_content(header, batch, log.config, now, broker.decompressor)
+    if not write.is_checked:
+        batch = check_content(header, batch, log.config, now, broker.decompressor)
 
     if broker.refused_batches.refused:
-        broker.refused_batches.check(topic_partition, header, log.producers)
+        broker.refused_batches.check(write.topic_partition, header, log.producers)
     original = log.producers.check(header) if header.producer_id >= 0 else None
     if original is None:
         if len(log.producers.producers) >= broker.config.max_producers_per_partition:
@@ -198,6 +243,9 @@ def _with_failures(
         for reply in topic.partition_responses:
             if reply.error_code:
                 reply.base_offset = reply.log_append_time_ms = -1
+            is_old = context.version < FIRST_VERSION_WITH_STORAGE_ERROR
+            if is_old and reply.error_code == ErrorCode.KAFKA_STORAGE_ERROR:
+                reply.error_code = ErrorCode.NOT_LEADER_OR_FOLLOWER
             if reply.error_code in REDIRECTING_ERRORS and (
                 hint := hints.leader(topic.name or topic.topic_id, reply.index)
             ):

@@ -1,22 +1,26 @@
-"""Real files. This is the only place where a node uses threads."""
+"""Real files. Syncs and large removals run in threads."""
 
 import asyncio
+import errno
 import fcntl
 import os
 import resource
 import shutil
+import sys
 from collections import OrderedDict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
-from floodmark.runtime.world import Bytes, DiskError
+from floodmark.runtime.world import Bytes, DiskError, DiskFull
 
 MAX_OPEN_FILES = 16_384
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def _disk_error(action: str, path: str, error: OSError) -> DiskError:
-    return DiskError(f"cannot {action} {path}: {error.strerror or error}")
+    kind = DiskFull if error.errno in NO_ROOM else DiskError
+    return kind(f"cannot {action} {path}: {error.strerror or error}")
 
 
 @contextmanager
@@ -55,7 +59,9 @@ class RealFile:
             while written < len(data):
                 written += os.pwrite(descriptor, memoryview(data)[written:], position + written)
         except OSError as error:
-            raise _disk_error("write", self.path, error) from error
+            if error.errno not in NO_ROOM or not self._disk.on_full(self.path, len(data)):
+                raise _disk_error("write", self.path, error) from error
+            self.write(position, data)
 
     def truncate(self, size: int) -> None:
         self.generation += 1
@@ -79,6 +85,7 @@ class RealDisk:
         self._urgent_thread = ThreadPoolExecutor(1, "metadata-sync")
         self._sync_threads = ThreadPoolExecutor(4, "log-sync")
         self._removal_thread = ThreadPoolExecutor(1, "removal")
+        self.on_full: Callable[[str, int], bool] = lambda _path, _size: False
 
     def descriptor(self, file: RealFile, flags: int = 0) -> int:
         descriptor = self._descriptors.get(file)
@@ -97,8 +104,7 @@ class RealDisk:
 
     def open(self, path: str) -> RealFile:
         file = self.file_type(self, path)
-        with _reporting("open", path):
-            self.descriptor(file, os.O_CREAT)
+        self._with_room("open", path, lambda: self.descriptor(file, os.O_CREAT))
         return file
 
     def exists(self, path: str) -> bool:
@@ -109,12 +115,10 @@ class RealDisk:
             return sorted(os.listdir(directory))
 
     def make_directory(self, path: str) -> None:
-        with _reporting("create the directory", path):
-            os.makedirs(path, exist_ok=True)
+        self._with_room("create the directory", path, lambda: os.makedirs(path, exist_ok=True))
 
     def rename(self, source: str, target: str) -> None:
-        with _reporting("rename", source):
-            os.rename(source, target)
+        self._with_room("rename", source, lambda: os.rename(source, target))
 
     def remove(self, path: str) -> None:
         with _reporting("remove", path), suppress(FileNotFoundError):
@@ -130,6 +134,15 @@ class RealDisk:
         threads = self._urgent_thread if urgent else self._sync_threads
         await asyncio.get_running_loop().run_in_executor(threads, _sync, paths)
 
+    def allocate(self, path: str, size: int) -> None:
+        with _reporting("allocate", path), open(path, "ab", buffering=0) as file:
+            if size <= file.tell():
+                file.truncate(size)
+            elif sys.platform == "darwin":
+                file.write(bytes(size - file.tell()))
+            else:
+                os.posix_fallocate(file.fileno(), 0, size)
+
     def space(self, directory: str) -> tuple[int, int]:
         with _reporting("measure", directory):
             usage = shutil.disk_usage(directory)
@@ -144,6 +157,17 @@ class RealDisk:
                 os.close(descriptor)
                 return False
         return True
+
+    def _with_room(self, action: str, path: str, change: Callable[[], object]) -> None:
+        """A directory may need another block for a new name."""
+        while True:
+            try:
+                with _reporting(action, path):
+                    change()
+                return
+            except DiskFull:
+                if not self.on_full(path, 0):
+                    raise
 
 
 def _sync(paths: Sequence[str]) -> None:

@@ -53,10 +53,6 @@ def make_context(tls: Tls, *, serving: bool) -> ssl.SSLContext:
     return context
 
 
-def subject_of(certificate: bytes) -> str:
-    return x509.load_der_x509_certificate(certificate).subject.rfc4514_string()
-
-
 def _load_own(context: ssl.SSLContext, store: Store) -> None:
     key, chain = _open(store, with_key=True)
     if key is None:

@@ -100,9 +100,11 @@ class SocketLink(asyncio.BufferedProtocol):
 
 class RealNetwork:
     async def listen(self, address: Address, accept: Callable[[], Receiver]) -> Listener:
+        # An event loop would keep [::] to IPv6. Without a host, it listens on both families.
+        host = None if address.host in ("", "::", "0:0:0:0:0:0:0:0") else address.host
         try:
             return await asyncio.get_running_loop().create_server(
-                lambda: SocketLink(accept()), address.host or None, address.port, backlog=1024
+                lambda: SocketLink(accept()), host, address.port, backlog=1024
             )
         except OSError as error:
             if isinstance(error, socket.gaierror) or error.errno is None:

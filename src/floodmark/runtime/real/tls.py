@@ -11,7 +11,8 @@ from collections import deque
 from collections.abc import Callable, Sequence
 
 from floodmark.runtime.limited_log import LimitedLog
-from floodmark.runtime.real.keystores import make_context, subject_of
+from floodmark.runtime.real.keystores import make_context
+from floodmark.runtime.real.subjects import subject_of
 from floodmark.runtime.world import (
     Address,
     Endpoints,

@@ -2,18 +2,18 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 
 from floodmark.protocol import batch as batches
 from floodmark.protocol.batch import Header, Record
-from floodmark.protocol.compression import Codec, Decompressor
+from floodmark.protocol.compression import Codec, Decompressor, TooSlow
 from floodmark.runtime.tasks import Tasks, yield_to_loop
+from floodmark.runtime.world import DiskFull
 from floodmark.storage.aborted import aborted_between
-from floodmark.storage.checkpoint import read_checkpoint
 from floodmark.storage.compaction.history import History, read_history, write_history
 from floodmark.storage.compaction.record_filter import Aborts, RecordFilter, fingerprint
 from floodmark.storage.compaction.rewrite import LogChanged, Rewrite
 from floodmark.storage.log import Log
-from floodmark.storage.log_start import read_log_start
 from floodmark.storage.producers import ProducerStates
 from floodmark.storage.rolling import MAX_RELATIVE_OFFSET
 from floodmark.storage.segment import Segment
@@ -26,16 +26,23 @@ BYTES_PER_KEY = 160
 
 
 async def compact(
-    log: Log, tasks: Tasks, stable_offset: int, memory: int, *, all_in_sync: bool
+    log: Log,
+    tasks: Tasks,
+    stable_offset: int,
+    memory: int,
+    *,
+    all_in_sync: Callable[[], bool],
+    has_room: Callable[[], bool],
 ) -> bool:
     """Run a round if one is due, on the closed segments below the stable offset.
 
     Tombstones and markers go only while all replicas are in sync: one that missed a tombstone
     would keep the value for ever, and one that missed a marker would keep the transaction open.
+    Their place is flagged, for a replica that is copied from several leaders in turn (K5).
     """
     config, now, history = log.config, log.world.clock.wall_milliseconds(), read_history(log)
     overdue = _has_overdue_records(log, history, now)
-    horizon = history.cleaned_by(now - config.delete_retention_ms) if all_in_sync else 0
+    horizon = history.cleaned_by(now - config.delete_retention_ms) if all_in_sync() else 0
     segments = []
     for segment in log.segments[:-1]:
         too_young = (
@@ -54,8 +61,12 @@ async def compact(
     reach = segments[-1].end_offset if segments else 0
     has_expired = history.first_waiting is not None and history.first_waiting < min(horizon, reach)
     if has_expired or (dirty and (dirty_enough or overdue)):
-        with suppress(LogChanged):
-            await _Round(log, tasks, segments).run(
+
+        def may_go_on() -> bool:
+            return has_room() and (not horizon or all_in_sync())
+
+        with suppress(LogChanged, DiskFull):
+            await _Round(log, tasks, segments, may_go_on).run(
                 history, horizon, max(memory // BYTES_PER_KEY, 1)
             )
             return True
@@ -77,13 +88,16 @@ def _has_overdue_records(log: Log, history: History, now: int) -> bool:
 
 
 class _Round:
-    def __init__(self, log: Log, tasks: Tasks, segments: list[Segment]) -> None:
+    def __init__(
+        self, log: Log, tasks: Tasks, segments: list[Segment], may_go_on: Callable[[], bool]
+    ) -> None:
+        self._may_go_on = may_go_on
         self._log = log
         self._tasks = tasks
         self._segments = segments
         self._truncations = log.truncations
         self._start_offset = log.start_offset
-        self._decompressor = Decompressor()
+        self._decompressor = Decompressor(on_the_loop=True)
         self._records_seen = 0
 
     async def run(self, history: History, horizon: int, max_keys: int) -> None:
@@ -99,13 +113,15 @@ class _Round:
         record_filter, aborts = RecordFilter(last_offsets, horizon, log.producers), Aborts(aborted)
         remaining = [each for each in self._segments if each.base_offset < reached]
         while remaining:
-            record_filter.await_markers(self._stored_state_before(remaining[0]))
+            record_filter.await_markers(
+                log.stored_producers_before(remaining[0]) or ProducerStates()
+            )
             rewrite = Rewrite(log, self._tasks, remaining[0].base_offset)
             try:
                 while remaining and self._fits(rewrite, remaining[0]):
                     await self._filter_segment(remaining.pop(0), rewrite, record_filter, aborts)
                 if rewrite.changes_anything():
-                    await rewrite.swap_in(self._truncations)
+                    await rewrite.swap_in(self._truncations, self._may_go_on)
                 self._check()
             finally:
                 rewrite.abandon()
@@ -117,13 +133,6 @@ class _Round:
             # An earlier round got further, and what it left waiting was not seen by this one.
             history.first_waiting = reached
         write_history(log, history)
-
-    def _stored_state_before(self, segment: Segment) -> ProducerStates:
-        log = self._log
-        if not (number := log.segment_number(segment.base_offset)):
-            return ProducerStates(read_log_start(log.world.disk, log.directory).producers)
-        checkpoint = read_checkpoint(log.world.disk, log.segments[number - 1].checkpoint_path)
-        return checkpoint.producer_table() if checkpoint else ProducerStates()
 
     async def _map_keys(
         self, last_offsets: dict[bytes, int], start: int, max_keys: int, aborts: Aborts
@@ -160,13 +169,17 @@ class _Round:
 
         async def visit(header: Header, batch: memoryview) -> bool:
             is_marker, kept = header.attributes & batches.CONTROL, []
+            dropped_before = record_filter.dropped_deletions
             if not is_marker and not aborts.cover(header):
                 kept = await self._select(header, batch, record_filter.keeps_record)
-            if record_filter.keeps_batch(header, bool(kept)):
+            stays = record_filter.keeps_batch(header, bool(kept))
+            if record_filter.dropped_deletions > dropped_before:
+                header.attributes |= batches.LOST_DELETION
+            if stays:
                 if is_marker or len(kept) == header.count:
                     rewrite.keep(header, batch)
                 else:
-                    rewrite.keep_thinned(header, _with_only(header, kept))
+                    rewrite.keep_thinned(header, await self._thinned(header, kept))
                 if entry := aborts_by_marker.get(header.base_offset):
                     rewrite.draft.note_abort(*entry)
             else:
@@ -191,16 +204,34 @@ class _Round:
     async def _select(
         self, header: Header, batch: memoryview, wanted: Callable[[Record], bool]
     ) -> list[tuple[Record, memoryview]]:
+        try:
+            records = batches.record_bytes(header, batch, self._decompressor)
+        except TooSlow:
+            records = await self._in_a_thread(
+                partial(batches.record_bytes, header, batch, Decompressor())
+            )
         selected = []
-        for each in batches.locate_records(
-            header, batches.record_bytes(header, batch, self._decompressor)
-        ):
+        for each in batches.locate_records(header, records):
             if wanted(each[0]):
                 selected.append(each)
             self._records_seen += 1
             if not self._records_seen % RECORDS_PER_SLICE:
                 await self._pause()
+        if len(records) > SLICE_BYTES:
+            await self._pause()
         return selected
+
+    async def _thinned(self, header: Header, kept: list[tuple[Record, memoryview]]) -> memoryview:
+        work = partial(_with_only, header, kept)
+        is_small = (
+            len(kept) < RECORDS_PER_SLICE and sum(len(each[1]) for each in kept) < SLICE_BYTES
+        )
+        return work() if is_small else await self._in_a_thread(work)
+
+    async def _in_a_thread(self, work: Callable[[], memoryview]) -> memoryview:
+        result = await self._log.world.workers.run(work)
+        self._check()
+        return result
 
     async def _pause(self) -> None:
         await yield_to_loop()
@@ -208,10 +239,8 @@ class _Round:
 
     def _check(self) -> None:
         log = self._log
-        if log.closed or (log.truncations, log.start_offset) != (
-            self._truncations,
-            self._start_offset,
-        ):
+        unchanged = (log.truncations, log.start_offset) == (self._truncations, self._start_offset)
+        if log.closed or not unchanged or not self._may_go_on():
             raise LogChanged
 
 

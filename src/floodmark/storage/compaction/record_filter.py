@@ -38,6 +38,8 @@ class RecordFilter:
     ) -> None:
         """Tombstones and markers below `horizon` have been there long enough."""
         self.first_waiting: int | None = None
+        self.dropped_deletions = 0
+        """The tombstones and markers whose time had come."""
         self._last_offsets = last_offsets
         self._horizon = horizon
         self._producers = producers
@@ -73,4 +75,5 @@ class RecordFilter:
     def _must_wait(self, offset: int) -> bool:
         if offset >= self._horizon and self.first_waiting is None:
             self.first_waiting = offset
+        self.dropped_deletions += offset < self._horizon
         return offset >= self._horizon

@@ -1,8 +1,10 @@
 """Replaces a run of segments by one, so that a crash leaves either the old or the new."""
 
+from collections.abc import Callable
+
 from msgspec import structs
 
-from floodmark.protocol.batch import Header, build_filler
+from floodmark.protocol.batch import LOST_DELETION, Header, build_filler
 from floodmark.runtime.tasks import Tasks
 from floodmark.runtime.world import Disk
 from floodmark.storage.checkpoint import read_checkpoint, write_checkpoint
@@ -14,7 +16,7 @@ DRAFT, FINISHED = ".cleaning", ".cleaned"
 
 
 class LogChanged(Exception):
-    """The log was cut or closed meanwhile."""
+    """The log was cut or closed meanwhile, or may no longer be compacted as the round began to."""
 
 
 def finish_rewrites(disk: Disk, directory: str) -> None:
@@ -35,6 +37,7 @@ class Rewrite:
         self._tasks = tasks
         self._gap: tuple[int, int] | None = None
         """The end and the leader epoch of the offsets that were last dropped."""
+        self._gap_attributes = 0
         self._thinned = False
 
     def keep(self, header: Header, batch: memoryview) -> None:
@@ -51,6 +54,7 @@ class Rewrite:
         if self._gap is not None and self._gap[1] != header.leader_epoch:
             self._fill_gap()
         self._gap = header.end_offset, header.leader_epoch
+        self._gap_attributes |= header.attributes & LOST_DELETION
         self._thinned |= not header.is_filler
 
     def changes_anything(self) -> bool:
@@ -65,7 +69,7 @@ class Rewrite:
                 self._log.world.disk.remove(index.path)
             discard(self._log.world, self._tasks, self.draft.path)
 
-    async def swap_in(self, truncations: int) -> None:
+    async def swap_in(self, truncations: int, may_go_on: Callable[[], bool]) -> None:
         log, disk, draft, first = self._log, self._log.world.disk, self.draft, self.sources[0]
 
         def check() -> None:
@@ -82,12 +86,12 @@ class Rewrite:
             disk.remove(first.checkpoint_path)
             await disk.sync([log.directory])
             check()
+            if not may_go_on():
+                raise LogChanged
             first = self._rename(first)
             first.adopt(summary)
             await disk.sync([log.directory])
-            if not log.closed:
-                while log.superseded:
-                    log.remove_files(log.superseded.pop())
+            await log.remove_in_slices(log.superseded)
             check()
             if checkpoint is not None and checkpoint.segment.end_offset == summary.end_offset:
                 write_checkpoint(
@@ -111,8 +115,8 @@ class Rewrite:
 
     def _fill_gap(self) -> None:
         if self._gap is not None:
-            self._write(*build_filler(self.draft.end_offset, *self._gap))
-            self._gap = None
+            self._write(*build_filler(self.draft.end_offset, *self._gap, self._gap_attributes))
+            self._gap, self._gap_attributes = None, 0
 
     def _write(self, header: Header, batch: memoryview) -> None:
         self.draft.file.write(self.draft.size, batch)

@@ -28,8 +28,12 @@ class Peers:
         self, key: PartitionKey, api: Api[Request, Response], request: Request, timeout: float
     ) -> Response | None:
         partition = self._image.partition(key)
-        broker = self._image.brokers.get(partition.leader) if partition else None
-        if broker is None:
+        return await self.ask(partition.leader, api, request, timeout) if partition else None
+
+    async def ask(
+        self, broker_id: int, api: Api[Request, Response], request: Request, timeout: float
+    ) -> Response | None:
+        if (broker := self._image.brokers.get(broker_id)) is None:
             return None
         idle = self._idle.setdefault(broker.peer_address, [])
         client = idle.pop() if idle else Client(self._network, broker.peer_address)

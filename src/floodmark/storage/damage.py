@@ -1,0 +1,129 @@
+"""Finds out what is wrong with a segment in which a read has failed.
+
+If its batches are sound, the fault was in an index, and the indexes are rebuilt from them. If not,
+nothing is changed: only another replica can replace a batch (D2).
+"""
+
+from contextlib import closing, suppress
+from typing import NamedTuple
+
+from floodmark.protocol.batch import split_batches
+from floodmark.runtime.marks import Mark
+from floodmark.runtime.tasks import yield_to_loop
+from floodmark.storage.errors import CorruptLog
+from floodmark.storage.log import Log
+from floodmark.storage.producers import ProducerStates
+from floodmark.storage.segment import Segment
+from floodmark.storage.verification import verify_at
+
+SLICE_BYTES = 1024 * 1024
+
+
+class Damage(NamedTuple):
+    path: str
+    position: int
+    offset: int
+    end_offset: int
+    """From here on, the log can be read again."""
+    segment_offset: int
+    """Where the segment begins, and so where the log can be cut without reading anything."""
+
+    def __str__(self) -> str:
+        return str(CorruptLog(self.path, self.position, self.offset))
+
+
+async def examine(log: Log, path: str) -> Damage | None:
+    """Read the segment that a file belongs to. Return None if there is no damage left in it."""
+    base_offset = int(path.rpartition("/")[2].partition(".")[0])
+    number = log.segment_number(base_offset)
+    if log.closed or number < 0:
+        return None
+    # Aborted transactions can be indexed only from a point at which the open ones are known.
+    first = number
+    while (producers := log.stored_producers_before(log.segments[first])) is None:
+        first -= 1
+    for segment in log.segments[first : number + 1]:
+        if damage := await _reindex(log, segment, producers):
+            return damage
+        if not _still_holds(log, segment):
+            break
+    return None
+
+
+def verify_indexes(log: Log, offset: int) -> None:
+    """Check those of the segment that begins at an offset, if one does."""
+    segment = log.segments[log.segment_number(offset)]
+    for index in segment.indexes if offset in (segment.base_offset, log.start_offset) else ():
+        index.verify()
+
+
+async def _reindex(log: Log, segment: Segment, producers: ProducerStates) -> Damage | None:
+    truncations = log.truncations
+    rebuilt = Segment(log.world.disk, log.directory, segment.base_offset)
+    for index in rebuilt.indexes:
+        index.held_back = True
+    with closing(rebuilt.file):
+        while rebuilt.size < segment.size:
+            try:
+                data, _, _ = verify_at(
+                    segment, log.epochs, rebuilt.size, rebuilt.end_offset, SLICE_BYTES, SLICE_BYTES
+                )
+            except CorruptLog:
+                damage = _damage_at(log, segment, rebuilt.size, rebuilt.end_offset)
+                is_kept = damage.end_offset > log.start_offset
+                return damage if is_kept else await _damage_from(log, segment, log.start_offset)
+            for header, _ in split_batches(data):
+                rebuilt.note_producer(producers, rebuilt.size, header, 0)
+                rebuilt.note(header, log.config.index_interval_bytes)
+            if rebuilt.size < segment.size:
+                await yield_to_loop()
+                if truncations != log.truncations or not _still_holds(log, segment):
+                    return None
+    Mark.D2_INDEXES_REBUILT.reach()
+    segment.take_indexes(rebuilt)
+    log.renew_checkpoint(segment)
+    return None
+
+
+async def _damage_from(log: Log, segment: Segment, offset: int) -> Damage | None:
+    """For a segment whose first damage lies before the start of the log."""
+    truncations, position = log.truncations, 0
+    while truncations == log.truncations and _still_holds(log, segment):
+        if offset >= segment.end_offset:
+            break
+        try:
+            position, offset = segment.locate(offset)
+            data, offset, _ = verify_at(
+                segment, log.epochs, position, offset, SLICE_BYTES, SLICE_BYTES
+            )
+        except CorruptLog:
+            return _damage_at(log, segment, position, offset)
+        position += len(data)
+        await yield_to_loop()
+    return None
+
+
+def _still_holds(log: Log, segment: Segment) -> bool:
+    return not log.closed and log.segments[log.segment_number(segment.base_offset)] is segment
+
+
+def _damage_at(log: Log, segment: Segment, position: int, offset: int) -> Damage:
+    """Reading can go on at the next batch if the header is whole, or else at an indexed one."""
+    candidates = []
+    with suppress(CorruptLog):
+        candidates.append(next(segment.headers(position))[1].end_offset)
+    with suppress(CorruptLog):
+        index = segment.offset_index
+        if (number := index.count_below(1, position + 1)) < len(index):
+            candidates.append(segment.base_offset + index[number][0])
+    end_offset = next(
+        (each for each in candidates if offset < each and _is_readable(log, segment, each)),
+        segment.end_offset,
+    )
+    return Damage(segment.path, position, offset, end_offset, segment.base_offset)
+
+
+def _is_readable(log: Log, segment: Segment, offset: int) -> bool:
+    with suppress(CorruptLog):
+        return bool(verify_at(segment, log.epochs, *segment.locate(offset), 0, 0))
+    return False
