@@ -6,7 +6,16 @@ from floodmark.protocol.batch import HEADER_BYTES, build_batch, read_header, wit
 from floodmark.protocol.compression import Codec
 from floodmark.protocol.errors import ErrorCode
 from floodmark.protocol.messages import metadata, produce
-from tests.support.wire import Connection, batch, produce_request, to_leader
+from tests.support.wire import (
+    Connection,
+    batch,
+    encoded,
+    framed,
+    produce_request,
+    request_header,
+    to_leader,
+)
+from tools.rig import wait_for
 
 
 def expanding(size, spoilt=False):
@@ -54,3 +63,13 @@ def test_a_crowd_that_asks_for_all_metadata_is_answered_whole_and_hears_of_chang
         if name == "wide":
             rig.create_topic("newer")
             rig.wait_until_in_sync()
+
+
+def test_writes_without_acknowledgements_outlive_their_connection(rig, topic, leader):
+    values = [batch(b"x")] * 1500 + [expanding(10**7), batch(b"last")]
+    with to_leader(rig, topic) as hasty:
+        requests = (
+            encoded(produce.API, 7, produce_request(topic, each, acks=0)) for each in values
+        )
+        hasty.socket.sendall(b"".join(framed(request_header(0, 7) + each) for each in requests))
+    wait_for(lambda: leader.fetch(topic).high_watermark == len(values), "every write")

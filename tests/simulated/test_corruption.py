@@ -116,7 +116,7 @@ def test_d4_with_no_good_copy_nothing_is_cut_and_all_else_works(simulate, replic
     orders.commit(b"3")
     assert orders.consume_all(2) == [b"2", b"3"] and orders.consume_all(0) == [b"0"]
     assert set(orders.state.isr) == set(replicas) and not sim.marks[Mark.D4_DAMAGE_CUT]
-    [damage] = orders.replica(1).health.damage.values()
+    [damage] = orders.replica(1).health.damage
     assert (damage.offset, damage.end_offset) == (1, 2)
 
     assert delete_records(orders, 2) == (0, 2)
@@ -172,14 +172,66 @@ def test_a_coordinator_whose_log_is_damaged_gives_way_to_one_that_can_load(sim):
     assert states.state.leader != 3 and Producer(sim).start().epoch == 1
 
 
-def test_b3_a_rotten_batch_that_no_checkpoint_covers_costs_no_later_record(sim):
+@pytest.mark.parametrize("position", [*range(27), 35, 50, 60, 67])
+def test_b3_a_rotten_batch_that_no_checkpoint_covers_costs_no_later_record(sim, position):
     orders = filled(sim, (1,))
+    orders.commit(b"3")
     sim.crash(1)
-    flip(sim, 1, BATCH_BYTES + PLACES["value"])
+    flip(sim, 1, BATCH_BYTES + position)
     sim.restart(1)
     orders.await_leader()
-    assert orders.consume_all(2) == [b"2"]
+    assert orders.committed_values(2) == [b"2", b"3"] and orders.consume_all() == [b"0"]
+    assert orders.replica(1).log.producers.producers == {}
     await_error(orders, 1, ErrorCode.CORRUPT_MESSAGE)
+
+
+def test_b3_the_stored_high_watermark_shows_that_a_last_batch_of_zeros_was_not_torn(sim):
+    orders = sim.create_partition((1,))
+    orders.commit(bytes(2000))
+    sim.run_for(6)
+    sim.crash(1)
+    flip(sim, 1, 100)
+    sim.restart(1)
+    orders.await_leader()
+    assert orders.commit(b"next") == 1
+
+
+def test_each_damaged_range_of_a_segment_is_named(simulate):
+    sim = simulate(log_scrub_interval_ms=1000)
+    orders = filled(sim, (1,))
+    flip(sim, 1, PLACES["value"]), flip(sim, 1, 2 * BATCH_BYTES + PLACES["value"])
+    sim.run_until(lambda: orders.replica(1).health.damage)
+    assert [each[2:4] for each in orders.replica(1).health.damage] == [(0, 1), (2, 3)]
+
+
+def test_damage_among_producers_that_are_replayed_stops_no_write(sim):
+    orders = sim.create_partition((1,), segment_bytes=2000)
+    for producer in range(200):
+        assert orders.write(b"x", producer=producer, sequence=0).acknowledged
+    damaged = orders.replica(1).log.segments[-3].path
+    sim.run_for(1)
+    sim.crash(1)
+    flip(sim, 1, PLACES["value"], damaged)
+    sim.restart(1)
+    orders.await_leader()
+    assert orders.commit(b"next") == 200
+
+
+@pytest.mark.parametrize("replicas", [(1,), (1, 2, 3)])
+@pytest.mark.parametrize(
+    ("name", "position"),
+    [("log-start.json", 16), ("log-start.json", 0), ("partition.metadata", 25)],
+)
+def test_a_flip_in_a_logs_start_or_id_deletes_no_record(sim, replicas, name, position):
+    orders = filled(sim, replicas)
+    assert delete_records(orders, 1) == (0, 1)
+    sim.stop(1)
+    sim.machines[1].drive.flip(f"{DIRECTORY}/{name}", position, bit=1)
+    sim.restart(1)
+    orders.await_isr(*replicas)
+    elect(orders)
+    orders.await_leader()
+    assert orders.state.leader == 1 and orders.consume_all(1) == VALUES[1:]
 
 
 def test_damaged_metadata_stops_the_node_that_holds_it(sim, orders):

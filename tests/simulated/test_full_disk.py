@@ -106,3 +106,14 @@ def test_b7_a_node_whose_reserve_is_used_up_stops_and_leaves_no_marker(sim, orde
     fill(sim, 3, room=None)
     sim.restart(3)
     assert orders.await_agreement() == [b"kept"]
+
+
+def test_a_new_producers_second_batch_does_not_pass_a_first_that_found_the_disk_full(sim):
+    alone = sim.create_partition(replicas=(1,))
+    fill(sim, 1)
+    write_until_refused(alone)
+    assert alone.write(b"first", producer=7, sequence=0).error == ErrorCode.KAFKA_STORAGE_ERROR
+    fill(sim, 1, room=None)
+    write_until_taken(alone, b"room")
+    assert not alone.write(b"second", producer=7, sequence=1).acknowledged
+    assert alone.write(b"first", producer=7, sequence=0).acknowledged

@@ -34,14 +34,17 @@ def test_a_client_that_hangs_up_does_not_have_anothers_request_sent_twice(sim):
     assert sim.finish(patient).topics[0].error_code == ErrorCode.NONE
 
 
-def test_a_disk_that_fills_as_a_member_expires_stops_the_coordinator(sim):
+def test_a_members_expiry_that_finds_no_room_is_stored_once_there_is_some(sim):
     sim.place_coordinators()
     form_group(ClassicMember(sim))
-    machine = sim.machines[sim.offsets.state.leader]
-    sim.run_until(lambda: machine.node.broker.store.high_watermarks.get(sim.offsets.key))
-    machine.drive.bytes_left = 0
-    sim.run_until(lambda: machine.failure)
-    assert "__consumer_offsets" in str(machine.failure)
+    broker = sim.offsets.state.leader
+    machine, log = sim.machines[broker], sim.offsets.replica(broker).log
+    end_offset, machine.drive.bytes_left = log.end_offset, 0
+    machine.node.world.disk.on_full = lambda *_: False
+    sim.run_until(lambda: sim.offsets.state.leader != broker)
+    assert log.end_offset == end_offset
+    machine.drive.bytes_left = None
+    sim.run_until(lambda: log.end_offset > end_offset)
 
 
 def test_a_member_cannot_store_more_than_a_message_holds(sim):

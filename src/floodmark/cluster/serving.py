@@ -1,7 +1,6 @@
 """Runs one node as this process."""
 
 import asyncio
-import gc
 import logging
 import os
 import resource
@@ -18,6 +17,7 @@ from floodmark.errors import FloodmarkError, UsageError
 from floodmark.node.node import Node
 from floodmark.protocol import record_walk
 from floodmark.runtime import real
+from floodmark.runtime.real.collector import skip_old_objects
 from floodmark.runtime.real.disk import MAX_OPEN_FILES
 from floodmark.runtime.world import World
 from floodmark.storage.directory import STAMP_FILE
@@ -71,8 +71,7 @@ def serve(
     config = _within_the_open_files(config)
     world = make_world()
     _open_stores(world, config)
-    # Modules live for ever, and a collection that walks them all would stall the event loop.
-    gc.freeze()
+    skip_old_objects()
     # The event loop asks for the GIL after each system call, and a busy worker must soon give it.
     sys.setswitchinterval(0.0005)
     real.run(_run(Node(world, config), supervise))

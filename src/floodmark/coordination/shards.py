@@ -16,6 +16,7 @@ Kind = TypeVar("Kind", bound=Shard)
 
 LOAD_TIMEOUT = 0.5
 """Most loads take less time than a client would back off for."""
+RELOAD_INTERVAL = 5.0
 MAX_ID_BYTES = 32_767
 
 
@@ -56,7 +57,7 @@ class Shards(Generic[Kind]):
             shard = self._shards.get(key) if key else None
         if shard is None:
             raise ApiError(ErrorCode.NOT_COORDINATOR)
-        if shard.host.reserve.is_low:
+        if shard.host.reserve.is_half_used:
             full = shard.replica.refuse_for_a_full_disk()
             raise ApiError(ErrorCode.COORDINATOR_NOT_AVAILABLE, full.message)
         return await self._when_loaded(shard)
@@ -78,7 +79,8 @@ class Shards(Generic[Kind]):
         try:
             while True:
                 self._reconcile()
-                await self._replicas.applied.wait()
+                # A shard may also close by itself.
+                await self._replicas.applied.wait(RELOAD_INTERVAL)
         finally:
             for shard in self._shards.values():
                 shard.close()

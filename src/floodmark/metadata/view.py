@@ -1,14 +1,23 @@
 """A node's image of the committed metadata, for its roles to follow."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeAlias
 
 from floodmark.config.node import NodeConfig
 from floodmark.metadata.authorizer import Authorizer
 from floodmark.metadata.history import History
 from floodmark.metadata.image import Changes, Image
-from floodmark.metadata.records import decode_record
-from floodmark.protocol.batch import read_records, split_batches
+from floodmark.metadata.records import MetadataRecord, decode_record
+from floodmark.protocol.batch import Header, read_records, split_batches
 from floodmark.runtime.tasks import Signal
+
+Entry: TypeAlias = tuple[Header, MetadataRecord]
+
+
+def decode_batches(batches: bytes) -> Iterator[Entry]:
+    for header, batch in split_batches(batches):
+        for each in read_records(header, batch):
+            yield header, decode_record(each.value or b"")
 
 
 class MetadataView:
@@ -19,15 +28,15 @@ class MetadataView:
         self.changed = Signal()
         self.listeners: list[Callable[[Changes], None]] = []
 
-    def apply(self, batches: bytes) -> None:
+    def apply(self, entries: Iterable[Entry]) -> None:
         """Q11: merge whole committed batches, so that no one sees half of a decision."""
         changes = Changes()
-        for header, batch in split_batches(batches):
-            assert header.base_offset == self.image.end_offset
-            decision = [decode_record(each.value or b"") for each in read_records(header, batch)]
-            for record in decision:
-                self.history.note(self.image, record, decision[0], header.max_timestamp)
-                self.image.replay(record, changes)
+        for header, record in entries:
+            if header.base_offset == self.image.end_offset:
+                cause = record
+            assert header.base_offset <= self.image.end_offset < header.end_offset
+            self.history.note(self.image, record, cause, header.max_timestamp)
+            self.image.replay(record, changes)
         self._announce(changes)
 
     def jump_to(self, later: Image) -> None:

@@ -142,6 +142,13 @@ class Connection:
         self.serve()
 
     def disconnected(self, rejection: str | None = None) -> None:
+        if self._in_line and self.server.tls is not None and not self.closed:
+            # TLS may deliver the end of a connection together with its last requests.
+            self._in_line, self.is_urgent = False, True
+            self.serve()
+        self._end()
+
+    def _end(self) -> None:
         self.closed = True
         self.alarm.cancel()
         if self.sasl is not None:
@@ -154,8 +161,9 @@ class Connection:
 
     def close(self) -> None:
         if not self.closed:
+            self.closed = True
             self._link.close()
-            self.disconnected()
+            self._end()
 
     def fail(self, error: BaseException) -> None:
         self.close()
@@ -187,8 +195,11 @@ class Connection:
             self.refuse(str(error))
             return
         share.spent += share.now() - began
-        self._waiting = waiting
-        reading = not waiting or self._frames.unread < READ_AHEAD
+        # A client with acks=0 may have closed already, which must not be seen before its writes.
+        last = self._unanswered[-1] if self._unanswered else None
+        is_behind = self._in_line or (last is not None and last.exclusive and last.reply is None)
+        self._waiting = waiting or is_behind
+        reading = not is_behind and (not waiting or self._frames.unread < READ_AHEAD)
         if reading != self._reading and not self.closed:
             self._reading = reading
             self._link.set_reading(reading)

@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable
 
 SHARE = 0.005
-"""Seconds in each turn: once for requests that have just come, and once for those in line."""
+"""Seconds of serving, after which the loop must turn. New requests and the line each get one."""
 
 
 class FairShare:

@@ -82,7 +82,9 @@ class BrokerRole:
             store = self.store
             marks = self.replicas.high_watermarks() if self.replicas else store.high_watermarks
             # Checkpoints only save time, and must not use up the room that the next start needs.
-            await store.stop_cleanly(marks, self._epoch, checkpoints=not self._node.reserve.is_low)
+            await store.stop_cleanly(
+                marks, self._epoch, checkpoints=not self._node.reserve.is_half_used
+            )
         self.abort()
 
     def abort(self) -> None:

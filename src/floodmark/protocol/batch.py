@@ -23,7 +23,7 @@ CODEC_MASK = 0x07
 LOG_APPEND_TIME = 0x08
 TRANSACTIONAL = 0x10
 CONTROL = 0x20
-LOST_DELETION = 0x4000
+DROPPED_DELETION = 0x4000
 """Floodmark's own: compaction has dropped a tombstone or a marker here. Clients ignore it."""
 
 _STAMP = struct.Struct(">qii")
@@ -58,8 +58,8 @@ class Header(Struct, gc=False):
         return self.count <= self.last_offset_delta
 
     @property
-    def lost_a_deletion(self) -> bool:
-        return bool(self.attributes & LOST_DELETION) and self.is_thinned
+    def dropped_a_deletion(self) -> bool:
+        return bool(self.attributes & DROPPED_DELETION) and self.is_thinned
 
     @property
     def is_filler(self) -> bool:

@@ -23,7 +23,7 @@ from floodmark.raft.voters import Voters
 from floodmark.runtime.marks import Mark
 from floodmark.runtime.tasks import Backoff, Tasks
 from floodmark.runtime.world import Clock
-from floodmark.storage.recovery import valid_batches
+from floodmark.storage.tail import valid_batches
 
 logger = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ through images that the controller has had, and none has to be taken back (Q5, Q
 from collections.abc import Sequence
 
 from floodmark.metadata.records import MetadataRecord, encode_record
-from floodmark.metadata.view import MetadataView
+from floodmark.metadata.view import MetadataView, decode_batches
 from floodmark.protocol import batch as batches
 from floodmark.raft.snapshots import SnapshotId, Snapshots
 from floodmark.raft.state import LeaderState, LogPosition, QuorumState
@@ -18,6 +18,7 @@ from floodmark.storage.verification import read_verified
 
 METADATA_TOPIC_ID = (1).to_bytes(16)
 APPLY_SLICE_BYTES = 128 * 1024
+RECORDS_PER_SLICE = 500
 
 
 class MetadataLog:
@@ -81,8 +82,16 @@ class MetadataLog:
                 view.image.end_offset, self._state.high_watermark, APPLY_SLICE_BYTES, overshoot=True
             )
             assert found is not None
-            content = read_verified(self.log, view.image.end_offset, found)
-            view.apply(content)
+            offset, entries = view.image.end_offset, []
+            content = read_verified(self.log, offset, found)
+            for entry in decode_batches(content):
+                entries.append(entry)
+                if not len(entries) % RECORDS_PER_SLICE:
+                    await yield_to_loop()
+            if view.image.end_offset != offset:
+                # A snapshot has taken the image further meanwhile.
+                continue
+            view.apply(entries)
             self.snapshots.note_applied(len(content))
             self._state.changed.notify()
             await yield_to_loop()

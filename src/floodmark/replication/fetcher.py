@@ -23,7 +23,7 @@ from floodmark.runtime.marks import Mark
 from floodmark.runtime.tasks import Backoff, Signal, Tasks
 from floodmark.runtime.world import Connector, DiskFull
 from floodmark.storage.errors import CorruptLog
-from floodmark.storage.recovery import valid_batches
+from floodmark.storage.tail import valid_batches
 
 logger = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ class FetchState:
 
 def misses_a_deletion(state: FetchState, headers: list[Header]) -> bool:
     """K5: what the replica had before may hold a value whose tombstone the leader has dropped."""
-    return not state.began_empty and any(each.lost_a_deletion for each in headers)
+    return not state.began_empty and any(each.dropped_a_deletion for each in headers)
 
 
 class Fetcher:
@@ -72,8 +72,13 @@ class Fetcher:
         tasks.start(self._run())
 
     def add(self, replica: Replica) -> None:
+        source = self._host.image.brokers.get(self._leader)
         is_empty = not replica.log.size and not replica.log.producers.producers
-        state = FetchState(replica, replica.partition.leader_epoch, self._new_backoff(), is_empty)
+        began_empty = is_empty or (source is not None and replica.only_source == source.epoch)
+        replica.only_source = source.epoch if source and began_empty else None
+        state = FetchState(
+            replica, replica.partition.leader_epoch, self._new_backoff(), began_empty
+        )
         self._followed[replica.key] = state
         replica.on_start_raised = lambda: self._list_again(state)
         self._resume(state)
@@ -179,7 +184,7 @@ class Fetcher:
             log = state.replica.log
             state.requested_offset = log.end_offset
             # With no room, it still learns how far the leader has deleted.
-            max_bytes = 0 if self._host.reserve.is_low else config.replica_fetch_max_bytes
+            max_bytes = 0 if self._host.reserve.is_half_used else config.replica_fetch_max_bytes
             if (
                 state.replica.throttled_as_follower
                 and config.node_id not in state.replica.partition.isr
@@ -238,6 +243,7 @@ class Fetcher:
         logger.warning("%s: restarting empty at %d", state.replica.name, offset)
         state.replica.log.restart_at(offset)
         state.began_empty = True
+        state.replica.only_source = self._registration.epoch if self._registration else None
         self._sync_then_resume(state)
 
     def _truncate(self, state: FetchState, diverging: fetch.EpochEndOffset) -> None:
@@ -301,7 +307,7 @@ class Fetcher:
 
     def _store(self, state: FetchState, headers: list[Header], batches: memoryview) -> None:
         replica = state.replica
-        replica.is_stalled_by_a_full_disk = self._host.reserve.is_low
+        replica.is_stalled_by_a_full_disk = self._host.reserve.is_half_used
         try:
             if not replica.is_stalled_by_a_full_disk:
                 replica.append_as_follower(headers, batches)

@@ -11,23 +11,28 @@ class Health:
     def __init__(self, on_trouble: Callable[[], None]) -> None:
         self.suspects: dict[str, None] = {}
         """Files in which a read has failed, and whose segments have yet to be examined."""
-        self.damage: dict[str, Damage] = {}
-        """By file."""
+        self.damage: list[Damage] = []
         self.has_no_good_copy = False
-        self.reader_waits = False
+        self.refused_a_read = False
         """A read has met the damage since the lead was last handed over."""
-        self.writer_waits = False
+        self.refused_a_write = False
         """Records were refused for a full disk."""
         self._on_trouble = on_trouble
 
     @property
     def is_good(self) -> bool:
-        return not (self.suspects or self.damage or self.writer_waits)
+        return not (self.suspects or self.damage or self.refused_a_write)
+
+    def damage_at(self, offset: int, end_offset: int) -> Damage | None:
+        overlapping = (
+            each for each in self.damage if each.offset < end_offset and offset < each.end_offset
+        )
+        return next(overlapping, None)
 
     def report(self, error: CorruptLog) -> ErrorCode:
         """Return what to tell the reader: to try again, unless that is known to be useless."""
-        self.reader_waits = True
-        if error.path not in self.damage:
+        self.refused_a_read = True
+        if not any(error.path == each.path for each in self.damage):
             self.suspects[error.path] = None
             self._on_trouble()
         elif self.has_no_good_copy:
@@ -35,5 +40,5 @@ class Health:
         return ErrorCode.KAFKA_STORAGE_ERROR
 
     def report_full_disk(self) -> None:
-        self.writer_waits = True
+        self.refused_a_write = True
         self._on_trouble()

@@ -7,7 +7,7 @@ log again. The work is done in slices, so that a large change holds up no reques
 
 import asyncio
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 
 from floodmark.config.node import NodeConfig
@@ -25,13 +25,13 @@ from floodmark.replication.replica import Replica, ReplicaContext
 from floodmark.replication.scrub import keep_scrubbing
 from floodmark.replication.throttle import Throttle
 from floodmark.runtime.tasks import Signal, Tasks, yield_to_loop
-from floodmark.runtime.world import Clock, Connector
+from floodmark.runtime.world import Clock, Connector, DiskFull
 from floodmark.storage.reserve import Reserve
 from floodmark.storage.store import LogStore
 
 ROOM_CHECK_INTERVAL = 1.0
 PARTITIONS_PER_SLICE = 32
-DELETIONS_PER_SLICE = 128
+DELETIONS_PER_SLICE = 64
 """Each slice ends with a sync."""
 
 
@@ -181,7 +181,7 @@ class ReplicaManager:
                 self.applied_offset = self.image.end_offset
                 self.applied.notify()
                 await self._view.changed.wait(ROOM_CHECK_INTERVAL if self._awaiting_room else None)
-                if not self.host.reserve.is_low:
+                if not self.host.reserve.is_half_used:
                     self._outdated |= self._awaiting_room
                     self._awaiting_room = {}
 
@@ -203,7 +203,7 @@ class ReplicaManager:
         replica = self.replicas.get(key)
         if replica is None:
             log = self._store.logs.get(key)
-            if log is None and self.host.reserve.is_low:
+            if log is None and self.host.reserve.is_half_used:
                 self._awaiting_room[key] = None
                 return
             high_watermark = self._store.high_watermarks.get(key, 0) if log else 0
@@ -240,7 +240,8 @@ class ReplicaManager:
     async def _checkpoint_high_watermarks(self) -> None:
         while True:
             await asyncio.sleep(self._config.replica_high_watermark_checkpoint_interval_ms / 1000)
-            await self._store.save_high_watermarks(self.high_watermarks())
+            with suppress(DiskFull):
+                await self._store.save_high_watermarks(self.high_watermarks())
 
     async def _expire_producers(self) -> None:
         while True:

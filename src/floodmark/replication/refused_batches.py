@@ -18,6 +18,7 @@ RETRIABLE_ERRORS = (
     ErrorCode.UNKNOWN_TOPIC_OR_PARTITION,
     ErrorCode.UNKNOWN_TOPIC_ID,
     ErrorCode.NOT_ENOUGH_REPLICAS,
+    ErrorCode.KAFKA_STORAGE_ERROR,
 )
 
 TopicPartition: TypeAlias = tuple[str | bytes, int]

@@ -17,7 +17,8 @@ from floodmark.replication.peers import Peers
 from floodmark.replication.replica import Replica
 from floodmark.runtime.marks import Mark
 from floodmark.runtime.tasks import Backoff
-from floodmark.storage.damage import examine
+from floodmark.storage.damage import Damage, examine
+from floodmark.storage.log import Log
 
 logger = logging.getLogger(__name__)
 
@@ -25,6 +26,10 @@ TIMEOUT = 10.0
 MAX_REQUESTS_AT_ONCE = 8
 MIN_FAILED_SEARCHES = 3
 """A replica that is busy or starting must not have readers told that there is no good copy."""
+
+
+def _matters(damage: Damage, log: Log) -> bool:
+    return damage.end_offset > min(log.start_offset, log.producers_offset)
 
 
 class Repairs:
@@ -47,7 +52,7 @@ class Repairs:
             if truncations != log.truncations:
                 # What was damaged may be gone, and other batches be in its place.
                 truncations = log.truncations
-                health.suspects |= dict.fromkeys(health.damage)
+                health.suspects |= dict.fromkeys(each.path for each in health.damage)
             await self._examine(replica)
             if not health.damage and log.producers_offset < log.end_offset:
                 await replica.settle()
@@ -55,35 +60,33 @@ class Repairs:
                 mend = self._hand_over if replica.leadership else self._copy_again
                 failures = 0 if await mend(replica) else failures + 1
                 health.has_no_good_copy = failures >= MIN_FAILED_SEARCHES
-            if health.writer_waits:
+            if health.refused_a_write:
                 await self._leave_full_disk(replica)
             await asyncio.sleep(backoff.next())
         health.has_no_good_copy = False
         self._under_way.remove(replica)
 
     async def _examine(self, replica: Replica) -> None:
-        health = replica.health
+        health, log = replica.health, replica.log
         while health.suspects:
             path = next(iter(health.suspects))
-            found = await examine(replica.log, path)
+            found = await examine(log, path)
             del health.suspects[path]
-            known = health.damage.pop(path, None)
-            if found is not None:
-                if found not in (known, *health.damage.values()):
-                    logger.error("%s: looking for a good copy", found)
-                health.damage[found.path] = found
-            elif known is None:
+            if not found and not any(each.path == path for each in health.damage):
                 logger.warning(
-                    "%s: a read failed in %s, whose indexes are now rebuilt", replica.name, path
+                    "%s: a read failed in %s, whose batches are sound", replica.name, path
                 )
-        for each in list(health.damage.values()):
-            if each.end_offset <= replica.log.start_offset:
-                del health.damage[each.path]
+            for each in found:
+                if each not in health.damage and _matters(each, log):
+                    logger.error("%s: looking for a good copy", each)
+            examined = {path, *(each.path for each in found)}
+            health.damage = [each for each in health.damage if each.path not in examined] + found
+        health.damage = [each for each in health.damage if _matters(each, log)]
 
     async def _hand_over(self, replica: Replica) -> bool:
         """Return False if no other replica that could lead can read what this one cannot."""
         health, partition = replica.health, replica.partition
-        offset = min(each.offset for each in health.damage.values())
+        offset = min(each.offset for each in health.damage)
         readers = {}
         for candidate in self._candidates(partition.isr + partition.elr):
             if answer := await self._check(replica, candidate, offset, offset + 1):
@@ -92,15 +95,21 @@ class Repairs:
             return False
         successor = min(readers, key=readers.__getitem__)
         # Two replicas that are damaged in different places take turns only as readers need it.
-        if not readers[successor] or health.reader_waits:
-            health.reader_waits = False
-            await self._step_down(replica, partition.leader_epoch, successor=successor)
+        if not readers[successor] or health.refused_a_read:
+            health.refused_a_read = False
+            if await self._step_down(replica, partition.leader_epoch, successor=successor):
+                # At once, before leadership can return to this replica as the preferred one.
+                await self._manager.applied.until(
+                    lambda: replica.partition is not partition, TIMEOUT
+                )
+                if replica.leadership is None and not replica.log.closed:
+                    await self._copy_again(replica)
         return True
 
     async def _copy_again(self, replica: Replica) -> bool:
         """Return False if the leader cannot replace all that the cut would take."""
         log, partition = replica.log, replica.partition
-        offset = min(each.segment_offset for each in replica.health.damage.values())
+        offset = min(each.segment_offset for each in replica.health.damage)
         # A compacted log may have to be copied from its start (K5).
         first = 0 if "compact" in log.config.cleanup_policy else offset
         truncations = log.truncations
@@ -128,7 +137,7 @@ class Repairs:
         )
 
     async def _leave_full_disk(self, replica: Replica) -> None:
-        replica.health.writer_waits, partition = False, replica.partition
+        replica.health.refused_a_write, partition = False, replica.partition
         if replica.leadership is None:
             if self._host.config.node_id in partition.isr and replica.is_stalled_by_a_full_disk:
                 await self._step_down(replica, partition.leader_epoch)

@@ -97,6 +97,8 @@ class Replica:
         self.health = Health(lambda: host.report_trouble(self))
         self.is_stalled_by_a_full_disk = False
         """As a follower, it could not store what it last fetched."""
+        self.only_source: int | None = None
+        """The broker epoch of the leader that all its records came from, if one did (K5)."""
         self._raising_start = False
         self._wanted_start = (0, 0)
         self._eager_followers = host.config.replica_selector_class is not None
@@ -129,7 +131,7 @@ class Replica:
         elif self.leadership is None or partition.leader_epoch != previous.leader_epoch:
             if self.leadership is not None:
                 Mark.T3_LEADS_A_NEW_EPOCH.reach()
-            now = self.host.clock.now()
+            now, self.only_source = self.host.clock.now(), None
             self.leadership = Leadership(broker_id, partition, minimum, self.log.end_offset, now)
         else:
             self.leadership.adopt(partition, minimum)

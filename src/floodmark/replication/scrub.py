@@ -22,8 +22,11 @@ async def keep_scrubbing(host: ReplicaContext, replicas: dict[PartitionKey, Repl
 
 async def _scrub(replica: Replica, rate: int) -> None:
     log, offset, end_offset = replica.log, 0, replica.log.end_offset
-    while not log.closed and not replica.health.damage:
+    while not log.closed:
         if (offset := max(offset, log.start_offset)) >= min(end_offset, log.end_offset):
             return
+        if known := replica.health.damage_at(offset, offset + 1):
+            offset = known.end_offset
+            continue
         _, offset, cost = replica.check(offset, SLICE_BYTES)
         await asyncio.sleep(max(cost, MIN_COST) / rate)

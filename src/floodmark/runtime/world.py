@@ -38,6 +38,10 @@ class DiskFull(DiskError):
     """A write found no room. The node goes on only if the writer can undo what was done."""
 
 
+class BadSector(DiskError):
+    """The device could not read some bytes. Nothing has changed."""
+
+
 class File(Protocol):
     generation: int
     """Rises when bytes that were handed out may be gone: on truncation and on closing."""

@@ -138,7 +138,7 @@ class Drive:
         self.root.lose_power(self.random if torn else None)
 
     def wipe(self) -> None:
-        self.root = _Directory()
+        self.root, self.bytes_left = _Directory(), None
 
     def flip(self, path: str, position: int, bit: int = 0) -> None:
         content = self.find(path)

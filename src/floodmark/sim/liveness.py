@@ -34,6 +34,8 @@ def shortfall(sim: Simulation) -> Violation | None:
         if found := _partition_shortfall(sim, (topic.topic_id, index), partition):
             return Violation(found[0], f"{topic.name}-{index} {found[1]}: {partition}")
     for node_id, machine in sim.machines.items():
+        if any(each.host.reserve.disk_is_full for each in machine.replicas.values()):
+            return Violation("L3", f"broker {node_id} takes its disk for full")
         if flipped := machine.flips_in_use():
             return Violation("L2", f"broker {node_id} has not mended {flipped}")
         for key in machine.replicas:

@@ -3,7 +3,7 @@
 from floodmark.config.node import NodeConfig
 from floodmark.metadata.image import Changes, Image
 from floodmark.metadata.records import NO_LEADER, Partition
-from floodmark.metadata.view import MetadataView
+from floodmark.metadata.view import MetadataView, decode_batches
 from floodmark.protocol.ids import PartitionKey
 from floodmark.raft.quorum import Quorum
 from floodmark.raft.state import NO_VOTER, ElectionState
@@ -52,7 +52,7 @@ class QuorumChecks:
                 committed.add(batch)
                 found = quorum.log.read(batch.base_offset, batch.end_offset, 0, overshoot=True)
                 assert found is not None
-                self.view.apply(found.read())
+                self.view.apply(decode_batches(found.read()))
             elif committed.holding(batch.base_offset) != batch:
                 raise Violation("S1", f"{node_id} committed other metadata at {batch.base_offset}")
         copy.verified_offset = state.high_watermark

@@ -17,6 +17,8 @@ from floodmark.storage.segment import Segment
 from floodmark.storage.verification import verify_at
 
 SLICE_BYTES = 1024 * 1024
+MAX_RANGES = 100
+"""In one segment. The last then reaches to its end."""
 
 
 class Damage(NamedTuple):
@@ -32,22 +34,26 @@ class Damage(NamedTuple):
         return str(CorruptLog(self.path, self.position, self.offset))
 
 
-async def examine(log: Log, path: str) -> Damage | None:
-    """Read the segment that a file belongs to. Return None if there is no damage left in it."""
+async def examine(log: Log, path: str) -> list[Damage]:
+    """Read the segment that a file belongs to, and return the damage that is left."""
     base_offset = int(path.rpartition("/")[2].partition(".")[0])
     number = log.segment_number(base_offset)
     if log.closed or number < 0:
-        return None
+        return []
     # Aborted transactions can be indexed only from a point at which the open ones are known.
     first = number
     while (producers := log.stored_producers_before(log.segments[first])) is None:
         first -= 1
     for segment in log.segments[first : number + 1]:
-        if damage := await _reindex(log, segment, producers):
-            return damage
-        if not _still_holds(log, segment):
-            break
-    return None
+        if not await _reindex(log, segment, producers):
+            # Perhaps not the segment that was asked about, whose own damage must be told too.
+            asked = log.segments[log.segment_number(base_offset)]
+            return [
+                each
+                for one in dict.fromkeys([segment, asked])
+                for each in await _find_damage(log, one)
+            ]
+    return []
 
 
 def verify_indexes(log: Log, offset: int) -> None:
@@ -57,11 +63,14 @@ def verify_indexes(log: Log, offset: int) -> None:
         index.verify()
 
 
-async def _reindex(log: Log, segment: Segment, producers: ProducerStates) -> Damage | None:
+async def _reindex(log: Log, segment: Segment, producers: ProducerStates) -> bool:
+    """Return False, with nothing changed, if a batch is damaged or the segment has changed."""
+    if not _still_holds(log, segment):
+        return False
     truncations = log.truncations
     rebuilt = Segment(log.world.disk, log.directory, segment.base_offset)
     for index in rebuilt.indexes:
-        index.held_back = True
+        index.stays_in_memory = True
     with closing(rebuilt.file):
         while rebuilt.size < segment.size:
             try:
@@ -69,45 +78,51 @@ async def _reindex(log: Log, segment: Segment, producers: ProducerStates) -> Dam
                     segment, log.epochs, rebuilt.size, rebuilt.end_offset, SLICE_BYTES, SLICE_BYTES
                 )
             except CorruptLog:
-                damage = _damage_at(log, segment, rebuilt.size, rebuilt.end_offset)
-                is_kept = damage.end_offset > log.start_offset
-                return damage if is_kept else await _damage_from(log, segment, log.start_offset)
+                return False
             for header, _ in split_batches(data):
                 rebuilt.note_producer(producers, rebuilt.size, header, 0)
                 rebuilt.note(header, log.config.index_interval_bytes)
             if rebuilt.size < segment.size:
                 await yield_to_loop()
                 if truncations != log.truncations or not _still_holds(log, segment):
-                    return None
+                    return False
     Mark.D2_INDEXES_REBUILT.reach()
     segment.take_indexes(rebuilt)
     log.renew_checkpoint(segment)
-    return None
+    return True
 
 
-async def _damage_from(log: Log, segment: Segment, offset: int) -> Damage | None:
-    """For a segment whose first damage lies before the start of the log."""
-    truncations, position = log.truncations, 0
-    while truncations == log.truncations and _still_holds(log, segment):
-        if offset >= segment.end_offset:
-            break
+async def _find_damage(log: Log, segment: Segment) -> list[Damage]:
+    found: list[Damage] = []
+    truncations, position, offset = log.truncations, 0, segment.base_offset
+    while offset < segment.end_offset:
+        if truncations != log.truncations or not _still_holds(log, segment):
+            return []
         try:
-            position, offset = segment.locate(offset)
             data, offset, _ = verify_at(
                 segment, log.epochs, position, offset, SLICE_BYTES, SLICE_BYTES
             )
+            position += len(data)
         except CorruptLog:
-            return _damage_at(log, segment, position, offset)
-        position += len(data)
+            after = (
+                _next_sound_batch(log, segment, position, offset)
+                if len(found) < MAX_RANGES
+                else None
+            )
+            next_position, end_offset = after or (segment.size, segment.end_offset)
+            found.append(Damage(segment.path, position, offset, end_offset, segment.base_offset))
+            position, offset = next_position, end_offset
         await yield_to_loop()
-    return None
+    return found
 
 
 def _still_holds(log: Log, segment: Segment) -> bool:
     return not log.closed and log.segments[log.segment_number(segment.base_offset)] is segment
 
 
-def _damage_at(log: Log, segment: Segment, position: int, offset: int) -> Damage:
+def _next_sound_batch(
+    log: Log, segment: Segment, position: int, offset: int
+) -> tuple[int, int] | None:
     """Reading can go on at the next batch if the header is whole, or else at an indexed one."""
     candidates = []
     with suppress(CorruptLog):
@@ -116,14 +131,9 @@ def _damage_at(log: Log, segment: Segment, position: int, offset: int) -> Damage
         index = segment.offset_index
         if (number := index.count_below(1, position + 1)) < len(index):
             candidates.append(segment.base_offset + index[number][0])
-    end_offset = next(
-        (each for each in candidates if offset < each and _is_readable(log, segment, each)),
-        segment.end_offset,
-    )
-    return Damage(segment.path, position, offset, end_offset, segment.base_offset)
-
-
-def _is_readable(log: Log, segment: Segment, offset: int) -> bool:
-    with suppress(CorruptLog):
-        return bool(verify_at(segment, log.epochs, *segment.locate(offset), 0, 0))
-    return False
+    for candidate in candidates:
+        with suppress(CorruptLog):
+            if (located := segment.locate(candidate))[1] > offset:
+                verify_at(segment, log.epochs, *located, 0, 0)
+                return located
+    return None

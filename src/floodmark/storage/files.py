@@ -1,6 +1,6 @@
 """Small files that are read and written whole."""
 
-from floodmark.runtime.world import Disk
+from floodmark.runtime.world import BadSector, Disk, File
 
 TEMPORARY_SUFFIX = ".tmp"
 
@@ -32,3 +32,11 @@ async def replace_file(disk: Disk, path: str, content: bytes, *, urgent: bool = 
     await disk.sync([path + TEMPORARY_SUFFIX], urgent=urgent)
     disk.rename(path + TEMPORARY_SUFFIX, path)
     await disk.sync([parent_of(path)], urgent=urgent)
+
+
+def read_or_nothing(file: File, position: int, length: int) -> bytes:
+    """For bytes that are checked next: a sector that cannot be read is damage like any other."""
+    try:
+        return file.read(position, length)
+    except BadSector:
+        return b""

@@ -7,11 +7,13 @@ checkpoint, and no entry is used unless its page matches (D1).
 from array import array
 from bisect import bisect_left
 from collections.abc import Sequence
+from contextlib import suppress
 from struct import Struct
 from zlib import crc32
 
-from floodmark.runtime.world import Disk, File
+from floodmark.runtime.world import Disk, DiskFull, File
 from floodmark.storage.errors import CorruptLog
+from floodmark.storage.files import read_or_nothing
 
 OFFSET_ENTRY = Struct(">ii")
 """A batch's last offset, relative to the segment's base, and the batch's position."""
@@ -35,7 +37,7 @@ class Index:
         self._written = 0
         self._unwritten = bytearray()
         self.checksums = array("I")
-        self.held_back = False
+        self.stays_in_memory = False
         """Entries stay in memory, since the file is still that of the index being replaced."""
 
     def __len__(self) -> int:
@@ -59,8 +61,10 @@ class Index:
 
     def append(self, *columns: int) -> None:
         self._unwritten += self._entry.pack(*columns)
-        if len(self._unwritten) >= MAX_UNWRITTEN_BYTES and not self.held_back:
-            self.write_out()
+        if len(self._unwritten) >= MAX_UNWRITTEN_BYTES and not self.stays_in_memory:
+            # The batch is stored by now, so its entry must wait in memory rather than fail.
+            with suppress(DiskFull):
+                self.write_out()
 
     def write_out(self) -> None:
         if self._unwritten:
@@ -73,8 +77,8 @@ class Index:
             self._read_page(page)
 
     def replace_file(self) -> None:
-        """Write out the entries that were held back, in place of whatever the file holds."""
-        self.held_back = False
+        """Write out the entries that stayed in memory, in place of whatever the file holds."""
+        self.stays_in_memory = False
         self._cut_file()
         self.write_out()
 
@@ -109,12 +113,14 @@ class Index:
         size = self._entry.size
         if number >= self._written:
             return self[number]
-        return self._entry.unpack(self._opened().read(number * size, size).ljust(size, b"\0"))
+        return self._entry.unpack(
+            read_or_nothing(self._opened(), number * size, size).ljust(size, b"\0")
+        )
 
     def _read_page(self, page: int) -> bytes:
         first, size = page * ENTRIES_PER_PAGE, self._entry.size
         length = min(ENTRIES_PER_PAGE, self._written - first) * size
-        data = self._opened().read(first * size, length)
+        data = read_or_nothing(self._opened(), first * size, length)
         if len(data) < length or crc32(data) != self.checksums[page]:
             raise CorruptLog(self.path, first * size, None)
         return data

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import closing
 
 from msgspec import structs
 
@@ -19,7 +20,7 @@ from floodmark.storage.checkpoint import (
 from floodmark.storage.discarding import discard
 from floodmark.storage.epochs import EpochTable
 from floodmark.storage.errors import CorruptLog
-from floodmark.storage.files import TEMPORARY_SUFFIX, parent_of, write_file
+from floodmark.storage.files import TEMPORARY_SUFFIX, parent_of
 from floodmark.storage.log_start import LOG_START_FILE, LogStart, encode_log_start, read_log_start
 from floodmark.storage.pending_flush import PendingFlush
 from floodmark.storage.producers import ProducerStates
@@ -32,7 +33,7 @@ TOPIC_ID_FILE = "partition.metadata"
 CLEANING_FILE = "compaction.json"
 CHECKPOINT_INTERVAL_BYTES = 1024 * 1024
 SLICE_BYTES = 1024 * 1024
-REMOVALS_PER_SLICE = 32
+FILES_PER_SLICE = 32
 SECOND = 1000
 
 
@@ -178,24 +179,23 @@ class Log(Segments):
         if offset == self.end_offset and self.segments[-1].size:
             self.roll()
         # The log must not come back from a power loss with its start beyond its end.
-        try:
-            await self.settle()
-        except CorruptLog:
-            if offset <= self.producers_offset:
-                raise
-            # The damage is among what is given up.
-            self.producers_offset = offset
-            await self.settle()
+        await self.settle()
         async with self.flushing:
             if self.closed or truncations != self.truncations or offset <= self.start_offset:
                 return
             base_offset = self.segments[self.segment_number(offset)].base_offset
             epochs = [entry for entry in self.epochs.entries if entry[1] < base_offset][-1:]
-            content = await encode_log_start(LogStart(offset, base_offset, epochs), self.producers)
-            if self.closed or truncations != self.truncations:
-                return
-            path = f"{self.directory}/{LOG_START_FILE}"
-            write_file(disk, path + TEMPORARY_SUFFIX, content)
+            path, start = (
+                f"{self.directory}/{LOG_START_FILE}",
+                LogStart(offset, base_offset, epochs),
+            )
+            with closing(disk.open(path + TEMPORARY_SUFFIX)) as file:
+                file.truncate(0)
+                for piece in encode_log_start(start, self.producers):
+                    file.write(file.size(), piece)
+                    await yield_to_loop()
+                    if self.closed or truncations != self.truncations:
+                        return
             await disk.sync([path + TEMPORARY_SUFFIX], urgent=self._urgent)
             if self.closed or truncations != self.truncations:
                 return
@@ -213,7 +213,7 @@ class Log(Segments):
     async def remove_in_slices(self, segments: list[Segment]) -> None:
         while segments and not self.closed:
             self.remove_files(segments.pop())
-            if segments and not len(segments) % REMOVALS_PER_SLICE:
+            if segments and not len(segments) % FILES_PER_SLICE:
                 await yield_to_loop()
 
     async def settle(self) -> None:
@@ -224,8 +224,19 @@ class Log(Segments):
     async def replay_producers(self) -> None:
         while not self.closed and self.producers_offset < self.end_offset:
             segment = self.segments[self.segment_number(self.producers_offset)]
-            position, offset = segment.locate(self.producers_offset)
-            verified = verify_at(segment, self.epochs, position, offset, SLICE_BYTES, SLICE_BYTES)
+            try:
+                position, offset = segment.locate(self.producers_offset)
+                verified = verify_at(
+                    segment, self.epochs, position, offset, SLICE_BYTES, SLICE_BYTES
+                )
+            except CorruptLog:
+                # Any checkpoint knows the open transactions, so only some retries go unrecognised.
+                checkpoint = read_checkpoint(self.world.disk, segment.checkpoint_path)
+                if checkpoint is None or checkpoint.segment.end_offset <= self.producers_offset:
+                    raise
+                self.producers = self.producers.followed_by(checkpoint.producer_table())
+                self.producers_offset = checkpoint.segment.end_offset
+                continue
             now = self.world.clock.wall_milliseconds()
             for header, _ in split_batches(verified.data):
                 segment.note_producer(self.producers, position, header, now)
@@ -250,7 +261,11 @@ class Log(Segments):
                 # After a truncation, these offsets may name other bytes than were synced.
                 if truncations == self.truncations and not self.closed:
                     self.flushed_offset = end_offset
-                    self._pending.write_checkpoints(checkpoints)
+                    for number, planned in enumerate(checkpoints.items(), 1):
+                        if truncations == self.truncations and not self.closed:
+                            self._pending.write_checkpoint(*planned)
+                        if not number % FILES_PER_SLICE:
+                            await yield_to_loop()
                     return
 
     def close(self) -> None:

@@ -25,12 +25,11 @@ class PendingFlush:
             self.paths.update(paths)
             raise
 
-    def write_checkpoints(self, synced: dict[Segment, Checkpoint]) -> None:
-        for segment, checkpoint in synced.items():
-            if segment not in self.checkpoints:
-                continue
-            with suppress(DiskFull):
-                write_checkpoint(self._disk, segment.checkpoint_path, checkpoint)
-            segment.checkpointed_size = checkpoint.segment.size
-            if self.checkpoints[segment] is checkpoint:
-                del self.checkpoints[segment]
+    def write_checkpoint(self, segment: Segment, checkpoint: Checkpoint) -> None:
+        if segment not in self.checkpoints:
+            return
+        with suppress(DiskFull):
+            write_checkpoint(self._disk, segment.checkpoint_path, checkpoint)
+        segment.checkpointed_size = checkpoint.segment.size
+        if self.checkpoints[segment] is checkpoint:
+            del self.checkpoints[segment]

@@ -126,6 +126,11 @@ class ProducerStates:
             self.ending.append((offset, first))
         return first
 
+    def followed_by(self, later: "ProducerStates") -> "ProducerStates":
+        """Join these with a later part that has every open transaction, across unknown batches."""
+        others = {key: each for key, each in self.producers.items() if key not in self._open}
+        return ProducerStates(others | later.producers)
+
     def with_open_transactions(self) -> dict[int, ProducerState]:
         return {key: self.producers[key] for key in self._open}
 

@@ -5,8 +5,6 @@ import re
 from contextlib import suppress
 
 from floodmark.config.topic import TopicConfig
-from floodmark.protocol.batch import CONTROL, HEADER_BYTES, Header, is_intact, read_header
-from floodmark.runtime.marks import Mark
 from floodmark.runtime.tasks import Tasks, yield_to_loop
 from floodmark.runtime.world import World
 from floodmark.storage.checkpoint import Checkpoint, SegmentSummary, read_checkpoint
@@ -16,19 +14,24 @@ from floodmark.storage.discarding import DELETED_SUFFIX
 from floodmark.storage.epochs import EpochTable
 from floodmark.storage.errors import CorruptLog
 from floodmark.storage.log import Log
-from floodmark.storage.log_start import read_log_start
+from floodmark.storage.log_start import drop_if_damaged, read_log_start
 from floodmark.storage.producers import ProducerStates
 from floodmark.storage.segment import Segment
+from floodmark.storage.tail import read_tail
 
 logger = logging.getLogger(__name__)
 
-SLICE_BYTES = 256 * 1024
-SECTOR_BYTES = 512
 SEGMENT_NAME = re.compile(r"[0-9]{20}\.log")
 
 
 async def open_log(
-    world: World, tasks: Tasks, directory: str, config: TopicConfig, *, urgent: bool = False
+    world: World,
+    tasks: Tasks,
+    directory: str,
+    config: TopicConfig,
+    *,
+    urgent: bool = False,
+    committed: int = 0,
 ) -> Log:
     world.disk.make_directory(directory)
     finish_rewrites(world.disk, directory)
@@ -36,8 +39,9 @@ async def open_log(
     for name in names:
         if name.endswith(DELETED_SUFFIX):
             tasks.start(world.disk.discard(f"{directory}/{name}"))
-    log_start = read_log_start(world.disk, directory)
     log = Log(world, tasks, directory, config, urgent=urgent)
+    log.cut_in_recovery = drop_if_damaged(world.disk, directory)
+    log_start = read_log_start(world.disk, directory)
     base_offsets = [int(name[:20]) for name in names if SEGMENT_NAME.fullmatch(name)]
     while base_offsets and base_offsets[0] < log_start.base_offset:
         log.remove_files(Segment(world.disk, directory, base_offsets.pop(0)))
@@ -69,7 +73,7 @@ async def open_log(
             await _load_producers(log, unloaded)
             unloaded = None
             _resume_indexes(segment)
-            await _read_tail(log, segment, keep_rotten=not urgent)
+            await read_tail(log, segment, None if urgent else committed)
         await yield_to_loop()
     await _load_producers(log, unloaded)
     _resume_indexes(log.segments[-1])
@@ -127,71 +131,6 @@ async def _load_producers(log: Log, checkpoint: Checkpoint | None) -> None:
     # The replica meets the damage again when it starts, and then has it mended.
     with suppress(CorruptLog):
         await log.replay_producers()
-
-
-async def _read_tail(log: Log, segment: Segment, *, keep_rotten: bool) -> None:
-    """Accept batches for as long as they are whole and in order, and cut off the rest."""
-    file_size = segment.file.size()
-    while file_size - segment.size >= HEADER_BYTES:
-        first = read_header(segment.file.read(segment.size, HEADER_BYTES))
-        if first.base_offset != log.end_offset or first.size > file_size - segment.size:
-            break
-        data = segment.file.read(segment.size, max(first.size, SLICE_BYTES))
-        headers = valid_batches(data, log.end_offset, log.epochs.last_epoch)
-        if not headers and keep_rotten and _has_rotted(log, segment, first):
-            headers = [first]
-        if not headers:
-            break
-        log.note(headers, log.world.clock.wall_milliseconds())
-        await yield_to_loop()
-    if segment.size < file_size:
-        Mark.B3_TORN_TAIL_DROPPED.reach()
-        logger.warning(
-            "%s: dropping %d bytes that are not whole batches, from offset %d at byte %d",
-            *(segment.path, file_size - segment.size, log.end_offset, segment.size),
-        )
-        segment.file.truncate(segment.size)
-        log.cut_in_recovery = True
-        # Later writes must not be able to join up with what lay behind the damage.
-        await log.world.disk.sync([segment.path])
-
-
-def _has_rotted(log: Log, segment: Segment, header: Header) -> bool:
-    """Tell a batch that was once whole, and so may be committed, from one that a power cut tore.
-
-    A power cut leaves sectors of zeros, or nothing sound behind it.
-    """
-    if header.attributes & CONTROL or header.size < HEADER_BYTES:
-        return False
-    end, file = segment.size + header.size, segment.file
-    following = read_header(file.read(end, HEADER_BYTES).ljust(HEADER_BYTES, b"\0"))
-    if not HEADER_BYTES <= following.size <= file.size() - end:
-        return False
-    return (
-        header.leader_epoch >= log.epochs.last_epoch
-        and bool(
-            valid_batches(file.read(end, following.size), header.end_offset, header.leader_epoch)
-        )
-        and bytes(SECTOR_BYTES) not in file.read(segment.size, header.size)
-    )
-
-
-def valid_batches(data: bytes | memoryview, end_offset: int, last_epoch: int) -> list[Header]:
-    """Return the leading batches that pass their CRC and continue a log.
-
-    The CRC covers neither offset nor epoch, so those are held to the order of the log.
-    """
-    headers, rest = [], memoryview(data)
-    while len(rest) >= HEADER_BYTES:
-        header = read_header(rest)
-        size = header.size
-        if header.base_offset != end_offset or header.leader_epoch < last_epoch:
-            break
-        if not HEADER_BYTES <= size <= len(rest) or not is_intact(header, rest[:size]):
-            break
-        headers.append(header)
-        end_offset, last_epoch, rest = header.end_offset, header.leader_epoch, rest[size:]
-    return headers
 
 
 def _drop_segments(log: Log, base_offsets: list[int]) -> None:

@@ -35,7 +35,7 @@ class Reserve:
         self._refill()
 
     @property
-    def is_low(self) -> bool:
+    def is_half_used(self) -> bool:
         """Only what the node needs to stay up may be written."""
         return self.disk_is_full and 2 * self._held < self._size
 

@@ -10,6 +10,7 @@ from floodmark.protocol.markers import read_marker
 from floodmark.runtime.world import Disk
 from floodmark.storage.checkpoint import SegmentSummary
 from floodmark.storage.errors import CorruptLog
+from floodmark.storage.files import read_or_nothing
 from floodmark.storage.index import ABORT_ENTRY, OFFSET_ENTRY, TIME_ENTRY, Index
 from floodmark.storage.producers import ProducerStates
 
@@ -75,7 +76,7 @@ class Segment:
         if not 0 <= position <= self.size:
             raise CorruptLog(self.offset_index.path, position, None)
         while position < self.size:
-            data = self.file.read(position, HEADER_BYTES)
+            data = read_or_nothing(self.file, position, HEADER_BYTES)
             header = read_header(data.ljust(HEADER_BYTES, b"\0"))
             fits = HEADER_BYTES <= header.size <= self.size - position
             if header.magic != MAGIC or not fits or offset not in (None, header.base_offset):
@@ -220,7 +221,7 @@ class Segment:
         self.forget_recent()
 
     def take_indexes(self, rebuilt: "Segment") -> None:
-        """Replace the indexes by those that were held back while the same batches were noted."""
+        """Replace the indexes by those built in memory while the same batches were noted."""
         for old, new in zip(self.indexes, rebuilt.indexes, strict=True):
             old.close()
             new.replace_file()

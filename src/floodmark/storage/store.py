@@ -3,6 +3,7 @@
 import logging
 import re
 from base64 import urlsafe_b64decode
+from operator import ne
 
 from msgspec import DecodeError, json
 
@@ -31,6 +32,10 @@ UNFLUSHED_FILE = re.compile(
 PARALLEL_FLUSHES = 4
 
 
+def _id_file(topic_id: bytes) -> bytes:
+    return f"version: 0\ntopic_id: {id_text(topic_id)}\n".encode()
+
+
 class LogStore:
     def __init__(self, world: World, tasks: Tasks, path: str) -> None:
         self.logs: dict[PartitionKey, Log] = {}
@@ -47,6 +52,7 @@ class LogStore:
         self._disk.remove(f"{self._path}/{MARKER_FILE}")
         await self._disk.sync([self._path])
 
+        whole = self._load_high_watermarks()
         for name in self._disk.names(self._path):
             path = f"{self._path}/{name}"
             if name.endswith(DELETED_SUFFIX):
@@ -54,8 +60,7 @@ class LogStore:
             elif name != METADATA_DIRECTORY and (found := PARTITION_DIRECTORY.fullmatch(name)):
                 await self._open(path, int(found[2]), config)
 
-        whole = self._load_high_watermarks()
-        whole = whole and not any(log.cut_in_recovery for log in self.logs.values())
+        whole = whole and self._has_lost_nothing()
         if marker and not whole:
             logger.warning("%s lost records after a clean stop: starting as unclean", self._path)
         return int(marker) if whole and marker.strip().isdigit() else NO_BROKER_EPOCH
@@ -66,8 +71,7 @@ class LogStore:
         if not PARTITION_DIRECTORY.fullmatch(f"{topic_name}-{key[1]}") or self._disk.exists(path):
             raise FloodmarkError(f"cannot create {path}: the name is invalid or taken")
         self._disk.make_directory(path)
-        content = f"version: 0\ntopic_id: {id_text(key[0])}\n"
-        write_file(self._disk, f"{path}/{TOPIC_ID_FILE}", content.encode())
+        write_file(self._disk, f"{path}/{TOPIC_ID_FILE}", _id_file(key[0]))
         log = self.logs[key] = create_log(self._world, self._tasks, path, config)
         return log
 
@@ -109,12 +113,13 @@ class LogStore:
             log.close()
 
     async def _open(self, path: str, index: int, config: TopicConfig) -> None:
-        found = TOPIC_ID.fullmatch(read_file(self._disk, f"{path}/{TOPIC_ID_FILE}") or b"")
-        if found:
+        if found := TOPIC_ID.fullmatch(self._read_id_file(f"{path}/{TOPIC_ID_FILE}", index)):
             key = (urlsafe_b64decode(found[1] + b"=="), index)
             if key in self.logs:
                 raise FloodmarkError(f"{path} and {self.logs[key].directory} are one partition")
-            self.logs[key] = await open_log(self._world, self._tasks, path, config)
+            self.logs[key] = await open_log(
+                self._world, self._tasks, path, config, committed=self.high_watermarks.get(key, 0)
+            )
         elif all(UNFLUSHED_FILE.fullmatch(name) for name in self._disk.names(path)):
             # The first flush syncs the id, so nothing here was ever promised to last.
             logger.warning("%s: dropping a log that lost its topic id before any flush", path)
@@ -123,15 +128,30 @@ class LogStore:
         else:
             raise FloodmarkError(f"{path} has no valid {TOPIC_ID_FILE}: restore it, or move it out")
 
+    def _read_id_file(self, path: str, index: int) -> bytes:
+        """A log whose id has rotted would be deleted, so the high watermarks vouch for the id."""
+        content = read_file(self._disk, path) or b""
+        found = TOPIC_ID.fullmatch(content)
+        if found and (urlsafe_b64decode(found[1] + b"=="), index) in self.high_watermarks:
+            return content
+        for known in (_id_file(key[0]) for key in self.high_watermarks if key[1] == index):
+            if len(known) == len(content) and sum(map(ne, known, content)) == 1:
+                logger.error("%s is damaged: writing it again", path)
+                write_file(self._disk, path, known)
+                return known
+        return content
+
     def _load_high_watermarks(self) -> bool:
-        """Return False if a log no longer reaches what was committed in it."""
         content = read_file(self._disk, f"{self._path}/{HIGH_WATERMARKS_FILE}") or b"[]"
         try:
             rows = json.decode(content, type=list[tuple[bytes, int, int]])
-        except DecodeError:
+        except (DecodeError, UnicodeDecodeError):
             return False
         self.high_watermarks = {(topic_id, index): offset for topic_id, index, offset in rows}
-        return all(
+        return True
+
+    def _has_lost_nothing(self) -> bool:
+        return not any(log.cut_in_recovery for log in self.logs.values()) and all(
             key in self.logs and self.logs[key].end_offset >= offset
             for key, offset in self.high_watermarks.items()
         )

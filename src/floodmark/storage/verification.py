@@ -13,6 +13,7 @@ from floodmark.protocol.batch import CHECKSUM_START, HEADER_BYTES, LENGTH_END, M
 from floodmark.runtime.world import FileRange
 from floodmark.storage.epochs import EpochTable
 from floodmark.storage.errors import CorruptLog
+from floodmark.storage.files import read_or_nothing
 from floodmark.storage.segment import Segment
 from floodmark.storage.segments import Segments
 
@@ -46,11 +47,13 @@ def verify_at(
     segment: Segment, epochs: EpochTable, position: int, offset: int, length: int, budget: int
 ) -> Verified:
     """Check the batches within `length` bytes of a boundary, and the first one in any case."""
-    data = segment.file.read(position, min(max(length, HEADER_BYTES), segment.size - position))
+    data = read_or_nothing(
+        segment.file, position, min(max(length, HEADER_BYTES), segment.size - position)
+    )
     if len(data) >= HEADER_BYTES:
         first_size = HEADER_START.unpack_from(data)[1] + LENGTH_END
         if len(data) < first_size <= segment.size - position:
-            data = segment.file.read(position, first_size)
+            data = read_or_nothing(segment.file, position, first_size)
     verified = _sound_batches(memoryview(data), offset, epochs, budget)
     if not verified.data:
         raise CorruptLog(segment.path, position, offset)

@@ -19,12 +19,12 @@ async def handle(
     replica = broker.replicas.find(None, request.topic_id, request.partition_index)
     if isinstance(replica, ErrorCode):
         return CheckLogResponse(error_code=replica)
-    log, damage = replica.log, replica.health.damage.values()
+    log, damage = replica.log, replica.health.damage
     offset, end_offset = (
         max(request.offset, log.start_offset),
         min(request.end_offset, log.end_offset),
     )
-    if any(each.offset < end_offset and offset < each.end_offset for each in damage):
+    if replica.health.damage_at(offset, end_offset):
         return CheckLogResponse(error_code=ErrorCode.CORRUPT_MESSAGE)
     if offset < end_offset:
         try:

@@ -72,7 +72,7 @@ async def handle(
 
 def _damage(broker: BrokerContext) -> Iterator[DamageView]:
     for replica in broker.replicas.replicas.values():
-        for each in replica.health.damage.values():
+        for each in replica.health.damage:
             yield DamageView(
                 topic=replica.topic_name,
                 partition_index=replica.key[1],

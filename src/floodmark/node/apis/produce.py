@@ -56,7 +56,7 @@ WITHOUT_LOG_START = (
 NO_VERIFICATIONS: Verifications = {}
 FIRST_VERSION_WITH_STORAGE_ERROR = 4
 WORK_PER_SLICE = 4 * 1024 * 1024
-WORK_PER_PARTITION = 8 * 1024
+WORK_PER_PARTITION = 32 * 1024
 """In bytes that take as long to check. A request that needs more lets others in between."""
 
 

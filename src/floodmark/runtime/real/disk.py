@@ -12,14 +12,16 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
-from floodmark.runtime.world import Bytes, DiskError, DiskFull
+from floodmark.runtime.world import BadSector, Bytes, DiskError, DiskFull
 
 MAX_OPEN_FILES = 16_384
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def _disk_error(action: str, path: str, error: OSError) -> DiskError:
-    kind = DiskFull if error.errno in NO_ROOM else DiskError
+    kind: type[DiskError] = DiskFull if error.errno in NO_ROOM else DiskError
+    if (action, error.errno) == ("read", errno.EIO):
+        kind = BadSector
     return kind(f"cannot {action} {path}: {error.strerror or error}")
 
 

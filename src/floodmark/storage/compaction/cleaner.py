@@ -174,7 +174,7 @@ class _Round:
                 kept = await self._select(header, batch, record_filter.keeps_record)
             stays = record_filter.keeps_batch(header, bool(kept))
             if record_filter.dropped_deletions > dropped_before:
-                header.attributes |= batches.LOST_DELETION
+                header.attributes |= batches.DROPPED_DELETION
             if stays:
                 if is_marker or len(kept) == header.count:
                     rewrite.keep(header, batch)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from msgspec import structs
 
-from floodmark.protocol.batch import LOST_DELETION, Header, build_filler
+from floodmark.protocol.batch import DROPPED_DELETION, Header, build_filler
 from floodmark.runtime.tasks import Tasks
 from floodmark.runtime.world import Disk
 from floodmark.storage.checkpoint import read_checkpoint, write_checkpoint
@@ -54,7 +54,7 @@ class Rewrite:
         if self._gap is not None and self._gap[1] != header.leader_epoch:
             self._fill_gap()
         self._gap = header.end_offset, header.leader_epoch
-        self._gap_attributes |= header.attributes & LOST_DELETION
+        self._gap_attributes |= header.attributes & DROPPED_DELETION
         self._thinned |= not header.is_filler
 
     def changes_anything(self) -> bool:

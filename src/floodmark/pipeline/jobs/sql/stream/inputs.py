@@ -82,7 +82,7 @@ class Inputs:
         for name, reader in self.tables.items():
             ranges = reader.ranges()
             if name not in snapshots or list(snapshots[name].ranges) != ranges:
-                snapshots[name] = setups.describe_cluster_state(reader, ranges)
+                snapshots[name] = setups.take_snapshot(reader, ranges)
         return replace(setup, snapshots=snapshots)
 
 

@@ -107,7 +107,7 @@ class Setups:
         ]
         return list(map(Period, numbers, map(Setup.from_json, saved), plans))
 
-    def describe_cluster_state(self, reader: TopicReader, ranges: list[range]) -> Snapshot:
+    def take_snapshot(self, reader: TopicReader, ranges: list[range]) -> Snapshot:
         snapshot = Snapshot(new_id(), tuple(ranges))
         save_rows(reader.records(ranges), self.checkpoint.folder / f"tables/{snapshot.id}")
         return snapshot
