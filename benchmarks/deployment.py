@@ -77,12 +77,13 @@ class Deployment:
         self.bootstrap_servers = ",".join(map(str, self.addresses))
         secured, for_clients = tls_settings(self._directory) if tls else ({}, {})
         self.client_settings = {"bootstrap.servers": self.bootstrap_servers, **for_clients}
-        nodes = node_settings(self._directory, brokers, voters, secured, own_racks=not one_rack)
+        nodes = node_settings(self._directory, brokers, voters, secured)
         security = parse_node_config(nodes[1]).to_brokers
         self.admin = held.enter_context(Admin(self.bootstrap_servers, TIMEOUT, security))
         held.callback(lambda: self._end(*self._processes))
         for node_id, settings in nodes.items():
-            self._file(node_id).write_text(format_properties(settings | HOUSEKEEPING))
+            rack = {"broker.rack": f"rack-{1 if one_rack else node_id}"}
+            self._file(node_id).write_text(format_properties(settings | rack | HOUSEKEEPING))
         system.prepare([self._file(node_id) for node_id in NODES])
 
     def start(self, *node_ids: int) -> None:

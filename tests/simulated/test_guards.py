@@ -20,11 +20,11 @@ def schedule(guard, *breaks, **options):
     return lambda steps: SCHEDULES.setdefault(guard, (steps, breaks, options))
 
 
-def play(simulate, guard):
+def play(simulate, guard, waived=("S15", "S16")):
+    """Those two would tell of a missing guard before the schedule has shown the harm."""
     steps, _, options = SCHEDULES[guard]
     sim = simulate(**options)
-    # These two would tell of a missing guard before the schedule has shown the harm.
-    sim.invariants.waived |= {"S15", "S16"}
+    sim.invariants.waived.update(waived)
     orders = sim.create_partition()
     orders.commit(b"safe")
     sim.run_for(0.01)
@@ -321,3 +321,9 @@ def a_bit_flips_in_the_leaders_log(sim, orders):
 def a_bit_flips_in_a_followers_log(sim, orders):
     sim.machines[2].drive.flip(f"{orders.directory}/{0:020}.log", 68)
     sim.run_until(lambda: not sim.machines[2].flips_in_use())
+
+
+@pytest.mark.parametrize(("guard", "invariant"), [("G1", "S16"), ("G6", "S15"), ("G17", "S15")])
+def test_a_missing_guard_shows_before_it_does_harm(simulate, guard, invariant):
+    with GUARDS[guard](), pytest.raises(Violation, match=invariant):
+        play(simulate, guard, waived=())

@@ -36,7 +36,7 @@ def refuse(*_):
 FLAWS = {
     "S3": (Replica, "follow_high_watermark", take_whatever_the_leader_says),
     "S6": (Fetcher, "_truncate", count_the_diverging_tail_as_committed),
-    "S14": (replica, "must_sync", lambda *_: False),
+    "S14": (replica, "must_sync", lambda *_, **__: False),
     "L1": (brokers, "unfence", unfence_only_new_brokers),
     "L2": (Leadership, "may_join", lambda *_: False),
     "L3": (produce, "_write", refuse),

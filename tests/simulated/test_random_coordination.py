@@ -7,7 +7,7 @@ import pytest
 
 from floodmark.groups.consumer import group as consumer_group
 from floodmark.groups.coordinator import GroupShard
-from floodmark.replication import replica
+from floodmark.replication import fetch_operation
 from floodmark.replication.replica import Replica
 from floodmark.sim.plan import make_plan
 from floodmark.sim.run import run_seed
@@ -37,7 +37,7 @@ def owners_are_not_tracked(group, member, put=consumer_group.ConsumerGroup._put)
 
 FLAWS = {
     "one partition aborts": ("S9", coordinator, "send_markers", aborts_reach_the_last_partition),
-    "aborts are not listed": ("S10", replica, "has_aborts", lambda *_: False),
+    "aborts are not listed": ("S10", fetch_operation, "has_aborts", lambda *_: False),
     "open transactions show": (
         "S10",
         Replica,

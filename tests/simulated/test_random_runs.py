@@ -26,11 +26,16 @@ def simulate(*arguments, hash_seed="random"):
     return report
 
 
-@pytest.mark.timeout(900)
 def test_the_invariants_hold_under_random_faults():
-    report = simulate("--runs", "300")
-    assert report["faults"] > 5 * report["runs"] == 1500
+    report = simulate("--runs", "100")
+    assert report["faults"] > 5 * report["runs"] == 500
     assert min(report["acknowledged_writes"], report["elections"], report["truncations"]) > 50
+
+
+@pytest.mark.full
+@pytest.mark.timeout(900)
+def test_a_thousand_runs_hold_too_and_reach_the_rare_branches():
+    report = simulate("--runs", "1000")
     # The rarest branches take about a hundred runs each, and any change to the code redraws them.
     assert len([name for name, runs in report["reached"].items() if not runs]) <= 2
 
@@ -47,7 +52,8 @@ def test_a_seed_gives_the_same_bytes_in_any_process_and_another_seed_others():
 
 def test_a_failure_shows_the_invariant_the_timeline_and_how_to_replay_it():
     with GUARDS["G10"]():
-        seed = next(each for each in count() if run_seed(each).failure)
+        failures = ((each, run_seed(each).failure) for each in count())
+        seed = next(each for each, failure in failures if failure and failure.invariant == "S4")
         result = CliRunner().invoke(app, ["sim", "--seed", str(seed)])
     assert result.exit_code == 1
     for expected in (

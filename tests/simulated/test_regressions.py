@@ -40,7 +40,8 @@ def test_a_members_expiry_that_finds_no_room_is_stored_once_there_is_some(sim):
     broker = sim.offsets.state.leader
     machine, log = sim.machines[broker], sim.offsets.replica(broker).log
     end_offset, machine.drive.bytes_left = log.end_offset, 0
-    machine.node.world.disk.on_full = lambda *_: False
+    disk, release = machine.node.world.disk, machine.node.world.disk.on_full
+    disk.on_full = lambda path, size: "__consumer_offsets" not in path and release(path, size)
     sim.run_until(lambda: sim.offsets.state.leader != broker)
     assert log.end_offset == end_offset
     machine.drive.bytes_left = None

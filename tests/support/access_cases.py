@@ -273,6 +273,7 @@ def cases(topic_id):
         case(private.PROBE, "cluster:cluster_action"),
         case(private.ENLIST, "cluster:cluster_action", **owner),
         case(private.WRITE_MARKERS, "cluster:cluster_action"),
+        case(private.CHECK_LOG, "cluster:cluster_action"),
     ]
 
 
@@ -377,4 +378,10 @@ def try_rights(address, chosen, between=lambda: None):
 
 
 def private_apis():
-    return (private.PROBE, private.ENLIST, private.WRITE_MARKERS, private.INSPECT)
+    return (
+        private.PROBE,
+        private.ENLIST,
+        private.WRITE_MARKERS,
+        private.CHECK_LOG,
+        private.INSPECT,
+    )

@@ -89,7 +89,9 @@ class Supervision:
 def main(path: str, parent_process_id: str, ledger: str) -> None:
     supervision = Supervision(int(parent_process_id), ledger)
     try:
-        serve(load_config(path, {}), supervision.begin, supervision.make_world)
+        # A ledger is for power cuts that are only acted out, one node at a time.
+        config = replace(load_config(path, {}), brokers_fail_apart=bool(ledger))
+        serve(config, supervision.begin, supervision.make_world)
     except FloodmarkError as error:
         tell_parent(control.FAILED + str(error))
         sys.exit(f"floodmark: {error}")

@@ -73,7 +73,6 @@ class Cluster:
                 ports[self._brokers :],
                 self._settings,
                 noting_syncs=True,
-                own_racks=True,
             )
             held.enter_context(nodes)
             if self._data_dir is None:

@@ -40,8 +40,6 @@ def node_settings(
     broker_ports: Sequence[int],
     voter_ports: Sequence[int],
     overrides: Mapping[str, str],
-    *,
-    own_racks: bool = False,
 ) -> dict[int, dict[str, str]]:
     """Number the nodes from 1. The first ones are the brokers, and the first ones vote."""
     for name in PER_NODE:
@@ -78,7 +76,6 @@ def node_settings(
             "process.roles": ",".join(roles),
             "listeners": ",".join(roles.values()),
             "log.dirs": str(directory / f"node-{node_id}"),
-            **({"broker.rack": f"rack-{node_id}"} if own_racks else {}),
             **shared,
         }
         config = parse_node_config(nodes[node_id])

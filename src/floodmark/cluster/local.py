@@ -32,12 +32,9 @@ class LocalNodes:
         overrides: Mapping[str, str],
         *,
         noting_syncs: bool = False,
-        own_racks: bool = False,
     ) -> None:
         self.directory = directory.absolute()
-        self.settings = node_settings(
-            self.directory, broker_ports, voter_ports, overrides, own_racks=own_racks
-        )
+        self.settings = node_settings(self.directory, broker_ports, voter_ports, overrides)
         self.addresses = {
             node_id: f"{LOOPBACK}:{port}" for node_id, port in enumerate(broker_ports, 1)
         }

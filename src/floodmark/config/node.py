@@ -173,6 +173,8 @@ class NodeConfig:
     follower_replication_throttled_rate: int = setting(LONG_MAX, long(0), dynamic=True)
     leader_replication_throttled_rate: int = setting(LONG_MAX, long(0), dynamic=True)
 
+    brokers_fail_apart: bool = False
+    """Each broker without a rack counts as one of its own. Only a `Cluster` sets this."""
     topic_defaults: TopicConfig = field(default_factory=TopicConfig)
     given: Mapping[str, str] = field(default_factory=dict, repr=False)
     """The settings as they were written."""

@@ -12,10 +12,16 @@ from floodmark.metadata.records import Broker, Partition
 
 
 def must_sync(
-    partition: Partition, min_insync_replicas: int, brokers: Mapping[int, Broker]
+    partition: Partition,
+    min_insync_replicas: int,
+    brokers: Mapping[int, Broker],
+    *,
+    apart: bool = False,
 ) -> bool:
-    """Brokers without a rack count as one. One that is not registered could turn up in any."""
+    """Brokers without a rack share one, unless `apart`. One not registered could be in any."""
     if any(replica not in brokers for replica in partition.replicas):
         return True
-    by_rack = Counter(brokers[replica].rack for replica in partition.replicas)
+    by_rack = Counter(
+        brokers[each].rack or (each if apart else None) for each in partition.replicas
+    )
     return max(by_rack.values()) >= partition.required_in_sync(min_insync_replicas)

@@ -106,7 +106,10 @@ class Replica:
 
     def configure(self, config: TopicConfig, partition: Partition) -> None:
         self.must_sync = self.host.config.log_sync_before_commit and must_sync(
-            partition, config.min_insync_replicas, self.host.image.brokers
+            partition,
+            config.min_insync_replicas,
+            self.host.image.brokers,
+            apart=self.host.config.brokers_fail_apart,
         )
         self._start_syncing()
         if config is not self.log.config or self.partition is UNASSIGNED:
