@@ -323,7 +323,6 @@ def a_bit_flips_in_a_followers_log(sim, orders):
     sim.run_until(lambda: not sim.machines[2].flips_in_use())
 
 
-@pytest.mark.parametrize(("guard", "invariant"), [("G1", "S16"), ("G6", "S15"), ("G17", "S15")])
-def test_a_missing_guard_shows_before_it_does_harm(simulate, guard, invariant):
-    with GUARDS[guard](), pytest.raises(Violation, match=invariant):
-        play(simulate, guard, waived=())
+def test_a_forgotten_vote_shows_before_it_does_harm(simulate):
+    with GUARDS["G1"](), pytest.raises(Violation, match="S16"):
+        play(simulate, "G1", waived=())

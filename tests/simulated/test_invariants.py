@@ -37,6 +37,7 @@ FLAWS = {
     "S3": (Replica, "follow_high_watermark", take_whatever_the_leader_says),
     "S6": (Fetcher, "_truncate", count_the_diverging_tail_as_committed),
     "S14": (replica, "must_sync", lambda *_, **__: False),
+    "S15": (Replica, "check_epoch", lambda *_: ErrorCode.NONE),
     "L1": (brokers, "unfence", unfence_only_new_brokers),
     "L2": (Leadership, "may_join", lambda *_: False),
     "L3": (produce, "_write", refuse),
