@@ -1,7 +1,10 @@
 """Bits flip in running brokers' files, and a client that checks nothing still reads the truth."""
 
+import re
+
 import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient
 
 from floodmark.admin.group_reports import coordinator_of
 from floodmark.client.group_offsets import commit_offsets
@@ -46,6 +49,9 @@ def test_a_leaders_old_segment_is_never_served_damaged_and_is_mended(rig, topic,
     assert rig.leader(topic) != leader
     rig.wait_until_in_sync()
     wait_for(lambda: stored_or_none(rig, leader, topic) == written, "the repair")
+    history = " ".join(Operator(rig.bootstrap_servers)("explain", topic, "--history").split())
+    assert f"broker {leader} had a damaged log, and handed over" in history
+    assert f"Broker {leader} left the ISR: it had a damaged log" in history
 
 
 def stored_or_none(rig, broker, topic):
@@ -110,3 +116,24 @@ def test_with_no_good_copy_nothing_is_deleted_and_the_commands_say_what_is_unrea
     assert [rig.stored(each, topic) for each in (1, 2, 3)] == [damaged] * 3
     operator("topics", "delete", topic, "--yes")
     wait_for(lambda: operator.json("status")["healthy"], "the cluster to be healthy")
+
+
+def test_groups_whose_offsets_have_no_good_copy_resume_after_the_advised_steps(rig, topic):
+    operator, offsets = Operator(rig.bootstrap_servers), "__consumer_offsets"
+    for group in ("early", "late"):
+        rig.admin.run(commit_offsets(coordinator_of(rig.admin.connections, group), topic, {0: 7}))
+    for broker in (1, 2, 3):
+        flip(rig.segments(broker, offsets)[0], 70)
+    rig.stop(rig.leader(offsets))
+    rig.heal()
+    wait_for(lambda: "cannot be loaded" in operator("explain", offsets), "the verdict")
+    [end] = re.findall(r"below\s+offset\s+(\d+)", operator("explain", offsets))
+
+    deletable = ["--set", "cleanup.policy=compact,delete", "--set", "retention.ms=-1"]
+    operator("topics", "alter", offsets, *deletable)
+    admin = AdminClient({"bootstrap.servers": rig.bootstrap_servers})
+    [deletion] = admin.delete_records([TopicPartition(offsets, 0, int(end))]).values()
+    deletion.result(30)
+    consumer = Consumer(rig.consumer_settings | {"group.id": "late"})
+    assert consumer.committed([TopicPartition(topic, 0)], 60)[0].offset == 7
+    consumer.close()

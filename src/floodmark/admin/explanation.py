@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from floodmark.admin.inspection import Inspection, moment
 from floodmark.admin.snapshot import ClusterSnapshot, Condition, PartitionState
 from floodmark.admin.wording import brokers_text, counted
+from floodmark.metadata.names import INTERNAL_TOPICS
 from floodmark.metadata.narration import LEADER, LEFT
 from floodmark.protocol.private import Event, FollowerView, ReplicaView
 
@@ -65,6 +66,8 @@ class _Case:
                 else "It is being copied again from another replica."
             )
             yield f"Broker {each.broker} cannot read {each.offsets} in {each.path}. {outlook}"
+        if self.state.unreadable and self.state.topic in INTERNAL_TOPICS:
+            yield "The groups or transactions that this partition stores cannot be loaded."
         for broker_id in self._full():
             yield f"The disk of broker {broker_id} is full."
 
@@ -162,10 +165,15 @@ class _Case:
         for damage in state.unreadable:
             yield (
                 f"Restore {damage.path} from a backup, while its broker is stopped. Or give up all "
-                f"records below offset {damage.end_offset}, with Kafka's DeleteRecords."
+                f"records below offset {damage.end_offset}, with Kafka's DeleteRecords. A "
+                "compacted topic allows that only under cleanup.policy=compact,delete (set "
+                "retention.ms=-1 with it), and loses each key that has no later value."
             )
         if full := self._full():
-            yield f"Make room on {brokers_text(full)}: delete a topic, or lower retention.ms."
+            yield (
+                f"Make room on {brokers_text(full)}: delete a topic or other files, "
+                "or lower retention.ms."
+            )
         down = [each for each in state.replicas if not self._answers(each)]
         if down:
             yield f"Start or check {brokers_text(down)}."

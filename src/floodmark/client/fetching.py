@@ -11,7 +11,7 @@ from floodmark.client.retries import REQUEST_TIMEOUT, with_retries
 from floodmark.errors import FloodmarkError
 from floodmark.protocol import batch as batches
 from floodmark.protocol.compression import Decompressor
-from floodmark.protocol.errors import error_name
+from floodmark.protocol.errors import ErrorCode, error_name
 from floodmark.protocol.messages import fetch
 from floodmark.protocol.varint import read_signed
 from floodmark.runtime.world import FileRange
@@ -114,7 +114,9 @@ def _check(topic: str, offset: int, answer: fetch.PartitionData) -> None:
         raise RetriableError(f"{partition}: {error_name(answer.error_code)}")
     check_allowed(f"read topic {topic}", answer.error_code)
     if answer.error_code:
-        raise BrokerError(f"reading {partition} at offset {offset}", answer.error_code)
+        damaged = answer.error_code == ErrorCode.CORRUPT_MESSAGE
+        hint = f"floodmark explain {topic} names the damaged offsets" if damaged else None
+        raise BrokerError(f"reading {partition} at offset {offset}", answer.error_code, hint)
 
 
 def _intact_batches(

@@ -80,7 +80,10 @@ class PartitionWriter:
         )
         [answer] = reply.responses[0].partition_responses
         if answer.error_code in PASSING:
-            raise RetriableError(f"{self._topic}-{self._index}: {error_name(answer.error_code)}")
+            why = f" ({answer.error_message})" if answer.error_message else ""
+            raise RetriableError(
+                f"{self._topic}-{self._index}: {error_name(answer.error_code)}{why}"
+            )
         if answer.error_code == ErrorCode.TOPIC_AUTHORIZATION_FAILED:
             check_allowed(f"write to topic {self._topic}", answer.error_code)
         if answer.error_code:

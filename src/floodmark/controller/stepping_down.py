@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from floodmark.controller.outcome import Outcome
 from floodmark.controller.partitions import change, without
 from floodmark.metadata.image import Image, Topic
-from floodmark.metadata.records import NO_LEADER, PartitionChanged
+from floodmark.metadata.records import DAMAGED, DISK_FULL, NO_LEADER, PartitionChanged
 from floodmark.protocol.errors import ErrorCode
 from floodmark.protocol.private import StepDownRequest, StepDownResponse
 from floodmark.runtime.marks import Mark
@@ -25,7 +25,8 @@ def step_down(image: Image, request: StepDownRequest) -> Outcome[StepDownRespons
     act = _transfer_leadership if old.leader == request.broker_id else _leave_isr
     if (record := act(image, image.topics[request.topic_id], request)) is None:
         return Outcome(StepDownResponse(error_code=ErrorCode.INELIGIBLE_REPLICA))
-    return Outcome(StepDownResponse(), [record])
+    cause = DAMAGED if request.is_damaged else DISK_FULL
+    return Outcome(StepDownResponse(), [replace(record, cause=cause)])
 
 
 def _transfer_leadership(

@@ -99,9 +99,11 @@ def recover(
         Mark.E7_RECOVERED.reach()
         winner = choose(old, considered, reports)
         logger.warning(
-            "%s-%d had no replica known to be complete: broker %d leads with the best log, which "
-            "ends at %d. Records are lost if too many replicas lost theirs at once",
-            *(topic.name, key[1], winner, reports[winner].end_offset),
+            "%s-%d: broker %d leads with the best log of %d, which ends at %d. %s",
+            *(topic.name, key[1], winner, len(reports), reports[winner].end_offset),
+            "It holds all that was synced"
+            if len(reports) == len(old.replicas)
+            else "What only the absent replicas held is lost",
         )
         wanted = replace(
             old,

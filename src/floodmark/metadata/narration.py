@@ -13,6 +13,7 @@ _FATES = {
     records.RETIRED: "it was unregistered",
     "": "it was shutting down",
 }
+_TROUBLES = {records.DAMAGED: "had a damaged log", records.DISK_FULL: "had a full disk"}
 
 
 def tell_cluster_event(record: MetadataRecord) -> str:
@@ -42,13 +43,15 @@ def tell_change(change: Change) -> Iterator[tuple[str, int, str]]:
         if member not in new.isr:
             yield LEFT, member, f"Broker {member} left the ISR: {_why_left(member, change)}."
     if new.leader != old.leader:
-        yield LEADER, new.leader, _election(old, new)
+        yield LEADER, new.leader, _election(old, new, _trouble(change))
     for member in new.isr:
         if member not in old.isr and member != new.leader:
             yield JOINED, member, f"Broker {member} caught up, and joined the ISR."
     for member in old.elr:
         if member in new.last_known_elr and not new.recovering:
             lost = "it did not stop cleanly, so it may have lost records"
+            if trouble := _trouble(change):
+                lost = f"it {trouble}"
             yield OTHER, member, f"Broker {member} ceased to be eligible as leader: {lost}."
     if not new.is_reassigning and (old.is_reassigning or new.replicas != old.replicas):
         yield OTHER, NO_LEADER, f"A move ended, with the replicas on brokers {list(new.replicas)}."
@@ -60,16 +63,27 @@ def _why_left(member: int, change: Change) -> str:
         return "its replica was moved away"
     if isinstance(cause, records.BrokerChanged) and cause.broker_id == member:
         return _FATES[cause.cause]
+    if trouble := _trouble(change):
+        return f"it {trouble}"
     return "it had not caught up with the leader for replica.lag.time.max.ms"
 
 
-def _election(old: Partition, new: Partition) -> str:
+def _trouble(change: Change) -> str | None:
+    cause = change.cause
+    return _TROUBLES.get(cause.cause) if isinstance(cause, records.PartitionChanged) else None
+
+
+def _election(old: Partition, new: Partition, trouble: str | None) -> str:
     if new.leader == NO_LEADER:
         return "The partition lost its leader: no replica known to be complete was running."
-    if new.recovering and old.elr:
+    if trouble:
+        reason = f"broker {old.leader} {trouble}, and handed over"
+    elif new.recovering and old.elr:
         reason = "it was forced while the complete replicas were away, so records may be lost"
     elif new.recovering:
-        reason = "no replica was known to be complete, and its log was the best of those compared"
+        reason = (
+            "no eligible replica had stopped cleanly, and its log was the best of those compared"
+        )
     elif new.leader in old.elr:
         reason = "the ISR was empty, and as an eligible replica it held every committed record"
     elif old.leader not in new.isr:

@@ -13,6 +13,7 @@ METADATA_VERSIONS = range(1, 2)
 METADATA_VERSION_FEATURE = "floodmark.metadata.version"
 NO_LEADER = -1
 GONE, SILENT, RETIRED = "gone", "silent", "retired"
+DAMAGED, DISK_FULL = "damaged", "disk full"
 
 
 class Partition(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -101,12 +102,14 @@ class TopicDeleted(_Record, frozen=True):
     topic_id: bytes
 
 
-class PartitionChanged(_Record, frozen=True):
+class PartitionChanged(_Record, frozen=True, omit_defaults=True):
     """The partition's whole new state. The next unused index creates one."""
 
     topic_id: bytes
     index: int
     partition: Partition
+    cause: str = ""
+    """DAMAGED or DISK_FULL, for a replica that asked to step down. It only explains."""
 
 
 class ClusterSettingsChanged(_Record, frozen=True):

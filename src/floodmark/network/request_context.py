@@ -111,13 +111,14 @@ class RequestContext:
     def pause(self, signal: Signal, timeout: float) -> Generator[Any, None, bool]:
         """As `signal.wait`, for its only waiter, without the cost of a Future and a timer."""
         connection = self.connection
+        if connection.closed:
+            raise CloseConnection
         now = connection.loop.time()
         self.deadline = now + timeout
         if self.deadline < connection.alarm.due:
             connection.alarm.ring_by(self.deadline, now)
         signal.listener = self.wake
-        if not connection.closed:
-            yield _PAUSED
+        yield _PAUSED
         if connection.closed:
             raise CloseConnection
         return self._in_time

@@ -111,6 +111,8 @@ class StepDownRequest(Message, kw_only=True):
     """Named by a leader."""
     will_cut: Annotated[bool, Wire("bool")] = False
     """Set by a follower that is about to give up committed records."""
+    is_damaged: Annotated[bool, Wire("bool")] = False
+    """If not, its disk is full."""
 
 
 class StepDownResponse(Message, kw_only=True):

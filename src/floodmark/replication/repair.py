@@ -179,6 +179,7 @@ class Repairs:
             leader_epoch=leader_epoch,
             successor=successor,
             will_cut=will_cut,
+            is_damaged=bool(replica.health.damage),
         )
         try:
             async with self._asking:

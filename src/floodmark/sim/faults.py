@@ -11,6 +11,7 @@ from floodmark.sim.machine import Machine, host_of
 from floodmark.sim.network import Hold, Kind, Packet
 from floodmark.sim.plan import LAG_LIMIT, SESSION_TIMEOUT
 from floodmark.sim.simulation import CLIENT_HOST, Simulation
+from floodmark.storage.reserve import RESERVE_FILE
 
 
 class Traffic(NamedTuple):
@@ -198,7 +199,9 @@ class Faults:
         machines = self._sim.machines
         drives = [machines[each].drive for each in self._random.choice(([node_id], machines))]
         for drive in drives:
-            drive.bytes_left = self._random.randrange(500)
+            # No node can make its first start on a full disk.
+            if drive.find(f"/data/{RESERVE_FILE}"):
+                drive.bytes_left = self._random.randrange(500)
 
         def undo() -> None:
             for drive in drives:

@@ -31,8 +31,12 @@ class Reserve:
         self._path = f"{directory}/{RESERVE_FILE}"
         self.disk_bytes = disk.space(directory)[0]
         self._size = min(MAX_BYTES, self.disk_bytes // SHARE_OF_THE_DISK)
-        self._held = self._measure()
+        self._held = found = self._measure()
         self._refill()
+        if self._held != found:
+            # The disk may be full by the time that the node returns from a power cut.
+            disk.sync_now(self._path)
+            disk.sync_now(directory)
 
     @property
     def is_half_used(self) -> bool:
