@@ -41,13 +41,26 @@ class Placer:
             )
         preferred = Counter(replicas[0] for replicas in existing)
         held = Counter(replica for replicas in existing for replica in replicas)
-        placed = []
-        for _ in range(partitions):
-            replicas = self._place_one(replication_factor, preferred, held)
-            preferred[replicas[0]] += 1
-            held.update(replicas)
-            self._count(replicas)
-            placed.append(replicas)
+        placed: list[tuple[int, ...]] = []
+        # In so many turns, each broker can lead once with each other one as its successor.
+        cycle, was_even = len(self._active) * max(len(self._active) - 1, 1), not existing
+        while len(placed) < partitions:
+            for _ in range(min(cycle, partitions - len(placed))):
+                replicas = self._place_one(replication_factor, preferred, held)
+                preferred[replicas[0]] += 1
+                held.update(replicas)
+                self._count(replicas)
+                placed.append(replicas)
+            is_even = all(
+                len({counts[each] for each in self._active}) == 1 for counts in (preferred, held)
+            )
+            if was_even and is_even and len(self._active) == len(self._brokers):
+                # Repeating it keeps all even, and thousands of choices would stall the node.
+                repeats = (partitions - len(placed)) // cycle
+                for replicas in placed[-cycle:]:
+                    self._count(replicas, repeats)
+                placed += placed[-cycle:] * repeats
+            was_even = is_even
         return placed
 
     def _place_one(self, size: int, preferred: Counter[int], held: Counter[int]) -> tuple[int, ...]:
@@ -74,8 +87,8 @@ class Placer:
         others.sort(key=lambda each: (each not in self._active, self._successions[first, each]))
         return (first, *others)
 
-    def _count(self, replicas: tuple[int, ...]) -> None:
-        self._preferred[replicas[0]] += 1
-        self._successions[replicas[:2]] += 1
+    def _count(self, replicas: tuple[int, ...], times: int = 1) -> None:
+        self._preferred[replicas[0]] += times
+        self._successions[replicas[:2]] += times
         for replica in replicas:
-            self._held[replica] += 1
+            self._held[replica] += times
