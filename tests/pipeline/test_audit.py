@@ -1,17 +1,20 @@
 """`floodmark audit`, on replicas whose files are changed behind their brokers' backs."""
 
+import asyncio
 import subprocess
 import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
 from floodmark.config.describe import ResourceType
 from floodmark.errors import FloodmarkError
 from floodmark.pipeline.jobs.audit import job
+from floodmark.pipeline.jobs.audit.cursor import Cursor, Unreadable
 from floodmark.pipeline.jobs.audit.job import AuditJob
 from floodmark.protocol.batch import build_batch, seal, split_batches
-from floodmark.protocol.messages import INCREMENTAL_ALTER_CONFIGS
+from floodmark.protocol.messages import INCREMENTAL_ALTER_CONFIGS, fetch
 from floodmark.sim.requests import setting_change
 from tests.support.wire import batch, to_leader
 from tools.rig import wait_for
@@ -56,16 +59,33 @@ def test_one_changed_byte_under_a_valid_crc_is_found(
 
 
 def test_a_replica_that_cannot_be_read_is_never_counted_as_equal(spark, rig, topic, followers):
-    change(rig, followers[0], topic, b"value 4", keep_crc_valid=False)
     rig.stop(followers[1])
     try:
         wait_for(lambda: len(rig.admin.describe_topic(topic)[0].isr) == 2, "the ISR to shrink")
-        assert findings(spark, rig, topic) == [
-            (0, {followers[1]}, "is not running"),
-            (3, {followers[0]}, "has a batch that fails its CRC"),
-        ]
+        assert findings(spark, rig, topic) == [(0, {followers[1]}, "is not running")]
     finally:
         rig.start(followers[1])
+
+
+def test_a_damaged_replica_is_counted_as_equal_only_once_it_is_mended(spark, rig, topic, followers):
+    change(rig, followers[0], topic, b"value 4", keep_crc_valid=False)
+    wait_for(lambda: not findings(spark, rig, topic), "the replicas to be equal")
+    stored = b"".join(each.read_bytes() for each in rig.segments(followers[0], topic))
+    assert b"value 4" in stored
+    assert b"Value 4" not in stored
+
+
+def test_a_batch_that_arrives_with_a_wrong_crc_is_a_finding():
+    """A broker sends such a batch only for a second after the write, so a mock answers here."""
+
+    class Broker:
+        async def request_at(self, *_):
+            damaged = fetch.PartitionData(records=bytes(batch(b"value")).replace(b"val", b"Val"))
+            return SimpleNamespace(error_code=0, responses=[SimpleNamespace(partitions=[damaged])])
+
+    cursor = Cursor(Broker(), None, fetch.FetchTopic(partitions=[fetch.FetchPartition()]), 10.0)
+    with pytest.raises(Unreadable, match="has a batch that fails its CRC"):
+        asyncio.run(cursor.batch_at(0))
 
 
 def test_a_replica_that_stops_short_is_reported(spark, rig, topic, followers):

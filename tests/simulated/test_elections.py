@@ -122,7 +122,7 @@ def test_e5_e6_only_aggressive_gives_up_on_eligible_replicas(sim, settings, reco
     assert not leader_appears(orders, REPORT_TIMEOUT - 0.1)
     assert leader_appears(orders, 3 * REPORT_TIMEOUT) == recovers
     assert eligibility(orders) == (({3}, set(), {1, 2}) if recovers else (set(), {1, 2}, set()))
-    assert sim.said("Records are lost if") == recovers
+    assert sim.said("What only the absent replicas held is lost") == recovers
 
 
 @pytest.mark.parametrize("strategy", ["Balanced", "Aggressive", "None"])
@@ -212,7 +212,7 @@ def test_e7_a_leader_that_appears_meanwhile_ends_the_recovery(sim):
     sim.restart(2)
     sim.run_for(2 * REPORT_TIMEOUT)
     assert orders.summary[:3] == (2, {2, 3}, 2)
-    assert not sim.said("Records are lost if")
+    assert not sim.said("leads with the best log")
 
 
 def test_e8_a_recovered_leader_says_so_at_once_and_may_not_grow_its_isr_before(sim, pair):
