@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from random import SystemRandom
 
-from floodmark.client.errors import ClusterUnreachable, UnsupportedRequest
+from floodmark.client.errors import ClusterUnreachable, LoginRefused, UnsupportedRequest
 from floodmark.client.properties_files import command_security
 from floodmark.config import endpoints
 from floodmark.config.client import ClientSecurity
@@ -105,7 +105,7 @@ class Connections:
                 self._candidates[address] = self._candidates.pop(address)
         # One broker with a bad certificate is merely out of reach, if others take us.
         if rejections and (not self.brokers or rejections == reasons):
-            raise FloodmarkError(f"cannot connect to {rejections[0]}")
+            raise LoginRefused(f"cannot connect to {rejections[0]}")
         for address in () if self.brokers else self._last_resorts:
             with suppress(Unreachable, FloodmarkError):
                 response = await self.request_at(address, api, request, timeout, newest)

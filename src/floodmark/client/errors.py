@@ -49,6 +49,10 @@ class ClusterUnreachable(FloodmarkError):
     """No broker answers."""
 
 
+class LoginRefused(FloodmarkError):
+    """The brokers answer, and take neither our password nor our certificate, or we not theirs."""
+
+
 class UnsupportedRequest(FloodmarkError):
     """A server does not know a request."""
 

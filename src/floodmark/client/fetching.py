@@ -145,14 +145,15 @@ def _batches(
         elif header.attributes & batches.TRANSACTIONAL and header.producer_id in aborting:
             yield header, []
         else:
-            data = batches.record_bytes(header, batch, decompressor)
-            yield (
-                header,
-                [
-                    ConsumerRecord(answer.partition_index, *record, _headers(whole))
-                    for record, whole in batches.locate_records(header, data)
-                ],
-            )
+            yield header, list(records_in(answer.partition_index, header, batch, decompressor))
+
+
+def records_in(
+    index: int, header: batches.Header, batch: memoryview, decompressor: Decompressor | None = None
+) -> Iterator[ConsumerRecord]:
+    data = batches.record_bytes(header, batch, decompressor or Decompressor())
+    for record, whole in batches.locate_records(header, data):
+        yield ConsumerRecord(index, *record, _headers(whole))
 
 
 def _headers(record: memoryview) -> list[tuple[bytes | None, bytes | None]]:

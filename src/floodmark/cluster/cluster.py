@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import threading
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
@@ -18,11 +19,12 @@ from floodmark.cluster.chaos import Chaos
 from floodmark.cluster.faults import Faults
 from floodmark.cluster.layout import check_size
 from floodmark.cluster.local import LocalNodes
-from floodmark.cluster.ports import reserve_ports
+from floodmark.cluster.ports import LOOPBACK, reserve_ports
 from floodmark.config.endpoints import parse_address
 from floodmark.config.parsing import parse_node_config
 from floodmark.config.settings import render
 from floodmark.errors import UsageError
+from floodmark.runtime.world import Address
 
 ELECTION_TIMEOUT = 60.0
 HEALING_TIMEOUT = 300.0
@@ -58,6 +60,8 @@ class Cluster:
         self._data_dir = data_dir
         self._settings = {name: render(value) or "" for name, value in (settings or {}).items()}
         self._entered: _Running | None = None
+        self._registry_url: str | None = None
+        self._starting_registry = threading.Lock()
 
     def __enter__(self) -> Self:
         if self._entered is not None:
@@ -84,13 +88,25 @@ class Cluster:
 
     def __exit__(self, *_: object) -> None:
         if self._entered is not None:
-            held, self._entered = self._entered.held, None
+            held, self._entered, self._registry_url = self._entered.held, None, None
             held.close()
 
     @property
     def bootstrap_servers(self) -> str:
         """The brokers' addresses, separated by commas. They stay the same through restarts."""
         return self._nodes.bootstrap_servers
+
+    @property
+    def schema_registry_url(self) -> str:
+        """Of a Schema Registry for this cluster, which starts when this is first asked for."""
+        from floodmark.registry.server import serve_registry
+
+        held = self._running().held
+        with self._starting_registry:
+            if self._registry_url is None:
+                admin = held.enter_context(self._nodes.admin())
+                self._registry_url = held.enter_context(serve_registry(admin, Address(LOOPBACK, 0)))
+        return self._registry_url
 
     @property
     def producer_settings(self) -> dict[str, Any]:

@@ -10,6 +10,7 @@ DEFAULT_SERVERS = "localhost:9092"
 OTHER_DEFAULT_SERVERS = "localhost:9093,localhost:9094"
 """The rest of `floodmark up`, for when its first broker has been killed."""
 SERVERS_VARIABLE = "FLOODMARK_BOOTSTRAP_SERVERS"
+REGISTRY_VARIABLE = "FLOODMARK_SCHEMA_REGISTRY"
 
 
 class Endpoint(NamedTuple):

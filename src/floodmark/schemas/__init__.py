@@ -1,0 +1,1 @@
+"""Avro, Protobuf and JSON Schema: parsing, comparing and single values. No Spark, no HTTP."""
