@@ -14,6 +14,7 @@ from floodmark.cli.operating.explain import explain
 from floodmark.cli.operating.groups import groups
 from floodmark.cli.operating.produce import produce
 from floodmark.cli.operating.reassign import reassign
+from floodmark.cli.operating.schemas import schemas
 from floodmark.cli.operating.status import status
 from floodmark.cli.operating.topics import topics
 from floodmark.cli.operating.users import users
@@ -24,6 +25,7 @@ from floodmark.cli.pipeline.replay import replay
 from floodmark.cli.pipeline.run import run
 from floodmark.cli.pipeline.spark import spark
 from floodmark.cli.pipeline.sql import sql
+from floodmark.cli.registry import registry
 from floodmark.cli.sim import sim
 from floodmark.cli.tables import printable
 from floodmark.cli.up import up
@@ -35,7 +37,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (up, node, sim):
+for command in (up, node, registry, sim):
     app.command(rich_help_panel="Run")(command)
 for job in (ingest, sql, export, replay, run, audit):
     app.command(rich_help_panel="Pipeline")(job)
@@ -45,6 +47,7 @@ for action in (status, explain, console, produce, consume, elect):
 for name, family in {
     "topics": topics,
     "groups": groups,
+    "schemas": schemas,
     "reassign": reassign,
     "users": users,
     "acls": acls,

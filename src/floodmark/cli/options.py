@@ -6,8 +6,9 @@ from typing import Annotated
 import typer
 
 from floodmark.config.client import COMMAND_CONFIG_VARIABLE
-from floodmark.config.endpoints import SERVERS_VARIABLE
+from floodmark.config.endpoints import REGISTRY_VARIABLE, SERVERS_VARIABLE
 from floodmark.errors import UsageError
+from floodmark.schemas.schema import ValueFormatName
 
 
 def _use_command_config(path: str | None) -> None:
@@ -16,6 +17,26 @@ def _use_command_config(path: str | None) -> None:
         os.environ[COMMAND_CONFIG_VARIABLE] = os.path.abspath(path)
 
 
+def _use_schema_registry(url: str | None) -> str | None:
+    if url:
+        os.environ[REGISTRY_VARIABLE] = url
+    return url
+
+
+SchemaRegistry = Annotated[
+    str | None,
+    typer.Option(
+        "--schema-registry",
+        envvar=REGISTRY_VARIABLE,
+        callback=_use_schema_registry,
+        metavar="URL",
+        help="Where the schemas are.",
+        show_default="in the cluster",
+    ),
+]
+ValueFormat = Annotated[
+    ValueFormatName, typer.Option("--value-format", help="All but json register a schema.")
+]
 CommandConfig = Annotated[
     str | None,
     typer.Option(

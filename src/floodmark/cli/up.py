@@ -38,6 +38,12 @@ def up(
     data_dir: Annotated[Path, typer.Option(help="Where the data is kept.")] = Path(
         "floodmark-data"
     ),
+    registry_port: Annotated[
+        int | None,
+        typer.Option(
+            min=0, max=65535, help="The Schema Registry's.", show_default="8081, or else a free one"
+        ),
+    ] = None,
     overrides: Overrides = None,
     as_json: AsJson = False,
 ) -> None:
@@ -66,7 +72,8 @@ def up(
             faults = Faults(nodes)
             # Never released: no button may start a node while the others stop.
             held.callback(faults.lock.acquire)
-            _announce(nodes, _open_console(faults, port + CONSOLE_PORT_DISTANCE, held), as_json)
+            console = _open_console(faults, port + CONSOLE_PORT_DISTANCE, held)
+            _announce(nodes, console, _open_registry(nodes, registry_port, held), as_json)
             _watch(faults)
     except KeyboardInterrupt:
         print("Stopped.", file=sys.stderr)
@@ -82,19 +89,41 @@ def _open_console(faults: "Faults", port: int, held: ExitStack) -> str:
         return held.enter_context(serve_console(admin, 0, faults))
 
 
-def _announce(nodes: "LocalNodes", console: str, as_json: bool) -> None:
+def _open_registry(nodes: "LocalNodes", port: int | None, held: ExitStack) -> str | None:
+    from floodmark.cluster.ports import LOOPBACK
+    from floodmark.registry.server import DEFAULT_PORT, PortInUse, serve_registry
+    from floodmark.runtime.world import Address
+
+    admin = held.enter_context(nodes.admin())
+    try:
+        return held.enter_context(
+            serve_registry(admin, Address(LOOPBACK, DEFAULT_PORT if port is None else port))
+        )
+    except (PortInUse, UsageError) as error:
+        if port is not None:
+            raise
+        if isinstance(error, PortInUse):
+            return held.enter_context(serve_registry(admin, Address(LOOPBACK, 0)))
+        print(f"There is no Schema Registry: {error}.", file=sys.stderr)
+        return None
+
+
+def _announce(nodes: "LocalNodes", console: str, registry: str | None, as_json: bool) -> None:
     members = [
         {"id": node_id, "address": address, "pid": nodes.processes[node_id].process.pid}
         for node_id, address in nodes.addresses.items()
     ]
     if as_json:
         summary = {"bootstrap_servers": nodes.bootstrap_servers, "data_dir": str(nodes.directory)}
-        print(json.dumps({**summary, "brokers": members, "console": console}), flush=True)
+        served = {"console": console, "schema_registry": registry}
+        print(json.dumps({**summary, "brokers": members, **served}), flush=True)
         return
     print(f"Floodmark is up at {nodes.bootstrap_servers}")
     for member in members:
         print("  broker {id}  {address}  pid {pid}".format(**member))
     print(f"The console is at {console}")
+    if registry is not None:
+        print(f"The Schema Registry is at {registry}")
     print(f"Data and logs are in {nodes.directory}. Ctrl-C stops it.", flush=True)
 
 

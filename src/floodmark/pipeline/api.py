@@ -16,8 +16,9 @@ from floodmark.pipeline.checkpoint.loop import Job
 from floodmark.pipeline.checkpoint.positions import default_group
 from floodmark.pipeline.checkpoint.store import locked
 from floodmark.pipeline.checkpoint.streaming import Stream, subscriptions_of
+from floodmark.pipeline.formats.format import Found
+from floodmark.pipeline.formats.json.format import JSON
 from floodmark.pipeline.progress import Progress
-from floodmark.pipeline.schema.store import store_schema
 from floodmark.pipeline.schema.types import contains, parse_schema
 from floodmark.pipeline.sinks.topic.aggregates import has_table_keys, keyed_by_group, keys_option
 from floodmark.pipeline.sinks.topic.columns import RecordColumns
@@ -32,7 +33,7 @@ from floodmark.pipeline.sources.topic.decoded import (
     metadata_column,
     rejection,
 )
-from floodmark.pipeline.sources.topic.reader import Found, TopicReader, View
+from floodmark.pipeline.sources.topic.reader import TopicReader, View
 from floodmark.pipeline.spark.filesystems import locate
 from floodmark.pipeline.spark.sessions import prepare, program_session
 from floodmark.pipeline.topic import Topic, default_servers
@@ -59,15 +60,18 @@ def read(
     rejected_column: str | None = None,
     bootstrap_servers: str | None = None,
     options: Mapping[str, str] | None = None,
+    schema_registry: str | None = None,
 ) -> DataFrame:
-    """Return the records that are committed now, as one row for each JSON object.
+    """Return the records that are committed now, as one row for each value.
 
     A compacted topic reads as `latest` does. The types are `schema`, or else those stored with the
     topic, or else inferred; `types` sets only some. `metadata` adds `key`, `partition`, `offset`,
     `timestamp` and `headers`. A record that does not fit fails the query, unless `rejected_column`
     names a column to hold its `reason` and `bytes`. `options` go to Spark's Kafka connector.
+    Avro, Protobuf and JSON Schema are decoded by the cluster's schemas, or by those at the URL
+    `schema_registry`.
     """
-    reader = _reader(spark, topic, schema, types, bootstrap_servers, options)
+    reader = _reader(spark, topic, schema, types, bootstrap_servers, options, schema_registry)
     view = View.LATEST if reader.topic.is_table() else View.RECORDS
     return _read(replace(reader, view=view), metadata, rejected_column)
 
@@ -82,9 +86,10 @@ def latest(
     rejected_column: str | None = None,
     bootstrap_servers: str | None = None,
     options: Mapping[str, str] | None = None,
+    schema_registry: str | None = None,
 ) -> DataFrame:
     """Return the last value of each key that is not deleted. The rest is as for `read`."""
-    reader = _reader(spark, topic, schema, types, bootstrap_servers, options)
+    reader = _reader(spark, topic, schema, types, bootstrap_servers, options, schema_registry)
     return _read(replace(reader, view=View.LATEST), metadata, rejected_column)
 
 
@@ -98,12 +103,13 @@ def history(
     rejected_column: str | None = None,
     bootstrap_servers: str | None = None,
     options: Mapping[str, str] | None = None,
+    schema_registry: str | None = None,
 ) -> DataFrame:
     """Return every record, with `_key`, `_partition`, `_offset` and `_deleted`.
 
     The rest is as for `read`.
     """
-    reader = _reader(spark, topic, schema, types, bootstrap_servers, options)
+    reader = _reader(spark, topic, schema, types, bootstrap_servers, options, schema_registry)
     return _read(replace(reader, view=View.HISTORY), metadata, rejected_column)
 
 
@@ -117,15 +123,19 @@ def read_stream(
     rejected_column: str | None = None,
     bootstrap_servers: str | None = None,
     options: Mapping[str, str] | None = None,
+    schema_registry: str | None = None,
 ) -> DataFrame:
     """Return a stream of the committed records, from the beginning. The rest is as for `read`."""
-    reader = _reader(spark, topic, schema, types, bootstrap_servers, options)
+    reader = _reader(spark, topic, schema, types, bootstrap_servers, options, schema_registry)
     known = reader.known_schema()
-    if schema is None and (known is None or known == reader.types or contains(known, NullType)):
+    is_whole = known is not None and known != reader.types and not contains(known, NullType)
+    # Older versions of a schema may have fields that the latest lacks.
+    if schema is None and not (is_whole and reader.formats.values is JSON):
         offsets.held_back(reader.topic)
         known = None
     known = known or reader.find_schema(reader.records(reader.ranges())).schema
-    return _table(reader.decode(reader.stream(), Found(known)), metadata, rejected_column)
+    decoded = reader.decode(reader.stream(), Found(known), with_key=metadata)
+    return _table(decoded, metadata, rejected_column)
 
 
 def write(
@@ -140,14 +150,17 @@ def write(
     partitions: int | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
     new_job: bool = False,
+    value_format: str = "json",
     bootstrap_servers: str | None = None,
+    schema_registry: str | None = None,
 ) -> int:
-    """Write every row as a JSON object, in one transaction. Return how many were written.
+    """Write every row as a record, in one transaction. Return how many were written.
 
     `key`, `timestamp`, `headers` and `deleted` are each a column's name or a `Column`, and `key`
     may be several names. A missing topic is created, with `partitions`, and compacted if
     `as_table`. With a `checkpoint`, only the first call to succeed writes.
     `new_job` lets a new checkpoint write where an earlier one at its path has written.
+    `value_format` is "json", or else "avro", "protobuf" or "json-schema", which register a schema.
     """
     table = _spark_table(table)
     if table.isStreaming:
@@ -155,10 +168,14 @@ def write(
     prepare(table.sparkSession)
     columns = RecordColumns(key, timestamp, headers, deleted)
     target = _target(topic, partitions, columns, as_table, bootstrap_servers)
+    target.write_as(value_format, schema_registry)
+    columns = replace(columns, as_struct=target.writer is not None)
     records = columns.encode(table, compacted=target.is_compacted())
     batch = Batch(records, columns.values(table).schema)
     folder = None if checkpoint is None else locate(table.sparkSession, checkpoint)
-    job = Job(TopicSink(target), Progress(), {"job": "write"}, folder, new_job=new_job)
+    job = Job(
+        TopicSink(target), Progress(), {"job": "write", **target.options}, folder, new_job=new_job
+    )
     job.run(TableSource(batch))
     return job.progress.counts.written
 
@@ -178,7 +195,9 @@ def write_stream(
     available_now: bool = False,
     group: str | None = None,
     new_job: bool = False,
+    value_format: str = "json",
     bootstrap_servers: str | None = None,
+    schema_registry: str | None = None,
 ) -> StreamingQuery:
     """Start a query that writes each row exactly once, whenever it is killed and run again.
 
@@ -190,15 +209,17 @@ def write_stream(
     prepare(table.sparkSession)
     columns = RecordColumns(key, timestamp, headers, deleted)
     target = _target(topic, partitions, columns, as_table, bootstrap_servers)
+    target.write_as(value_format, schema_registry)
+    columns = replace(columns, as_struct=target.writer is not None)
     folder = locate(table.sparkSession, checkpoint)
     if table_keys := has_table_keys(folder):
         columns = keyed_by_group(table, columns, target, output_mode)
     records = columns.encode(table, compacted=table_keys and target.is_compacted())
-    options = {"job": "stream", **keys_option(table_keys)}
+    options = {"job": "stream", **keys_option(table_keys), **target.options}
     job = Job(TopicSink(target), Progress(), options, folder, new_job=new_job)
     with locked(folder):
         stream = Stream.resume(job, subscriptions_of(table), group or default_group(topic))
-    store_schema(target.create(), columns.values(table).schema)
+    target.declare(columns.values(table).schema)
     for each in stream.subscriptions if available_now else ():
         _warn_if_held_back(each.topic)
     return stream.start(records, output_mode, available_now=available_now)
@@ -211,11 +232,14 @@ def _reader(
     types: StructType | str | None,
     servers: str | None,
     options: Mapping[str, str] | None,
+    schema_registry: str | None,
 ) -> TopicReader:
     source = Topic.existing(servers or default_servers(), topic)
     prepare(spark)
     given = parse_schema(schema), parse_schema(types, "--types")
-    return TopicReader(spark, source, View.RECORDS, *given, options=options)
+    return TopicReader(
+        spark, source, View.RECORDS, *given, options=options, schema_registry=schema_registry
+    )
 
 
 def _read(reader: TopicReader, metadata: bool, rejected_column: str | None) -> DataFrame:
@@ -227,7 +251,8 @@ def _read(reader: TopicReader, metadata: bool, rejected_column: str | None) -> D
         bounds = {"startingOffsets": "earliest", "endingOffsets": "latest"}
         reader = replace(reader, options={**bounds, **(reader.options or {})})
         found = Found(found.schema)
-    return _table(reader.decode(reader.records(ranges), found), metadata, rejected_column)
+    decoded = reader.decode(reader.records(ranges), found, with_key=metadata)
+    return _table(decoded, metadata, rejected_column)
 
 
 def _warn_if_held_back(topic: Topic) -> None:

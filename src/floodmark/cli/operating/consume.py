@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from floodmark.cli.operating.shared import Partition, Topic, connected
-from floodmark.cli.options import Start
+from floodmark.cli.options import SchemaRegistry, Start
 from floodmark.cli.tables import printable
 from floodmark.errors import UsageError
 
@@ -49,17 +49,20 @@ def consume(
         bool, typer.Option("--uncommitted", help="Also records of open and aborted transactions.")
     ] = False,
     raw: Annotated[
-        bool, typer.Option("--raw", help="Write the bytes as they are, unescaped.")
+        bool, typer.Option("--raw", help="Write the bytes as they are: not decoded, nor escaped.")
     ] = False,
     as_json: Annotated[
         bool, typer.Option("--json", help="An object a line, with place, time, key and headers.")
     ] = False,
+    schema_registry: SchemaRegistry = None,
 ) -> None:
     """Print a topic's records, from its beginning to its present end. No group is joined."""
     from floodmark.admin.offset_reset import parse_start, target_offsets
     from floodmark.admin.record_text import as_text, message_json
     from floodmark.client.errors import chosen_partitions
     from floodmark.client.metadata import existing_topic
+    from floodmark.registry.client import RegistryClient
+    from floodmark.registry.decoding import RecordDecoder
 
     if sum(each is not None for each in (last, offset, start)) > 1:
         raise UsageError("give only one of --last, --offset and --from")
@@ -81,7 +84,10 @@ def consume(
             min(max(first, span.start), span.stop), sys.maxsize if follow else span.stop
         )
 
+    decoder = RecordDecoder(RegistryClient(admin, schema_registry))
+
     def line(message: "ConsumerRecord") -> bytes:
+        message = message if raw else decoder.as_json(message)
         if as_json:
             return json.dumps(message_json(message)).encode()
         fields = [message.value] if key_separator is None else [message.key, message.value]
@@ -91,6 +97,8 @@ def consume(
     for message in islice(_messages(admin, topic, spans, not uncommitted), max_records):
         sys.stdout.buffer.write(line(message) + b"\n")
     sys.stdout.buffer.flush()
+    if decoder.failure is not None:
+        print(f"floodmark: {printable(decoder.failure)}", file=sys.stderr)
 
 
 def _require_leaders(admin: "Admin", topic: str, indexes: Iterable[int]) -> None:

@@ -3,12 +3,15 @@
 import os
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from floodmark.cli.operating.shared import Partition, Topic, connected
+from floodmark.cli.options import SchemaRegistry, ValueFormat
 from floodmark.errors import FloodmarkError, UsageError
+from floodmark.schemas.schema import BadValue, ValueFormatName
 
 if TYPE_CHECKING:
     from floodmark.admin.admin_client import Admin
@@ -24,6 +27,16 @@ def produce(
         str | None, typer.Option(help="Each line is a key, then this text, then a value.")
     ] = None,
     partition: Partition = None,
+    value_format: ValueFormat = ValueFormatName.JSON,
+    schema: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="To register, and write with.",
+            show_default="the latest, or else from the lines",
+        ),
+    ] = None,
+    schema_registry: SchemaRegistry = None,
 ) -> None:
     """Write each line of standard input as a record, with acks=all and idempotence."""
     from floodmark.admin.wording import counted
@@ -33,27 +46,41 @@ def produce(
 
     if key_separator == "":
         raise UsageError("--key-separator cannot be empty")
+    if schema is not None and value_format is ValueFormatName.JSON:
+        raise UsageError("--schema needs --value-format")
     check_writable(topic)
     count = len(admin.run(existing_topic(admin.connections, topic)))
     indexes = chosen_partitions(topic, partition, count)
     largest = admin.run(_largest_batch(admin, topic))
     producer = TopicProducer(admin.connections, topic, indexes, largest)
-    separator = os.fsencode(key_separator or "")
+    separator, encoder = os.fsencode(key_separator or ""), None
+    if kind := value_format.schema_type:
+        from floodmark.registry.client import RegistryClient
+        from floodmark.registry.encoding import LineEncoder
+        from floodmark.registry.files import read_schema
+
+        given = read_schema(schema, kind) if schema else None
+        encoder = LineEncoder(RegistryClient(admin, schema_registry), topic, kind, given)
     try:
         for lines in _lines(producer.longest_record):
             entries: list[Entry] = []
-            for line in lines:
-                key, found, value = line.partition(separator) if separator else (None, b"", line)
-                if len(line) > producer.longest_record or (separator and not found):
-                    admin.run(producer.send(entries))
-                    too_long = len(line) > producer.longest_record
-                    fault = (
-                        f"exceeds max.message.bytes ({largest})"
-                        if too_long
-                        else "has no key separator"
-                    )
-                    raise FloodmarkError(f"line {producer.acknowledged + 1} {fault}")
-                entries.append((key, value))
+            split = [
+                line.partition(separator) if separator else (None, b"", line) for line in lines
+            ]
+            if encoder is not None:
+                encoder.choose_schema([value for _, _, value in split])
+            try:
+                for key, found, value in split:
+                    if len(key or b"") + len(found) + len(value) <= producer.longest_record:
+                        if separator and not found:
+                            raise BadValue("has no key separator")
+                        value = encoder.encode(value) if encoder else value
+                    if len(key or b"") + len(found) + len(value) > producer.longest_record:
+                        raise BadValue(f"exceeds max.message.bytes ({largest})")
+                    entries.append((key, value))
+            except BadValue as fault:
+                admin.run(producer.send(entries))
+                raise FloodmarkError(f"line {producer.acknowledged + 1} {fault}") from None
             admin.run(producer.send(entries))
     except (FloodmarkError, BrokerError) as error:
         written = counted(producer.acknowledged, "record")

@@ -4,7 +4,14 @@ from typing import Annotated
 
 import typer
 
-from floodmark.cli.options import AsJson, BootstrapServer, CommandConfig, Start, parse_pairs
+from floodmark.cli.options import (
+    AsJson,
+    BootstrapServer,
+    CommandConfig,
+    SchemaRegistry,
+    Start,
+    parse_pairs,
+)
 from floodmark.cli.pipeline.options import (
     AcceptLoss,
     CheckpointFolder,
@@ -26,7 +33,9 @@ from floodmark.config.endpoints import DEFAULT_SERVERS
 
 
 def export(
-    topic: Annotated[str, typer.Argument(metavar="TOPIC", help="A topic of JSON objects.")],
+    topic: Annotated[
+        str, typer.Argument(metavar="TOPIC", help="A topic of JSON, Avro or Protobuf.")
+    ],
     to: Annotated[str, typer.Option("--to", metavar="DIR", help="A new or empty folder.")],
     schema: Schema = None,
     types: Types = None,
@@ -44,6 +53,7 @@ def export(
     accept_loss: AcceptLoss = False,
     bootstrap_server: BootstrapServer = DEFAULT_SERVERS,
     command_config: CommandConfig = None,
+    schema_registry: SchemaRegistry = None,
     master: Master = None,
     conf: SparkSettings = None,
     shared_spark: SharedSpark = True,

@@ -5,7 +5,14 @@ from typing import Annotated
 
 import typer
 
-from floodmark.cli.options import AsJson, BootstrapServer, CommandConfig, parse_pairs
+from floodmark.cli.options import (
+    AsJson,
+    BootstrapServer,
+    CommandConfig,
+    SchemaRegistry,
+    ValueFormat,
+    parse_pairs,
+)
 from floodmark.cli.pipeline.options import (
     AsTable,
     CheckpointFolder,
@@ -33,6 +40,7 @@ from floodmark.pipeline.sources.files.options import (
     Format,
     LastRow,
 )
+from floodmark.schemas.schema import ValueFormatName
 
 _reading = functools.partial(typer.Option, rich_help_panel="Reading files")
 
@@ -56,6 +64,7 @@ def ingest(
     as_table: AsTable = False,
     schema: Schema = None,
     partitions: Partitions = None,
+    value_format: ValueFormat = ValueFormatName.JSON,
     checkpoint: CheckpointFolder = None,
     follow: Follow = False,
     new_job: NewJob = False,
@@ -96,12 +105,13 @@ def ingest(
     ] = None,
     bootstrap_server: BootstrapServer = DEFAULT_SERVERS,
     command_config: CommandConfig = None,
+    schema_registry: SchemaRegistry = None,
     master: Master = None,
     conf: SparkSettings = None,
     shared_spark: SharedSpark = True,
     as_json: AsJson = False,
 ) -> None:
-    """Write the rows of files to a topic exactly once, one JSON object a record."""
+    """Write the rows of files to a topic exactly once, as a record each."""
     if topic is None and not preview:
         raise UsageError("give --topic, or --preview to see what the files hold")
     settings = parse_pairs("--conf", conf)
@@ -131,6 +141,7 @@ def ingest(
             target = Target(bootstrap_server, "", None, {}, None)
         else:
             target = Target.find(bootstrap_server, topic, partitions)
+        target.write_as(value_format if topic else ValueFormatName.JSON)
         if as_table:
             target.make_table(required=True)
         job = IngestJob(

@@ -6,7 +6,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from floodmark.cli.options import AsJson, BootstrapServer, CommandConfig, Start, parse_pairs
+from floodmark.cli.options import (
+    AsJson,
+    BootstrapServer,
+    CommandConfig,
+    SchemaRegistry,
+    Start,
+    ValueFormat,
+    parse_pairs,
+)
 from floodmark.cli.pipeline.options import (
     AcceptLoss,
     AsTable,
@@ -29,6 +37,7 @@ from floodmark.cli.pipeline.results import QueryPrinter
 from floodmark.cli.pipeline.running import report, running_job
 from floodmark.config.endpoints import DEFAULT_SERVERS
 from floodmark.errors import UsageError
+from floodmark.schemas.schema import ValueFormatName
 
 if TYPE_CHECKING:
     from floodmark.pipeline.jobs.sql.job import SqlJob
@@ -62,6 +71,7 @@ def sql(
         str | None, typer.Option("--timestamp", metavar="COLUMN", help="The records' time.")
     ] = None,
     partitions: Partitions = None,
+    value_format: ValueFormat = ValueFormatName.JSON,
     schema: Annotated[
         list[str] | None,
         typer.Option(
@@ -91,6 +101,7 @@ def sql(
     accept_loss: AcceptLoss = False,
     bootstrap_server: BootstrapServer = DEFAULT_SERVERS,
     command_config: CommandConfig = None,
+    schema_registry: SchemaRegistry = None,
     master: Master = None,
     conf: SparkSettings = None,
     shared_spark: SharedSpark = True,
@@ -107,6 +118,8 @@ def sql(
         raise UsageError(
             "--key, --table, --deleted, --timestamp, --partitions and --checkpoint need --into"
         )
+    if into is None and value_format is not ValueFormatName.JSON:
+        raise UsageError("--value-format needs --into: a topic's own format is found by itself")
     if into is not None and query is None:
         raise UsageError("--into needs a query")
 
@@ -138,10 +151,11 @@ def sql(
         from floodmark.pipeline.sinks.topic.target import Target
         from floodmark.pipeline.spark.commands import command_session
 
-        columns = RecordColumns(key or None, timestamp, deleted=deleted)
         target = Target.find(bootstrap_server, into, partitions, event_times=timestamp is not None)
+        target.write_as(value_format)
         if as_table:
             target.make_table(required=True)
+        columns = RecordColumns(key or None, timestamp, deleted=deleted)
         is_shared = shared_spark and not follow
         with command_session(master, settings, progress, shared=is_shared) as session:
             job = job_for(session, progress, query)

@@ -1,18 +1,24 @@
 """The interface of a value format."""
 
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql.types import StructType
 
 
+class Found(NamedTuple):
+    schema: StructType
+    all_fit: bool = False
+    """The records have been examined, and `decode_fitting` will do for them."""
+
+
 class ValueFormat(Protocol):
     """Works on records as Spark's Kafka connector gives them, whose `value` is bytes or null."""
 
-    def all_fit(self, records: DataFrame, schema: StructType) -> bool:
-        """Return whether `decode` would find no problem."""
+    def declared(self) -> StructType | None:
+        """Return the types that the format itself knows, without a look at all records."""
 
-    def infer(self, records: DataFrame, known: StructType | None) -> StructType | None:
+    def examine(self, records: DataFrame, known: StructType | None) -> Found | None:
         """Return the known types, widened and extended for whatever else the records hold."""
 
     def decode(
@@ -29,6 +35,3 @@ class ValueFormat(Protocol):
         self, records: DataFrame, schema: StructType
     ) -> tuple[DataFrame, list[Column]]:
         """As `decode`, but sooner, for records that are known to fit."""
-
-    def encode(self, table: DataFrame) -> Column:
-        """Return each row as a value, in bytes or text."""

@@ -33,7 +33,7 @@ class IngestJob(JobOptions):
         source = self._source(spark, progress, skip_bad=self.rejects is not None)
         run_name = " ".join([self.target.name, *(file.address for file in source.files)])
         sink = TopicSink(self.target, run_name)
-        options = {"job": "ingest", "key": ",".join(self.key) or None}
+        options = {"job": "ingest", "key": ",".join(self.key) or None, **self.target.options}
         self.job(spark, progress, self.target.servers, sink, options).run(source)
 
     def preview(self, spark: SparkSession, progress: Progress) -> Preview:

@@ -32,14 +32,20 @@ def connector_jars() -> list[Path]:
             raise UsageError(f"{FOLDER_VARIABLE} names {folder}, which does not hold {wanted}")
         return jars
 
-    bundled = [re.sub(r"-\d+\.\d.*", "", jar.stem) for jar in _jars_in(SPARK_HOME / "jars")]
     coordinate = f"org.apache.spark:{CONNECTOR}:{pyspark.__version__}"
     try:
-        return _cached("connector", [coordinate], excluded=bundled)
+        return _cached("connector", [coordinate], excluded=_bundled())
     except FloodmarkError as error:
         raise FloodmarkError(
             f"{error}; without a network, set {FOLDER_VARIABLE} to a folder of the connector's jars"
         ) from error
+
+
+def module_jars(name: str) -> list[Path]:
+    """Return `spark-avro` or `spark-protobuf`. A folder of jars has them already, or not at all."""
+    if os.environ.get(FOLDER_VARIABLE):
+        return []
+    return _cached(name, [f"org.apache.spark:spark-{name}_2.13:{pyspark.__version__}"], _bundled())
 
 
 def resolve(coordinates: Sequence[str]) -> list[Path]:
@@ -54,6 +60,10 @@ def resolve(coordinates: Sequence[str]) -> list[Path]:
 def cache_folder() -> Path:
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute()
     return cache / "floodmark" / f"pyspark-{pyspark.__version__}"
+
+
+def _bundled() -> list[str]:
+    return [re.sub(r"-\d+\.\d.*", "", jar.stem) for jar in _jars_in(SPARK_HOME / "jars")]
 
 
 def _jars_in(folder: Path) -> list[Path]:

@@ -28,6 +28,12 @@ FOR_PROGRAMS = FOR_COMMANDS | {
     "spark.sql.variable.substitute": "true",
     "spark.sql.sources.partitionColumnTypeInference.enabled": "true",
 }
+# Avro allocates whatever length it reads, so one bad value could otherwise use up a JVM's memory.
+AVRO_LIMITS = {
+    "org.apache.avro.limits.bytes.maxLength": str(2**26),
+    "org.apache.avro.limits.string.maxLength": str(2**26),
+    "org.apache.avro.limits.collectionItems.maxLength": str(2**23),
+}
 _LOCAL_JAVA_OPTIONS = (
     # In a local job, the optimising compiler earns back its cost only on what runs per row.
     "-XX:Tier4InvocationThreshold=150000",
@@ -80,6 +86,8 @@ def launch_settings(
         }
         name, separator = "spark.driver.extraClassPath", os.pathsep
     else:
+        limits = (f"-D{name}={value}" for name, value in AVRO_LIMITS.items())
+        settings["spark.executor.defaultJavaOptions"] = " ".join(limits)
         name, separator = "spark.jars", ","
     all_jars = separator.join(filter(None, [*map(str, jars), overrides.get(name)]))
     return {**settings, **overrides, name: all_jars, "spark.master": master}

@@ -9,13 +9,14 @@ import pickle
 import shutil
 import sys
 import tempfile
+import warnings
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from pyspark import SparkFiles
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import Column, DataFrame, SparkSession, functions
 from pyspark.sql.types import StructType
 
 from floodmark.client.properties_files import command_config
@@ -29,6 +30,7 @@ from floodmark.pipeline.spark.settings import is_local
 _LIBRARIES = (
     *("cramjam", "fastcrc", "msgspec"),
     *("bs4", "soupsieve", "typing_extensions", "fastavro", "fastexcel", "python_calamine"),
+    *("google.protobuf", "google._upb", "google.type", "grpc_tools", "jsonschema_rs"),
 )
 _ARCHIVE = "floodmark-code.zip"
 _supplied: set[str] = set()
@@ -42,6 +44,18 @@ def map_in_arrow(
 ) -> DataFrame:
     with ignoring_pandas_warning():
         return table.mapInArrow(for_executors(table.sparkSession, function), columns)
+
+
+def arrow_function(
+    spark: SparkSession, function: Callable[[Iterable[Any]], Iterator[Any]], result: str
+) -> Callable[[Column], Column]:
+    """Return a function of one column, whose Arrow arrays a task hands to `function`."""
+    with ignoring_pandas_warning():
+        # Type hints would have to name pyarrow, which a command need not load.
+        warnings.filterwarnings("ignore", "It is preferred to specify type hints")
+        udfs: Any = functions  # Its type stubs lack these two.
+        made = udfs.arrow_udf(for_executors(spark, function), result, udfs.ArrowUDFType.SCALAR_ITER)
+    return cast(Callable[[Column], Column], made)
 
 
 def for_executors(spark: SparkSession, function: Callable[..., Result]) -> Callable[..., Result]:
@@ -126,14 +140,10 @@ def _archive() -> Path:
     with zipfile.ZipFile(Path(folder, _ARCHIVE), "w") as archive:
         for name in ("floodmark", *_LIBRARIES):
             found = importlib.util.find_spec(name)
-            assert found is not None and found.origin is not None
-            package = (
-                Path(found.origin).parent
-                if found.submodule_search_locations
-                else Path(found.origin)
-            )
+            assert found is not None
+            package = Path(next(iter(found.submodule_search_locations or [str(found.origin)])))
             for file in package.rglob("*") if package.is_dir() else [package]:
                 if file.suffix in (".py", ".so"):
                     top = "ours" if name == "floodmark" else "libraries"
-                    archive.write(file, top / file.relative_to(package.parent))
+                    archive.write(file, top / file.relative_to(package.parents[name.count(".")]))
     return Path(folder, _ARCHIVE)

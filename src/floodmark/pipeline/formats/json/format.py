@@ -1,25 +1,31 @@
 """JSON as a value format: one object a record."""
 
 from pyspark.sql import Column, DataFrame, functions
-from pyspark.sql.types import StructType
+from pyspark.sql.types import NullType, StructType
 
-from floodmark.pipeline.formats.format import ValueFormat
+from floodmark.pipeline.formats.format import Found, ValueFormat
 from floodmark.pipeline.formats.json.inference import complete_schema
 from floodmark.pipeline.formats.json.values import (
     as_standard_json,
-    encode_row,
     field_of,
     parsed,
     with_rows,
 )
+from floodmark.pipeline.schema.types import contains, readable
 
 
 class JsonFormat(ValueFormat):
+    def declared(self) -> None:
+        return None
+
+    def examine(self, records: DataFrame, known: StructType | None) -> Found | None:
+        if known and not contains(known, NullType) and self.all_fit(records, readable(known)):
+            return Found(known, all_fit=True)
+        found = complete_schema(_with_text(records), known)
+        return None if found is None else Found(found)
+
     def all_fit(self, records: DataFrame, schema: StructType) -> bool:
         return with_rows(_with_text(records), schema).where("problem IS NOT NULL").isEmpty()
-
-    def infer(self, records: DataFrame, known: StructType | None) -> StructType | None:
-        return complete_schema(_with_text(records), known)
 
     def decode(
         self, records: DataFrame, schema: StructType, usage: StructType | None
@@ -34,9 +40,6 @@ class JsonFormat(ValueFormat):
         return parsed(_with_text(records), schema, schema).withColumn(
             "problem", functions.expr("string(NULL)")
         ), fields
-
-    def encode(self, table: DataFrame) -> Column:
-        return encode_row(table)
 
 
 def _with_text(records: DataFrame) -> DataFrame:

@@ -88,7 +88,7 @@ def parsed(
     text = functions.col("text")
     names = [functions.json_object_keys(text).alias("names")] if with_names else []
     parses = functions.struct(*names, _attempt(_unquoted(text, schema), used).alias("row"))
-    return _once(records, functions.when(text.isNotNull(), parses), "parsed")
+    return once(records, functions.when(text.isNotNull(), parses), "parsed")
 
 
 def field_of(schema: StructType, index: int, usage: StructType | None = None) -> Column:
@@ -135,7 +135,7 @@ def _corrected(value: Column, field: StructField) -> Column:
     return value
 
 
-def _once(records: DataFrame, column: Column, name: str) -> DataFrame:
+def once(records: DataFrame, column: Column, name: str) -> DataFrame:
     """Spark copies an expression into every filter on it, unless it comes out of a generator."""
     return records.select("*", functions.explode(functions.array(column)).alias(name))
 

@@ -40,19 +40,24 @@ class SqlInto:
             sql.spark, sql.progress, sql.servers, TopicSink(self.target), self._options(readers)
         )
         if all(each.view is View.LATEST for each in readers.values()):
+            # Its values stay JSON until the sink, since it compares them with the last result's.
             job.run(TablesQuery.checked(sql, query, readers, self.target, self.columns, group))
         else:
             options = self.output_mode, group, self.accept_loss
-            SqlStream(Inputs(sql, query, readers), self.target, self.columns, *options).run(job)
+            SqlStream(Inputs(sql, query, readers), self.target, self._for_sink, *options).run(job)
         sql.progress.held_back = held_back
         return None
+
+    @property
+    def _for_sink(self) -> RecordColumns:
+        return replace(self.columns, as_struct=self.target.writer is not None)
 
     def _run_once(self, query: Query, readers: Readers) -> None:
         sql, target = self.sql, self.target
         if held_back := first_held_back(readers):
             raise FloodmarkError(held_back)
         ranges = {name: reader.ranges() for name, reader in readers.items()}
-        plan, columns = sql.plan(query, tables_at(readers, ranges)), self.columns
+        plan, columns = sql.plan(query, tables_at(readers, ranges)), self._for_sink
         warn_of_plain_joins(plan)
         copy = None if query.syntax.joins else as_copy(sql, plan, columns)
         if copy is not None:
@@ -91,4 +96,5 @@ class SqlInto:
             },
             TABLES: " ".join(sorted(tables)),
             **({"--from": self.sql.start} if self.sql.start else {}),
+            **self.target.options,
         }

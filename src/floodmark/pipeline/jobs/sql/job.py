@@ -10,6 +10,7 @@ from pyspark.sql.types import StructType
 from floodmark.admin.offset_reset import parse_start
 from floodmark.errors import UsageError
 from floodmark.pipeline.batch import Batch
+from floodmark.pipeline.formats.format import Found
 from floodmark.pipeline.formats.json.values import as_json
 from floodmark.pipeline.jobs.common import JobOptions, rejects_at
 from floodmark.pipeline.jobs.sql import catalog
@@ -20,7 +21,7 @@ from floodmark.pipeline.progress import Progress, Step
 from floodmark.pipeline.schema.types import parse_schema
 from floodmark.pipeline.sinks.rejects import check_limit
 from floodmark.pipeline.sources.topic import offsets
-from floodmark.pipeline.sources.topic.reader import Found, TopicReader, View
+from floodmark.pipeline.sources.topic.reader import TopicReader, View
 from floodmark.pipeline.topic import Topic
 
 ByTopic: TypeAlias = Mapping[str | None, str]

@@ -1,5 +1,6 @@
 """A query over its tables: its result, and the reading of records that goes with that result."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, reduce
@@ -11,6 +12,7 @@ from pyspark.sql.types import StructType
 from floodmark.errors import UsageError
 from floodmark.pipeline.batch import Batch
 from floodmark.pipeline.counts import Counts
+from floodmark.pipeline.formats.format import Found
 from floodmark.pipeline.jobs.sql import event_time
 from floodmark.pipeline.jobs.sql.query import Query, mentions
 from floodmark.pipeline.schema.names import differ_in_case, named, quoted, with_distinct_names
@@ -18,7 +20,7 @@ from floodmark.pipeline.schema.types import readable
 from floodmark.pipeline.schema.usage import OTHERS, whole
 from floodmark.pipeline.sinks.topic.columns import SOURCE_KEY
 from floodmark.pipeline.sources.topic.decoded import METADATA, Decoded, free_name, metadata_column
-from floodmark.pipeline.sources.topic.reader import Found, TopicReader, View
+from floodmark.pipeline.sources.topic.reader import TopicReader, View
 from floodmark.pipeline.spark.errors import root_cause
 from floodmark.pipeline.spark.scans import fields_read, placeholder
 
@@ -38,6 +40,7 @@ class Table:
             self.records if records is None else records,
             Found(self.schema, self.all_fit),
             self.usage,
+            with_key=_may_read_key(query),
         )
         watermarks = [each for each in query.syntax.watermarks if self.name in each.topics]
         return event_time.prepared(decoded, self.schema, watermarks, self.records.isStreaming)
@@ -139,7 +142,8 @@ def _with_usage(spark: SparkSession, query: Query, tables: Sequence[Table]) -> l
     shapes = {each.name: _shape(each, query) for each in tables}
 
     def view(table: Table, extras: Mapping[str, str]) -> DataFrame:
-        own = table.records.select(
+        keyed = table.reader.formats.with_keys(table.records, decoded=_may_read_key(query))
+        own = keyed.select(
             *(metadata_column(source).alias(name) for name, source in extras.items())
         )
         return placeholder(spark, table.name, StructType([*shapes[table.name], *own.schema]))
@@ -170,5 +174,10 @@ def _shape(table: Table, query: Query) -> StructType:
     types = whole(event_time.zoned(readable(table.schema), query.syntax.watermarks))
     if table.reader.view is not View.HISTORY:
         return types
-    changes = Decoded(table.records, dict.fromkeys(table.schema.names, named("key"))).as_changes()
+    keyed = table.reader.formats.with_keys(table.records, decoded=False)
+    changes = Decoded(keyed, dict.fromkeys(table.schema.names, named("key"))).as_changes()
     return StructType([*types, *changes.table().schema.fields[len(table.schema) :]])
+
+
+def _may_read_key(query: Query) -> bool:
+    return re.search(r"(?<!\w)_*key(?!\w)", query.text, re.IGNORECASE) is not None

@@ -19,8 +19,6 @@ from pyspark.sql.types import (
 )
 
 from floodmark.errors import UsageError
-from floodmark.pipeline.formats.format import ValueFormat
-from floodmark.pipeline.formats.json.format import JSON
 from floodmark.pipeline.formats.json.values import as_json
 from floodmark.pipeline.schema.names import listed, named
 from floodmark.pipeline.sinks.topic.keys import key_names, object_key, plain_key, table_key
@@ -45,7 +43,8 @@ class RecordColumns:
     headers: Choice = None
     deleted: Choice = None
     """Where this is true, the record is a tombstone."""
-    value_format: ValueFormat = JSON
+    as_struct: bool = False
+    """Leave each value a struct, for a sink that has a format of its own. Otherwise it is JSON."""
 
     def key_names(self, table: DataFrame) -> list[str] | None:
         """Return None if there is no key, or if it is computed."""
@@ -64,7 +63,8 @@ class RecordColumns:
         """Return the columns that the sink takes. This runs nothing, so it checks a stream too."""
         if not table.columns or len(set(table.columns)) < len(table.columns):
             raise UsageError(f"the columns need distinct names, but are {listed(table.columns)}")
-        columns = {"value": self.value_format.encode(self.values(table))}
+        row = functions.struct(*map(named, self.values(table).columns))
+        columns = {"value": row if self.as_struct else as_json(row)}
         if self.key is not None:
             columns["key"] = self.key_of(table, compacted=compacted)
         elif compacted or self.deleted is not None:

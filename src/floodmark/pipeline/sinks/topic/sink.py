@@ -8,6 +8,7 @@ import json
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 
 from floodmark.client.errors import BrokerError
@@ -107,6 +108,8 @@ class TopicSink(Sink):
                 packed.append(held.enter_context(closing(PackedBatch(topic, records))))
                 packed[-1].pack()
 
+            if (writer := self._target.writer) is not None:
+                batch = replace(batch, rows=writer.encode(batch.rows, batch.schema))
             include(self._target.create(), batch)
             yield Staged(partial(self._commit_or_abort, packed), include=include)
 

@@ -4,8 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
+from pyspark.sql.types import StructType
+
 from floodmark.errors import UsageError, warn
+from floodmark.pipeline.formats.framed.registry import Registry
+from floodmark.pipeline.formats.framed.writing import SchemaWriter
+from floodmark.pipeline.schema.merging import widened
+from floodmark.pipeline.schema.store import store_schema, stored_schema
 from floodmark.pipeline.topic import Topic
+from floodmark.registry.client import registry_url
+from floodmark.schemas.schema import ValueFormatName
 
 
 @dataclass(slots=True)
@@ -15,6 +23,8 @@ class Target:
     partitions: int | None
     settings: Mapping[str, str]
     topic: Topic | None
+    writer: SchemaWriter | None = None
+    """None for plain JSON."""
 
     @classmethod
     def find(
@@ -25,6 +35,32 @@ class Target:
         return cls(
             servers, name, partitions, settings, Topic.find_output(servers, name, partitions)
         )
+
+    def write_as(self, value_format: str, schema_registry: str | None = None) -> None:
+        if value_format not in list(ValueFormatName):
+            raise UsageError(
+                f"value_format must be {' or '.join(ValueFormatName)}, not {value_format!r}"
+            )
+        if kind := ValueFormatName(value_format).schema_type:
+            self.writer = SchemaWriter(
+                Registry(self.servers, registry_url(schema_registry)), self.name, kind
+            )
+
+    @property
+    def options(self) -> dict[str, str | None]:
+        """What a checkpoint keeps of it."""
+        return {"--value-format": self.writer.kind.format_name if self.writer else None}
+
+    def known_types(self) -> StructType | None:
+        stored = stored_schema(self.topic) if self.topic else None
+        declared = self.writer.declared() if self.writer else None
+        return widened(stored or StructType(), declared) if declared else stored
+
+    def declare(self, schema: StructType) -> None:
+        """Tell a stream's types to the topic's readers, before its first batch."""
+        if self.writer is not None:
+            self.writer.register(schema)
+        store_schema(self.create(), schema)
 
     def is_compacted(self) -> bool:
         if self.topic is None:

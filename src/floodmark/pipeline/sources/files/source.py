@@ -13,7 +13,6 @@ from floodmark.pipeline.counts import Counts
 from floodmark.pipeline.formats.json.fit import fields_of
 from floodmark.pipeline.progress import Progress, Step
 from floodmark.pipeline.schema.names import literal
-from floodmark.pipeline.schema.store import stored_schema
 from floodmark.pipeline.sinks.topic.keys import field_key, key_names, object_key
 from floodmark.pipeline.sinks.topic.target import Target
 from floodmark.pipeline.sources.files.column_names import column_for
@@ -87,7 +86,7 @@ class FileSource:
             files,
             self.options,
             key=self.key,
-            known=stored_schema(topic) if topic else None,
+            known=self.target.known_types() if self.target else None,
             conventions=conventions,
             max_bytes=max_bytes if self.target else None,
             keep_going=self.skip_bad,

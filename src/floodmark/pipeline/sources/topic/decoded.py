@@ -9,10 +9,8 @@ from pyspark.sql import Column, DataFrame, Observation, functions
 from floodmark.pipeline.counts import Counts
 
 METADATA = ("key", "partition", "offset", "timestamp", "headers")
-# A key in a binary format would make a Parquet file's text unreadable.
-KEY_AS_TEXT = "if(is_valid_utf8(string(key)), string(key), concat('0x', hex(key)))"
 _CHANGE_COLUMNS = {
-    "_key": KEY_AS_TEXT,
+    "_key": "key_text",
     "_partition": "partition",
     "_offset": "offset",
     "_deleted": "value IS NULL",
@@ -23,7 +21,7 @@ _EXCERPT_LENGTH = 120
 @dataclass(frozen=True, slots=True)
 class Decoded:
     records: DataFrame
-    """What Spark's connector gives, and `problem`."""
+    """What Spark's connector gives, with `problem` and the columns of `TopicFormats.with_keys`."""
     fields: Mapping[str, Column]
     keeps_tombstones: bool = False
 
@@ -86,7 +84,7 @@ def counts_of(row: Mapping[str, int | None]) -> Counts:
 
 
 def metadata_column(name: str) -> Column:
-    return functions.col(name).cast("string") if name == "key" else functions.col(name)
+    return functions.col("key_value" if name == "key" else name)
 
 
 def free_name(name: str, taken: Iterable[str]) -> str:

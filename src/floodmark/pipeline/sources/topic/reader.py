@@ -3,24 +3,22 @@
 import enum
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 from pyspark.sql import DataFrame, SparkSession, functions
-from pyspark.sql.types import DecimalType, DoubleType, NullType, StructType
+from pyspark.sql.types import DecimalType, DoubleType, StructType
 
 from floodmark.admin.admin_client import Admin
 from floodmark.admin.offset_reset import Target, target_offsets
-from floodmark.errors import FloodmarkError, UsageError
-from floodmark.pipeline.formats.format import ValueFormat
-from floodmark.pipeline.formats.json.format import JSON
+from floodmark.errors import UsageError
+from floodmark.pipeline.formats.detection import TopicFormats
+from floodmark.pipeline.formats.format import Found
 from floodmark.pipeline.schema.merging import widened
 from floodmark.pipeline.schema.names import literal, with_distinct_names
 from floodmark.pipeline.schema.store import stored_schema
 from floodmark.pipeline.schema.types import (
     as_inferred,
     chosen_names,
-    contains,
     leaves,
     overlaid,
     readable,
@@ -43,12 +41,6 @@ class View(enum.StrEnum):
     """A row for each record, deletions too."""
 
 
-class Found(NamedTuple):
-    schema: StructType
-    all_fit: bool = False
-    """The records have been checked against it, and need not be again."""
-
-
 @dataclass(frozen=True, slots=True)
 class TopicReader:
     spark: SparkSession
@@ -62,11 +54,19 @@ class TopicReader:
     options: Mapping[str, str] | None = None
     """For Spark's Kafka connector."""
     job_id: str = ""
-    value_format: ValueFormat = JSON
+    schema_registry: str | None = field(default=None, repr=False)
+    _formats: list[TopicFormats] = field(default_factory=list, repr=False, compare=False)
+    """Found at first need, and shared with every reader that is made from this one."""
 
     def __post_init__(self) -> None:
         if self.schema is not None and self.types is not None:
             raise UsageError("give --schema for all columns or --types for some, not both")
+
+    @property
+    def formats(self) -> TopicFormats:
+        if not self._formats:
+            self._formats.append(TopicFormats(self.spark, self.topic, self.schema_registry))
+        return self._formats[0]
 
     def ranges(self) -> list[range]:
         """Return the offsets that are committed now, from the start that the user has named."""
@@ -98,6 +98,8 @@ class TopicReader:
         if self.schema is not None:
             return self.schema
         known = stored_schema(self.topic)
+        if declared := self.formats.values.declared():
+            known = widened(known or StructType(), declared)
         if earlier is not None:
             chosen = StructType([each for each in earlier if each.name in chosen_names(earlier)])
             known = overlaid(as_inferred(widened(earlier, known or StructType())), chosen)
@@ -107,28 +109,33 @@ class TopicReader:
 
     def find_schema(self, records: DataFrame | None, earlier: StructType | None = None) -> Found:
         """Return the known types, widened and extended for these records."""
-        known = found = self.known_schema(earlier)
+        known = self.known_schema(earlier)
+        found = None if known is None else Found(known)
         if self.schema is None and records is not None:
-            is_complete = known is not None and not contains(known, NullType)
-            if known and is_complete and self.value_format.all_fit(records, readable(known)):
-                return Found(known, all_fit=True)
-            found = self.value_format.infer(records, known)
-            if earlier and found and _has_new_decimals(earlier, found):
+            found = self.formats.values.examine(records, known)
+            if earlier and found and not found.all_fit and _has_new_decimals(earlier, found.schema):
                 # The doubles that came before may have more places than these records.
-                found = self.value_format.infer(self.records(self.topic.offsets()), found)
+                everything = self.records(self.topic.offsets())
+                found = self.formats.values.examine(everything, found.schema)
         if found is None:
-            raise FloodmarkError(
-                f"topic {self.topic.name} holds no JSON object to take the columns from: "
-                "name its schema"
-            )
-        return Found(self.with_given_types(found))
+            raise self.formats.no_columns()
+        return Found(self.with_given_types(found.schema), found.all_fit)
 
-    def decode(self, records: DataFrame, found: Found, usage: StructType | None = None) -> Decoded:
-        types = readable(found.schema)
+    def decode(
+        self,
+        records: DataFrame,
+        found: Found,
+        usage: StructType | None = None,
+        *,
+        with_key: bool = False,
+    ) -> Decoded:
+        """A key is decoded, and so can be a bad one, only `with_key` or in a history."""
+        types, values = readable(found.schema), self.formats.values
+        records = self.formats.with_keys(records, decoded=with_key or self.view is View.HISTORY)
         if found.all_fit:
-            records, columns = self.value_format.decode_fitting(records, types)
+            records, columns = values.decode_fitting(records, types)
         else:
-            records, columns = self.value_format.decode(records, types, usage)
+            records, columns = values.decode(records, types, usage)
         distinct = with_distinct_names(types)
         if distinct != types and self.spark.conf.get("spark.sql.caseSensitive") == "true":
             columns = [
@@ -136,6 +143,8 @@ class TopicReader:
             ]
             distinct = types
         decoded = Decoded(records, dict(zip(distinct.names, columns, strict=True)))
+        if with_key or self.view is View.HISTORY:
+            decoded = decoded.with_problem(functions.expr("if(value IS NULL, NULL, key_problem)"))
         if self.view is View.LATEST:
             keyless = "it has no key, and so no place in a table"
             return decoded.with_problem(functions.when(functions.isnull("key"), keyless))

@@ -17,7 +17,7 @@ from floodmark.pipeline.progress import Progress, Step
 from floodmark.pipeline.schema.types import from_version_1
 from floodmark.pipeline.sources.topic import offsets
 from floodmark.pipeline.sources.topic.connector import MAX_RECORDS_IN_A_BATCH
-from floodmark.pipeline.sources.topic.decoded import KEY_AS_TEXT, counts_of
+from floodmark.pipeline.sources.topic.decoded import counts_of
 from floodmark.pipeline.sources.topic.reader import TopicReader
 from floodmark.pipeline.topic import Topic
 
@@ -107,7 +107,8 @@ class TopicSource:
             f"{key} AS k", f"{partition} AS p", f"{offset} AS o", f"{deleted} AS d"
         )
         live = live.groupBy("k", "p").agg(functions.expr("max_by(d, o) AS d")).where("NOT d")
-        held = self.reader.records(topic.offsets()).selectExpr(f"{KEY_AS_TEXT} AS k")
+        held = self.reader.formats.with_keys(self.reader.records(topic.offsets()), decoded=True)
+        held = held.selectExpr("key_text AS k")
         starts = ", ".join(f"{span.start}L" for span in ranges)
         missed = live.join(held, "k", "anti").selectExpr(
             "binary(k) AS key", "p AS partition", f"array({starts})[p] AS offset"

@@ -25,7 +25,6 @@ from floodmark.pipeline.jobs.sql.stream.late import with_late_rows
 from floodmark.pipeline.jobs.sql.stream.rebuild import changed_fields, is_rebuilt_for, rebuild
 from floodmark.pipeline.jobs.sql.stream.setups import Setup, Setups
 from floodmark.pipeline.progress import Step
-from floodmark.pipeline.schema.store import store_schema
 from floodmark.pipeline.schema.types import contains
 from floodmark.pipeline.sinks.rejects import FolderRejects
 from floodmark.pipeline.sinks.topic.aggregates import has_table_keys, keyed_by_group, keys_option
@@ -126,7 +125,7 @@ class SqlStream:
         if self._has_unreadable_state(plan):
             self._rebuild(plan, mode)
         records = self._records(plan)
-        store_schema(self.target.create(), self.columns.values(plan.result).schema)
+        self.target.declare(self.columns.values(plan.result).schema)
         self.sql.progress.step = Step(f"Writing to topic {self.target.name}")
         as_batch = partial(self._as_batch, setup, plan)
         query = stream.start(records, mode, available_now=not self.sql.follow, as_batch=as_batch)
