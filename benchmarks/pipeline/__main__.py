@@ -22,18 +22,43 @@ KEYS = 200_000
 SINK_GROWTH = 5
 Samples = dict[str, list[float]]
 
+_FLIGHTS_ROWS = [
+    ("Sink, rows a second; against Spark's, tuned", "ours rows 1", "stock rows 1"),
+    ("The same, for five times the flights", "ours rows 5", "stock rows 5"),
+    ("The same, once, with the JSON made beforehand", "ours bytes 1", "stock bytes 1"),
+    ("The flights job, s; against Spark's defaults", "ours 1 seconds", "stock 1 seconds"),
+    ("Ten times the flights, s; against once", "ours 10 seconds", "ours 1 seconds"),
+    ("The same, the driver's Python at its peak, MB", "ours 10 python", "ours 1 python"),
+    ("The same, the JVM at its peak, MB", "ours 10 jvm", "ours 1 jvm"),
+    ("The same, the JVM's live heap at the end, MB", "ours 10 heap", "ours 1 heap"),
+    (
+        "`latest` of ten times the keys, the driver's Python, MB",
+        "table 10 python",
+        "table 1 python",
+    ),
+    ("The same, the JVM's live heap at the end, MB", "table 10 heap", "table 1 heap"),
+]
+_AVRO_ROWS = [
+    ("Read Avro, rows a second; against `from_avro`", "ours read", "stock read"),
+    ("The same; against `from_avro` with a tuned connector", "ours read", "tuned read"),
+    ("Write Avro, rows a second; against `to_avro`, tuned", "ours write", "stock write"),
+]
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.pipeline", description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--only", choices=["commands", "flights"])
+    parser.add_argument("--only", choices=["commands", "flights", "avro"])
     arguments = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="benchmark-") as scratch:
-        if arguments.only != "flights":
+        if arguments.only in (None, "commands"):
             print(_commands_table(commands.measure(Path(scratch), arguments.rounds)), flush=True)
-        if arguments.only != "commands":
-            print(_table(_flights(Path(scratch), arguments.rounds)))
+        if arguments.only in (None, "flights"):
+            print(_table(_FLIGHTS_ROWS, _flights(Path(scratch), arguments.rounds)), flush=True)
+        if arguments.only in (None, "avro"):
+            source = _repeated(unpack_flights(Path(scratch)), SINK_GROWTH)
+            print(_table(_AVRO_ROWS, _run("avro", source, 2 * arguments.rounds + 1)[1]))
     print(machine())
 
 
@@ -84,23 +109,7 @@ def _repeated(source: Path, copies: int) -> Path:
     return larger
 
 
-def _table(samples: Samples) -> str:
-    rows = [
-        ("Sink, rows a second; against Spark's, tuned", "ours rows 1", "stock rows 1"),
-        ("The same, for five times the flights", "ours rows 5", "stock rows 5"),
-        ("The same, once, with the JSON made beforehand", "ours bytes 1", "stock bytes 1"),
-        ("The flights job, s; against Spark's defaults", "ours 1 seconds", "stock 1 seconds"),
-        ("Ten times the flights, s; against once", "ours 10 seconds", "ours 1 seconds"),
-        ("The same, the driver's Python at its peak, MB", "ours 10 python", "ours 1 python"),
-        ("The same, the JVM at its peak, MB", "ours 10 jvm", "ours 1 jvm"),
-        ("The same, the JVM's live heap at the end, MB", "ours 10 heap", "ours 1 heap"),
-        (
-            "`latest` of ten times the keys, the driver's Python, MB",
-            "table 10 python",
-            "table 1 python",
-        ),
-        ("The same, the JVM's live heap at the end, MB", "table 10 heap", "table 1 heap"),
-    ]
+def _table(rows: list[tuple[str, str, str]], samples: Samples) -> str:
     lines = ["| Median (lowest to highest) | Floodmark | Against | Ratio |", "|-|-|-|-|"]
     for title, ours, other in rows:
         ratio = median_ratio(samples[ours], samples[other])

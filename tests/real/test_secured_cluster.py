@@ -7,11 +7,14 @@ from pathlib import Path
 import kafka
 import pytest
 from confluent_kafka import Consumer, KafkaError, Producer
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat
 
 from floodmark.testing import SHORT_TIMEOUTS
 from tests.support.commands import started, wait_until
 from tests.support.java import run_java
 from tests.support.operator import Operator
+from tests.support.registry import Http, Refused, registry_process
 from tests.support.secured import (
     SECRET,
     Authority,
@@ -257,3 +260,30 @@ def test_one_spoilt_node_keeps_nobody_from_the_others(rig, authority, admin, tmp
 def is_listening(address):
     with socket.socket() as probe:
         return probe.connect_ex(address) == 0
+
+
+def test_the_registry_serves_tls_and_lets_the_clusters_users_and_acls_decide(
+    rig, authority, folder, admin
+):
+    store = authority.keystore("registry")
+    pem = Path(store["ssl.keystore.location"])
+    key = serialization.load_pem_private_key(pem.read_bytes(), store["ssl.key.password"].encode())
+    plain = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, serialization.NoEncryption())
+    (folder / "key.pem").write_bytes(plain)
+    own = written(folder / "registry.properties", sasl_ssl_client(authority, "admin"))
+    options = "--command-config", own, "--tls-cert", pem, "--tls-key", folder / "key.pem"
+    admin("users", "set", "grace", given=SECRET + "\n")
+    with registry_process(rig.bootstrap_servers, *options) as (_, url):
+        nobody, wrong, boss, grace = (
+            Http(url, login, authority.path)
+            for login in (None, ("admin", "x"), ("admin", SECRET), ("grace", SECRET))
+        )
+        assert url.startswith("https://") and boss.register("a", '"int"') == 1
+        assert nobody("GET", "/subjects") == wrong("GET", "/schemas/ids/1") == Refused(40101)
+        assert grace("GET", "/schemas/ids/1") == Refused(40301)
+        admin("acls", "add", "grace", "read", "--topic", "_schemas")
+        wait_for(lambda: grace("GET", "/subjects") == ["a"], "the right to read")
+        assert grace.register("a", '"int"') == 1
+        assert grace.register("b", '"long"') == grace("DELETE", "/subjects/a") == Refused(40301)
+        admin("users", "delete", "grace", "--yes")
+        wait_for(lambda: grace("GET", "/subjects") == Refused(40101), "the user's end")

@@ -2,7 +2,9 @@
 
 import os
 import signal
+import socket
 import sys
+from contextlib import suppress
 
 import pytest
 
@@ -10,6 +12,7 @@ from floodmark.admin.admin_client import Admin
 from floodmark.config.endpoints import parse_addresses
 from floodmark.config.properties import parse_properties
 from tests.support.commands import finish, living, reserve_ports_for_up, run, started, up
+from tests.support.registry import Http
 from tests.support.wire import Connection, batch
 from tools.rig import wait_for
 
@@ -107,3 +110,14 @@ def test_a_second_up_keeps_the_options_that_it_is_not_given_again(place, tmp_pat
     }.items():
         status, _, errors = run("up", *place, *arguments)
         assert status and cause in errors
+
+
+def test_up_serves_a_registry_and_only_a_port_that_was_asked_for_must_be_free(place, held):
+    with suppress(OSError):
+        held.enter_context(socket.create_server(("127.0.0.1", 8081)))
+    with up(*place) as (_, announced):
+        assert not announced["schema_registry"].endswith(":8081")
+        assert Http(announced["schema_registry"]).register("a", '"int"') == 1
+    busy = held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
+    status, _, errors = run("up", *place, "--registry-port", busy)
+    assert status == 1 and f"the registry cannot listen on 127.0.0.1:{busy}" in errors

@@ -86,9 +86,10 @@ class Feeds:
     def sql(self, query, **options):
         return [tuple(row) for row in self._job(query, **options).result().collect()]
 
-    def into(self, query, topic="$out", key=None, deleted=None, **options):
+    def into(self, query, topic="$out", key=None, deleted=None, value_format="json", **options):
         job = self._job(query, **{"checkpoint": f"state-{topic[1:]}", **options})
         target = Target.find(self.servers, self.named(topic))
+        target.write_as(value_format)
         SqlInto(job, target, RecordColumns(key, deleted=deleted)).run()
         return job.progress.counts
 

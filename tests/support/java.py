@@ -27,9 +27,9 @@ def jdk():
     return give_up(f"this test needs a JDK: {reason}")
 
 
-def run_java(source: Path, *arguments, standard_input=""):
+def run_java(source: Path, *arguments, standard_input="", jars=None):
     java = jdk()
-    jars = os.pathsep.join(map(str, resolve([f"org.apache.kafka:kafka-clients:{VERSION}"])))
+    jars = os.pathsep.join(map(str, jars or resolve([f"org.apache.kafka:kafka-clients:{VERSION}"])))
     command = [java, *QUICK_START, "-cp", jars, source, *arguments]
     done = subprocess.run(command, input=standard_input, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
