@@ -249,3 +249,26 @@ def test_schemas_may_be_in_another_registry(spark, feeds):
         pipeline.write(spark.range(2), topic, value_format="avro", schema_registry=url)
         assert rows(pipeline.read(spark, topic, schema_registry=url)) == [{"id": 0}, {"id": 1}]
         assert elsewhere.get_subjects() == [f"{topic}-value"]
+
+
+def test_an_older_record_takes_the_newest_names_branches_and_nested_defaults(
+    spark, feeds, confluent, monkeypatch
+):
+    first = record(x="int", y=record("Old", a="int"), state=STATE)
+    old = confluent.avro(first)({"x": 7, "y": {"a": 1}, "state": "OPEN"})
+    second = record(
+        x=["null", "long", "string"],
+        y=["string", record("New", a="int") | {"aliases": ["Old"]}],
+        state=STATE | {"symbols": ["OPEN", "PAID", "LOST"]},
+        before=("State", "LOST"),
+        fee=(record("Fee", cents=("long", 5)), {}),
+    )
+    confluent.client.register_schema(f"{confluent.topic}-value", Schema(json.dumps(second)))
+    feeds.send("$in", old)
+    assert read_both_ways(spark, confluent.topic, monkeypatch)[1] == [
+        {
+            "x": {"member_long": 7, "member_string": None},
+            "y": {"member_string": None, "member_New": {"a": 1}},
+        }
+        | {"state": "OPEN", "before": "LOST", "fee": {"cents": 5}}
+    ]

@@ -18,9 +18,13 @@ from confluent_kafka.schema_registry.protobuf import (
 from confluent_kafka.serialization import SerializationContext
 
 from floodmark import Cluster
+from floodmark.admin.admin_client import Admin
+from floodmark.registry.client import RegistryClient
+from floodmark.registry.records import Content
 from tests.support.commands import run
 from tests.support.pipeline import messages
 from tests.support.registry import Confluent, Http, Refused, message_class, proto, record
+from tools.rig import wait_for
 
 NUMBERS = count()
 V1, V2 = record(id="long"), record(id="long", note=("string", ""))
@@ -139,6 +143,8 @@ def test_a_version_stays_while_another_refers_to_it(http, subject):
     user = http.register(f"{subject}-user", record(total="Money"), references=references)
     assert http("GET", f"/subjects/{subject}/versions/1/referencedby") == [user]
     assert http("DELETE", f"/subjects/{subject}") == Refused(42206)
+    assert http("DELETE", f"/subjects/{subject}-user") == http("DELETE", f"/subjects/{subject}")
+    assert http("DELETE", f"/subjects/{subject}?permanent=true") == Refused(42206)
 
 
 def test_modes_decide_what_may_be_written(http, subject, own):
@@ -241,6 +247,25 @@ def test_an_existing_topic_is_taken_over_with_its_ids_and_written_in_its_format(
             expected_key,
             json.loads(expected_value),
         )
+
+
+def test_an_idle_instance_learns_of_a_deletion_that_compaction_has_removed():
+    settings = {"log.cleaner.backoff.ms": 50}
+    with Cluster(1, 1, settings=settings) as cluster, Admin(cluster.bootstrap_servers) as admin:
+        eager = {"delete.retention.ms": "0", "segment.ms": "1", "min.cleanable.dirty.ratio": "0"}
+        admin.create_topic("_schemas", settings={"cleanup.policy": "compact"} | eager)
+        idle, other = Http(cluster.schema_registry_url), RegistryClient(admin)
+        idle.register("gone", V1)
+        for permanent in (False, True):
+            other.delete("gone", None, permanent=permanent)
+
+        def is_compacted():
+            other.register(f"more-{next(NUMBERS)}", Content(schema='"int"'))
+            stored = messages(cluster.bootstrap_servers, "_schemas")
+            return not any(b"gone" in each.key() for each in stored)
+
+        wait_for(is_compacted, "the tombstone to go")
+        assert "gone" not in idle("GET", "/subjects")
 
 
 def test_a_cluster_loads_no_registry_until_its_address_is_asked_for():

@@ -1,5 +1,6 @@
 """The API over HTTP."""
 
+import logging
 import re
 
 from msgspec import json
@@ -18,6 +19,8 @@ from floodmark.registry.errors import Code, RegistryError
 from floodmark.registry.logins import Logins
 from floodmark.registry.store import SchemaStore
 from floodmark.schemas.schema import MAX_SCHEMA_BYTES, Json
+
+logger = logging.getLogger(__name__)
 
 MEDIA_TYPE = "application/vnd.schemaregistry.v1+json"
 MAX_BODY_BYTES = 4 * MAX_SCHEMA_BYTES
@@ -72,6 +75,10 @@ class Application:
             raise RegistryError(
                 Code.STORE_ERROR, f"Error in the backend data store: {error}"
             ) from None
+        except Exception:
+            # Clients expect JSON of every reply.
+            logger.exception("%s %s failed", request.method, request.url.path)
+            raise RegistryError(Code.STORE_ERROR, "The registry failed: see its log.") from None
 
 
 async def _body(request: Request) -> bytes:

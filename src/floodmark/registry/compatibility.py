@@ -46,4 +46,5 @@ def conflicts(
 
 
 def _property(content: Content, name: str) -> object:
-    return ((content.metadata or {}).get("properties") or {}).get(name)
+    properties = (content.metadata or {}).get("properties")
+    return properties.get(name) if isinstance(properties, dict) else None

@@ -33,6 +33,8 @@ class State:
             return
         match key.keytype:
             case "SCHEMA" if value:
+                # The id stays taken even if the rest cannot be read.
+                self.highest_id = max(self.highest_id, stored["id"])
                 present = {name: each for name, each in stored.items() if each is not None}
                 self._put(
                     json.decode(json.encode({"deleted": False} | present), type=SchemaVersion)

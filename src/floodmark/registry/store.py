@@ -98,8 +98,13 @@ class SchemaStore:
             self._start_over(extent)
         if extent.topic_id is None:
             return []
-        start = max(self._position, extent.offsets.start)
+        seen, start = self._position, max(self._position, extent.offsets.start)
         records, self._position = self._run(_read(connections, start, extent.offsets.stop))
+        if seen and len(records) < self._position - seen:
+            # Compaction has removed records that were not yet read, and a deletion may be among
+            # them.
+            self._start_over(extent)
+            return [each for each in self._catch_up(connections, extent) if each.offset >= seen]
         for each in records:
             try:
                 self._state.apply(each.key or b"", each.value)

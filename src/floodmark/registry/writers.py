@@ -45,6 +45,5 @@ def registered(client: RegistryClient, subject: str, content: Content) -> Writer
 
 def incompatible(subject: str, reason: str) -> FloodmarkError:
     return FloodmarkError(
-        f"the schema is incompatible with subject {subject}, so these rows were not written: "
-        f"{reason}"
+        f"the schema is incompatible with subject {subject}, so it was not used: {reason}"
     )

@@ -75,20 +75,24 @@ class ColumnCount:
             )
 
 
-def type_of_values(values: Iterable[Json]) -> ColumnType:
+def type_of_values(values: Iterable[Json], name: str = "") -> ColumnType:
     """For a few values at hand. Numbers with places are decimals if a double would change them."""
     present = [each for each in values if each is not None]
-    if not present:
-        return "string"
-    if all(isinstance(each, dict) for each in present):
-        names = reduce(dict.__or__, present)
-        return struct({name: type_of_values(each.get(name) for each in present) for name in names})
-    if all(isinstance(each, list) for each in present):
-        return array(type_of_values(one for each in present for one in each))
     kinds = set(map(type, present))
-    if kinds == {int, Decimal} or kinds == {Decimal}:
+    if kinds == {dict}:
+        names = reduce(dict.__or__, present)
+        return struct(
+            {one: type_of_values((each.get(one) for each in present), one) for one in names}
+        )
+    if kinds == {list}:
+        return array(type_of_values((one for each in present for one in each), name))
+    if kinds in ({int, Decimal}, {Decimal}):
         if all(Decimal(repr(float(each))) == each for each in present):
             return "double"
         scale = max(-int(Decimal(each).as_tuple().exponent) for each in present)
         return f"decimal({MAX_DECIMAL_DIGITS},{min(max(scale, 0), MAX_DECIMAL_DIGITS)})"
-    return {bool: "boolean", int: "long"}.get(kinds.pop(), "string")
+    if len(kinds) != 1:
+        # A guess that is registered could never be taken back.
+        cause = "values of several types" if kinds else "no value that shows its type"
+        raise UsageError(f"field {name} has {cause}: give --schema")
+    return {bool: "boolean", int: "long", str: "string"}[kinds.pop()]

@@ -25,11 +25,11 @@ def load_value(text: str | bytes) -> Json:
         raise BadValue(f"not JSON: {error}") from None
 
 
-def load_schema(text: str) -> Json:
+def load_schema(text: str, number: type = float) -> Json:
     try:
-        document = json.loads(text, parse_constant=_refuse)
+        document = json.loads(text, parse_float=number, parse_constant=_refuse)
         dump(document)
-    except ValueError as error:
+    except (ValueError, ArithmeticError) as error:
         raise InvalidSchema(f"the schema is not JSON: {error}") from None
     level = [document]
     for _ in range(MAX_DEPTH + 1):

@@ -1,5 +1,8 @@
 """Decimals, times and bytes, between their JSON and the numbers that Avro and Protobuf store."""
 
+import math
+import re
+import struct
 from base64 import b64decode, b64encode
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
@@ -9,6 +12,17 @@ from floodmark.schemas.schema import Json
 EPOCH = datetime(1970, 1, 1)
 MICROSECOND = timedelta(microseconds=1)
 MAX_SCALE = 1000
+NOT_FINITE = ("NaN", "Infinity", "-Infinity")
+_FINER_THAN_MICROS = re.compile(r"[.,][0-9]{6}0*[1-9]")
+
+
+def float_from(value: Json, *, single: bool) -> float:
+    if math.isinf(number := float(value)) and value not in NOT_FINITE:
+        raise OverflowError("it is too large")
+    if single:
+        # It raises for a number that is too large.
+        struct.pack("<f", number)
+    return number
 
 
 def bytes_text(data: bytes) -> str:
@@ -49,7 +63,7 @@ def timestamp_text(micros: int, *, local: bool = False) -> str:
 
 def micros_from(text: str) -> int:
     """A time without a zone counts as UTC."""
-    moment = datetime.fromisoformat(text)
+    moment = datetime.fromisoformat(_to_the_microsecond(text))
     if moment.tzinfo is not None:
         moment = moment.astimezone(UTC).replace(tzinfo=None)
     return (moment - EPOCH) // MICROSECOND
@@ -62,7 +76,9 @@ def time_text(micros: int) -> str:
 
 
 def day_micros_from(text: str) -> int:
-    return (datetime.combine(EPOCH, time.fromisoformat(text)) - EPOCH) // MICROSECOND
+    return (
+        datetime.combine(EPOCH, time.fromisoformat(_to_the_microsecond(text))) - EPOCH
+    ) // MICROSECOND
 
 
 def whole_units(micros: int, per_second: int) -> int:
@@ -70,3 +86,9 @@ def whole_units(micros: int, per_second: int) -> int:
     if rest:
         raise ValueError("it has more places than its type")
     return units
+
+
+def _to_the_microsecond(text: str) -> str:
+    if _FINER_THAN_MICROS.search(text):
+        raise ValueError("a time in text can have six places at most")
+    return text

@@ -1,7 +1,8 @@
 """What the three kinds of schema have in common."""
 
 import enum
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from hashlib import sha256
 from typing import Any, NamedTuple, Protocol, Self, TypeAlias
 
 from floodmark.errors import FloodmarkError
@@ -46,13 +47,19 @@ class BadValue(FloodmarkError):
     """A value does not fit its schema."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Source:
     """A schema's text, with the schemas that it refers to by their names."""
 
-    type: SchemaType
-    text: str
-    references: tuple[tuple[str, "Source"], ...] = ()
+    type: SchemaType = field(compare=False)
+    text: str = field(compare=False)
+    references: tuple[tuple[str, "Source"], ...] = field(default=(), compare=False, repr=False)
+    digest: bytes = field(init=False, repr=False)
+    """Compared in place of the rest, in which a schema recurs once for each path to it."""
+
+    def __post_init__(self) -> None:
+        named = [(name, each.digest) for name, each in self.references]
+        self.digest = sha256(ascii((self.type, self.text, named)).encode()).digest()
 
 
 class Incompatibility(NamedTuple):

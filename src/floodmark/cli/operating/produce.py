@@ -61,6 +61,11 @@ def produce(
 
         given = read_schema(schema, kind) if schema else None
         encoder = LineEncoder(RegistryClient(admin, schema_registry), topic, kind, given)
+
+    def check_size(key: bytes | None, value: bytes, between: int = 0) -> None:
+        if len(key or b"") + between + len(value) > producer.longest_record:
+            raise BadValue(f"exceeds max.message.bytes ({largest})")
+
     try:
         for lines in _lines(producer.longest_record):
             entries: list[Entry] = []
@@ -71,13 +76,12 @@ def produce(
                 encoder.choose_schema([value for _, _, value in split])
             try:
                 for key, found, value in split:
-                    if len(key or b"") + len(found) + len(value) <= producer.longest_record:
-                        if separator and not found:
-                            raise BadValue("has no key separator")
-                        value = encoder.encode(value) if encoder else value
-                    if len(key or b"") + len(found) + len(value) > producer.longest_record:
-                        raise BadValue(f"exceeds max.message.bytes ({largest})")
-                    entries.append((key, value))
+                    check_size(key, value, len(found))
+                    if separator and not found:
+                        raise BadValue("has no key separator")
+                    encoded = encoder.encode(value) if encoder else value
+                    check_size(key, encoded)
+                    entries.append((key, encoded))
             except BadValue as fault:
                 admin.run(producer.send(entries))
                 raise FloodmarkError(f"line {producer.acknowledged + 1} {fault}") from None

@@ -117,9 +117,10 @@ def check(
     schema_registry: SchemaRegistry = None,
     as_json: AsJson = False,
 ) -> None:
-    """Say whether a file's schema could be registered. Exits with 1 if not."""
+    """Say whether a file's schema is compatible with the subject. Exits with 1 if not."""
     client = _client(admin, schema_registry)
-    found = client.conflicts(subject, _read(client, file, kind, references))
+    content = _read(client, file, kind, references)
+    found = [] if client.look_up(subject, content) else client.conflicts(subject, content)
     if as_json:
         print_json({"subject": subject, "compatible": not found, "reasons": found})
     elif not client.versions(subject):

@@ -44,7 +44,13 @@ def _remove(state: State, doomed: Sequence[SchemaVersion]) -> list[Entry]:
     """Live versions become soft-deleted, and soft-deleted ones go for good."""
     check_writable(state, doomed[0].subject)
     for each in doomed:
-        referrers = [one for one in state.referrers(each) if not one.deleted and one not in doomed]
+        # A soft-deleted referrer still reads records, and would misread them by a version made
+        # anew.
+        referrers = [
+            one
+            for one in state.referrers(each)
+            if one not in doomed and (each.deleted or not one.deleted)
+        ]
         if referrers:
             raise RegistryError(
                 Code.REFERENCE_EXISTS,

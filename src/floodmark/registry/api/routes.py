@@ -58,6 +58,8 @@ def answer(
         )
     except InvalidSchema as error:
         raise RegistryError(Code.INVALID_SCHEMA, f"Invalid schema: {error}") from None
+    except RecursionError:
+        raise RegistryError(Code.INVALID_SCHEMA, "Invalid schema: it is nested too deep") from None
 
 
 def _match(parts: list[str]) -> tuple[Mapping[str, Handler], dict[str, str]]:

@@ -9,8 +9,10 @@ SCALARS = {"null": "void", "int": "integer", "bytes": "binary", "fixed": "binary
 WIDER = {frozenset(("int", "long")): "long", frozenset(("float", "double")): "double"}
 
 
-def member_name(branch: Type) -> str:
-    return f"member_{branch.short_name}"
+def member_name(union: Type, branch: Type) -> str:
+    """As Spark names it, unless only their namespaces tell two branches apart."""
+    alike = [each for each in union.members if each.short_name == branch.short_name]
+    return f"member_{branch.label.replace('.', '_') if len(alike) > 1 else branch.short_name}"
 
 
 def branches(union: Type) -> list[Type]:
@@ -42,10 +44,9 @@ class AvroColumns:
                 {each.name: self._of(each.type, (*around, avro)) for each in avro.fields}
             )
         if avro.kind == "union":
-            members = {member_name(each): self._of(each, around) for each in branches(avro)}
-            self.spark_can_decode &= (
-                len({each.lower() for each in members}) == len(branches(avro)) > 0
-            )
+            members = {member_name(avro, each): self._of(each, around) for each in branches(avro)}
+            short_names = {each.short_name.lower() for each in branches(avro)}
+            self.spark_can_decode &= len(short_names) == len(members) > 0
             return (
                 columns.struct(members)
                 if len(members) > 1

@@ -1,84 +1,97 @@
 """The schema by which an older record joins the rows of a newer version."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 from floodmark.schemas.avro.columns import branches
+from floodmark.schemas.avro.compatibility import PROMOTIONS
+from floodmark.schemas.avro.defaults import has_usable_default
 from floodmark.schemas.avro.logical import logical_type
 from floodmark.schemas.avro.types import Field, Type
-from floodmark.schemas.schema import Json
+
+TEXT_OR_BYTES = ("string", "bytes")
 
 
-def with_later_fields(writer: Type, newest: Type, is_default: Callable[[Type, Json], bool]) -> Type:
-    """Return the writer's type with the newest's names for its fields, and with the new defaults.
+def with_later_fields(writer: Type, newest: Type) -> Type:
+    """Return the writer's type with the newest's names, and with the new fields' defaults.
 
     Unlike the newest itself, it can always read the writer's values, and it drops no field.
     """
-    named = {each.name: each for each in writer.walk() if each.name}
-    later_named = {each.name: each for each in newest.walk() if each.kind == "record"}
-    copies: dict[Type, Type] = {}
+    return _Evolution(writer, newest).copy(writer)
 
-    def copy(old: Type) -> Type:
+
+class _Evolution:
+    def __init__(self, writer: Type, newest: Type) -> None:
+        self._own = {each.name: each for each in writer.walk() if each.name}
+        later = {each.name: each for each in newest.walk() if each.name}
+        self._later = {name: later[name] for name in self._own.keys() & later.keys()}
+        """By the writer's name for a type, what it has become."""
+        for old in [each for name, each in self._own.items() if name not in later]:
+            for new in later.values():
+                if new.name not in self._own and new.kind == old.kind and new.is_called(old):
+                    self._later[old.name], self._own[new.name] = new, old
+                    break
+        self._copies: dict[Type, Type] = {}
+        self._apart: dict[Type, Type] = {}
+
+    def copy(self, old: Type) -> Type:
         # A new field may use a type that the writer has too, and a schema has each name once.
-        old = named.setdefault(old.name, old) if old.name else old
-        if old not in copies:
-            new = copies[old] = replace(old, fields=[], members=[])
-            new.members = [copy(each) for each in old.members]
-            new.fields = [replace(each, type=copy(each.type)) for each in fields_of(old)]
-        return copies[old]
+        old = self._own.get(old.name, old)
+        if old not in self._copies:
+            later = self._later.get(old.name, old)
+            new = self._copies[old] = replace(old, name=later.name, fields=[], members=[])
+            if later.name != old.name:
+                new.properties = old.properties | {"aliases": [f".{old.name}"]}
+            new.members = [self.copy(each) for each in old.members]
+            new.fields = self._fields(old, later) if old.kind == "record" else []
+        return self._copies[old]
 
-    def fields_of(old: Type) -> list[Field]:
-        later = later_named.get(old.name) or next(
-            (each for each in later_named.values() if old.fields and each.is_called(old)), old
-        )
+    def _fields(self, old: Type, later: Type) -> list[Field]:
         unmatched, fields = {each.name: each for each in old.fields}, []
         for field in later.fields:
             if name := next((each for each in field.names if each in unmatched), None):
-                fields.append(
-                    Field(
-                        field.name,
-                        _promoted(unmatched.pop(name).type, field.type),
-                        {"aliases": [name]},
-                    )
-                )
-            elif "default" in field.properties and is_default(
-                field.type, field.properties["default"]
-            ):
-                fields.append(
-                    Field(field.name, field.type, {"default": field.properties["default"]})
-                )
+                promoted = self._promoted(unmatched.pop(name).type, field.type)
+                fields.append(Field(field.name, self.copy(promoted), {"aliases": [name]}))
+            elif has_usable_default(field):
+                default = field.properties["default"]
+                copy = self.copy if default in (None, []) else self._copy_apart
+                fields.append(Field(field.name, copy(field.type), {"default": default}))
         taken = {each.name for each in fields}
-        return fields + [
-            Field(name, each.type, {}) for name, each in unmatched.items() if name not in taken
-        ]
+        dropped = (each for name, each in unmatched.items() if name not in taken)
+        return fields + [Field(each.name, self.copy(each.type), {}) for each in dropped]
 
-    return copy(writer)
+    def _copy_apart(self, new: Type) -> Type:
+        """A default fits the newest's types, and perhaps not the writer's of the same names."""
+        if new not in self._apart:
+            name = new.name and f"_later.{new.name}"
+            properties = {key: each for key, each in new.properties.items() if key != "aliases"}
+            copy = self._apart[new] = replace(new, name=name, properties=properties)
+            copy.members = [self._copy_apart(each) for each in new.members]
+            copy.fields = [replace(each, type=self._copy_apart(each.type)) for each in new.fields]
+        return self._apart[new]
 
-
-def _promoted(old: Type, later: Type) -> Type:
-    """Make the changes that a cast of the column could not: to a wider union, and text to bytes."""
-    if old.kind == later.kind and old.kind in ("array", "map"):
-        return replace(old, members=[_promoted(old.members[0], later.members[0])])
-    others = later.members if later.kind == "union" else [later]
-    by_name = {each.name or each.kind: each for each in others}
-
-    def counterpart(one: Type) -> Type:
-        if one.kind in ("array", "map") and one.kind in by_name:
-            return _promoted(one, by_name[one.kind])
-        other = by_name.get({"string": "bytes", "bytes": "string"}.get(one.kind, ""))
-        is_swapped = other is not None and one.kind not in by_name and other.kind not in kinds
-        return (
-            other
-            if other and is_swapped and not (logical_type(one) or logical_type(other))
-            else one
-        )
-
-    members = old.members if old.kind == "union" else [old]
-    kinds = {each.kind for each in members}
-    own = [counterpart(each) for each in members]
-    if later.kind == "union" and len(branches(later)) > 1:
-        taken = {each.name or each.kind for each in own}
-        return Type(
-            "union", members=own + [each for name, each in by_name.items() if name not in taken]
-        )
-    return replace(old, members=own) if old.kind == "union" else own[0]
+    def _promoted(self, old: Type, later: Type) -> Type:
+        """Make the changes that a cast of the column could not: in unions, and text to bytes."""
+        has_members = later.kind == "union" and len(branches(later)) > 1
+        others = {each.label: each for each in later.alternatives}
+        taken = {self._later.get(each.name, each).label for each in old.alternatives}
+        own = []
+        for one in old.alternatives:
+            if one.kind in ("array", "map") and one.kind in others:
+                inner = self._promoted(one.members[0], others[one.kind].members[0])
+                own.append(replace(one, members=[inner]))
+                continue
+            wider = [
+                each
+                for each in others.values()
+                if one.kind in PROMOTIONS.get(each.kind, ())
+                and each.kind not in taken
+                and (has_members or one.kind in TEXT_OR_BYTES)
+                and not (one.kind in others or logical_type(one) or logical_type(each))
+            ]
+            own.append(wider[0] if wider else one)
+            taken |= {each.kind for each in wider[:1]}
+        if has_members:
+            return Type(
+                "union", members=own + [others[name] for name in others if name not in taken]
+            )
+        return replace(old, members=own) if old.kind == "union" else own[0]

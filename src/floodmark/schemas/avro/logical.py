@@ -47,10 +47,11 @@ def logical_type(avro: Type) -> Logical | None:
 
 def _timestamp(per_second: int, *, local: bool) -> Logical:
     def from_json(value: Json) -> int:
-        is_count = type(value) is int
-        return (
-            int(value) if is_count else scalars.whole_units(scalars.micros_from(value), per_second)
-        )
+        if type(value) is not int:
+            return scalars.whole_units(scalars.micros_from(value), per_second)
+        # It raises for a count that no reader could take for a time.
+        scalars.timestamp_text(value * 10**6 // per_second)
+        return value
 
     return Logical(
         "timestamp_ntz" if local else "timestamp",

@@ -3,11 +3,21 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from decimal import Decimal
 
+from floodmark.schemas.scalars import NOT_FINITE
 from floodmark.schemas.schema import InvalidSchema, Json
 
 PRIMITIVES = ("null", "boolean", "int", "long", "float", "double", "bytes", "string")
 NAMED = ("record", "enum", "fixed")
+INTEGER_RANGES = {"int": range(-(2**31), 2**31), "long": range(-(2**63), 2**63)}
+_JSON_TYPES: dict[str, tuple[type, ...]] = {
+    "null": (type(None),),
+    "boolean": (bool,),
+    **dict.fromkeys(("bytes", "string", "fixed"), (str,)),
+    "array": (list,),
+    **dict.fromkeys(("map", "record"), (dict,)),
+}
 _NAME = re.compile(r"[^\W\d]\w*")
 _STRUCTURAL = ("type", "name", "namespace", "fields", "symbols", "size", "items", "values")
 
@@ -41,6 +51,15 @@ class Type:
         return self.name.rpartition(".")[2] or self.kind
 
     @property
+    def label(self) -> str:
+        """What tells it from the other branches of a union."""
+        return self.name or self.kind
+
+    @property
+    def alternatives(self) -> list["Type"]:
+        return self.members if self.kind == "union" else [self]
+
+    @property
     def namespace(self) -> str:
         return self.name.rpartition(".")[0]
 
@@ -58,13 +77,22 @@ class Type:
             waiting += inner
 
 
+def is_value_of(avro: Type, value: Json) -> bool:
+    """It looks at the value itself, and not at what that holds."""
+    if avro.kind in INTEGER_RANGES:
+        return type(value) is int and value in INTEGER_RANGES[avro.kind]
+    if avro.kind in ("float", "double"):
+        return type(value) in (int, float, Decimal) or value in NOT_FINITE
+    return value in avro.symbols if avro.kind == "enum" else type(value) in _JSON_TYPES[avro.kind]
+
+
 def read_type(document: Json, known: dict[str, Type], namespace: str = "") -> Type:
     """`known` has the named types so far, and gains those that are defined here."""
     if isinstance(document, list):
         members = [read_type(each, known, namespace) for each in document]
-        names = [each.name or each.kind for each in members]
+        names = [each.label for each in members]
         _require("union" not in names, "a union cannot hold a union")
-        _require(len(set(names)) == len(names), f"a union has a type twice: {names}")
+        _require(len(set(names)) == len(names), "a union has a type twice")
         return Type("union", members=members)
     kind: Json = document.get("type") if isinstance(document, dict) else document
     _require(isinstance(kind, str), f"no type is given in {str(document)[:80]}")
@@ -92,7 +120,8 @@ def _read_named(document: Json, new: Type, known: dict[str, Type], namespace: st
     new.name = _full_name(name, own)
     _check_names([new.name.rpartition(".")[2]], "name")
     _check_aliases(document)
-    _require(new.name not in (*known, *PRIMITIVES), f"type {new.name} is defined twice")
+    is_taken = new.name in known or new.name in PRIMITIVES
+    _require(not is_taken, f"type {new.name} is defined twice")
     known[new.name] = new
     if new.kind == "fixed":
         new.size = document.get("size")

@@ -15,7 +15,7 @@ import re2
 from floodmark.schemas.json_schema.document import Node
 from floodmark.schemas.json_schema.shapes import ANYTHING, COMBINATIONS, NOTHING, Shape, Shapes
 from floodmark.schemas.json_text import dump
-from floodmark.schemas.schema import Incompatibility, Json
+from floodmark.schemas.schema import Incompatibility, InvalidSchema, Json
 
 NUMBERS = ("integer", "number")
 _NUMBER_BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
@@ -25,6 +25,8 @@ BOUNDS = {
     "object": ("minProperties", "maxProperties"),
     **dict.fromkeys(NUMBERS, _NUMBER_BOUNDS),
 }
+MAX_COMPARISONS = 200_000
+ABSENT = object()
 Found: TypeAlias = Iterator[Incompatibility]
 
 
@@ -50,6 +52,8 @@ class _Comparison:
 
     def of(self, new: Shape, old: Shape, path: str) -> list[Incompatibility]:
         if (new, old) not in self._found:
+            if len(self._found) >= MAX_COMPARISONS:
+                raise InvalidSchema(f"it takes over {MAX_COMPARISONS:,} steps to compare")
             # A schema that holds itself is compatible unless something else in it is not.
             self._found[new, old] = []
             self._found[new, old] = list(dict.fromkeys(self._compare(new, old, path)))
@@ -96,8 +100,13 @@ class _Comparison:
             yield _change("PRODUCT_TYPE_EXTENDED", path)
         elif after < before and old.kind != "allOf":
             yield _change("SUM_TYPE_NARROWED", path)
+        # A long list of constants is common, and each needs comparing with its equal alone.
+        constants = {_constant_text(each): each for each in new.parts}
         readers = {
-            one: [each for each in new.parts if not self.of(each, one, path)] for one in old.parts
+            one: [constants[text]]
+            if (text := _constant_text(one)) and text in constants
+            else [each for each in new.parts if not self.of(each, one, path)]
+            for one in old.parts
         }
         if _most_pairs(readers) < min(len(readers), len(set(new.parts))):
             yield _change("COMBINED_TYPE_SUBSCHEMAS_CHANGED", path)
@@ -111,7 +120,8 @@ class _Comparison:
             within = f"{path}.{name}"
             is_required = name in new.get("required", ()) and name in later
             needs_a_value = (
-                is_required and self.shapes.inside(new, later[name]).get("default", self) is self
+                is_required
+                and self.shapes.inside(new, later[name]).get("default", ABSENT) is ABSENT
             )
             if name not in later:
                 yield from self._removed(
@@ -206,6 +216,10 @@ def _keywords(new: Shape, old: Shape, path: str) -> Found:
         )
         if not before <= after:
             yield _change("ENUM_ARRAY_NARROWED" if after < before else "ENUM_ARRAY_CHANGED", path)
+
+
+def _constant_text(shape: Shape) -> str | None:
+    return dump(shape.get("const"), sort_keys=True) if shape.kind == "const" else None
 
 
 def _for_others(shape: Shape, name: str) -> Json:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 from urllib.parse import unquote, urljoin
 
@@ -10,17 +11,20 @@ from floodmark.schemas.schema import MAX_DEPTH, InvalidSchema, Json
 _VALUES = ("const", "default", "enum", "examples")
 """What stands under these is data, in which a `$ref` means nothing."""
 
+_BY_NAME = ("properties", "definitions", "$defs")
 
-@dataclass(frozen=True, eq=False, slots=True)
+
+@dataclass(frozen=True, eq=False)
 class Document:
     root: Json
     references: Mapping[str, "Document"]
 
+    @cached_property
     def all_references(self) -> dict[str, "Document"]:
         found = {
             name: one
             for each in self.references.values()
-            for name, one in each.all_references().items()
+            for name, one in each.all_references.items()
         }
         return found | dict(self.references)
 
@@ -30,7 +34,7 @@ class Document:
         wanted = urljoin(base, address)
         if wanted == base:
             return self
-        known = self.all_references()
+        known = self.all_references
         return next((known[name] for name in known if wanted in (name, urljoin(base, name))), None)
 
 
@@ -74,6 +78,10 @@ class Node(NamedTuple):
 def objects_in(schema: Json) -> Iterator[dict[str, Json]]:
     if isinstance(schema, dict):
         yield schema
-        schema = [value for name, value in schema.items() if name not in _VALUES]
+        schema = [
+            list(value.values()) if name in _BY_NAME and isinstance(value, dict) else value
+            for name, value in schema.items()
+            if name not in _VALUES
+        ]
     for each in schema if isinstance(schema, list) else ():
         yield from objects_in(each)

@@ -1,6 +1,7 @@
 """A JSON Schema, which is also the codec of its values."""
 
 from collections.abc import Mapping
+from decimal import Decimal
 from typing import Any, Self
 
 import jsonschema_rs
@@ -28,7 +29,7 @@ class JsonSchema:
     spark_can_decode = False
 
     def __init__(self, text: str, references: Mapping[str, "JsonSchema"]) -> None:
-        root = load_schema(text)
+        root = load_schema(text, Decimal)
         if not isinstance(root, dict | bool):
             raise InvalidSchema("a JSON Schema is an object, true or false")
         self.document: Document = Document(
@@ -53,7 +54,11 @@ class JsonSchema:
         """The validator has refused all that is invalid."""
 
     def incompatibilities(self, writer: Self) -> list[Incompatibility]:
-        return incompatibilities(self.node, writer.node)
+        try:
+            return incompatibilities(self.node, writer.node)
+        except (TypeError, AttributeError, ValueError, ArithmeticError):
+            # The validator looks only at the keywords of the schema's own draft.
+            raise InvalidSchema("a keyword has a value of the wrong kind") from None
 
     def codec(self, indexes: tuple[int, ...] = (), newest: Schema | None = None) -> Self:
         return self

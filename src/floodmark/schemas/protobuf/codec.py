@@ -70,7 +70,9 @@ class ProtobufCodec:
 
     def _read(self, payload: bytes, around: tuple[Any, ...] | None) -> Json:
         try:
-            return _message_json(self._class.FromString(payload), around)
+            if missing := (message := self._class.FromString(payload)).FindInitializationErrors():
+                raise ValueError(f"field {missing[0]} is required")
+            return _message_json(message, around)
         except _FAULTS as error:
             raise BadValue(f"not valid Protobuf for its schema ({error})") from None
 
@@ -140,14 +142,7 @@ def _fill_field(message: Any, field: Any, value: Json) -> None:
     if is_map(field):
         key_field, inner = field.message_type.fields
         for text, each in value.items():
-            is_text = key_field.type == Field.TYPE_STRING
-            key = (
-                text
-                if is_text
-                else text == "true"
-                if key_field.type == Field.TYPE_BOOL
-                else int(text)
-            )
+            key = _key(key_field, text)
             if inner.message_type is None:
                 held[key] = _scalar(inner, each)
             else:
@@ -164,6 +159,14 @@ def _fill_field(message: Any, field: Any, value: Json) -> None:
         setattr(message, field.name, _scalar(field, value))
     else:
         _fill_single(field, held, value)
+
+
+def _key(field: Any, text: str) -> str | int:
+    if field.type == Field.TYPE_BOOL:
+        if text not in ("false", "true"):
+            raise ValueError(f"the key {text!r} is neither true nor false")
+        return text == "true"
+    return text if field.type == Field.TYPE_STRING else int(text)
 
 
 def _fill_single(field: Any, message: Any, value: Json) -> None:
@@ -184,4 +187,6 @@ def _scalar(field: Any, value: Json) -> Any:
         return field.enum_type.values_by_name[value].number
     if field.type == Field.TYPE_BYTES:
         return scalars.bytes_from(value)
-    return float(value) if field.type in _FLOATS else value
+    if field.type in _FLOATS:
+        return scalars.float_from(value, single=field.type == Field.TYPE_FLOAT)
+    return value

@@ -7,10 +7,8 @@ from google.protobuf.descriptor import FieldDescriptor as Field
 from floodmark.schemas import columns
 from floodmark.schemas.protobuf.compatibility import is_map
 from floodmark.schemas.protobuf.well_known import (
-    DECIMAL,
     TIMESTAMP,
     WRAPPERS,
-    decimal_column,
     well_known,
 )
 from floodmark.schemas.schema import ColumnType
@@ -60,5 +58,5 @@ class ProtobufColumns:
             return self._single(message.fields[0], around)
         if known := well_known(field):
             self.spark_can_decode &= message.full_name == TIMESTAMP
-            return decimal_column(field) if message.full_name == DECIMAL else known.column
+            return known.column
         return self._message(message, around)

@@ -40,7 +40,7 @@ def reads_every_field(reader: Any, writer: Any, seen: set[str] | None = None) ->
     seen.add(writer.full_name)
     for old in writer.fields:
         new = reader.fields_by_number.get(old.number)
-        if new is None or (new.type, new.is_repeated) != (old.type, old.is_repeated):
+        if new is None or _how_it_is_read(new) != _how_it_is_read(old):
             return False
         if (
             old.enum_type
@@ -52,6 +52,12 @@ def reads_every_field(reader: Any, writer: Any, seen: set[str] | None = None) ->
     return not any(
         each.is_required and each.number not in writer.fields_by_number for each in reader.fields
     )
+
+
+def _how_it_is_read(field: Any) -> tuple[object, ...]:
+    """The last two decide whether an absent field is null, zero or something else."""
+    default = field.default_value if field.has_default_value else None
+    return field.type, field.is_repeated, field.is_required, field.has_presence, default
 
 
 def is_map(field: Any) -> bool:

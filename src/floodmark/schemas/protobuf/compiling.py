@@ -97,9 +97,11 @@ def compile_file(text: str, importable: Iterable[FileDescriptorProto]) -> FileDe
             located = [
                 each
                 for each in lines
-                if re.match(rf"{FILE_NAME}:\d", each) and "warning" not in each
+                if re.match(rf"(source/)?{FILE_NAME}:\d", each) and "warning" not in each
             ]
             raise InvalidSchema(
-                re.sub(rf"^{FILE_NAME}:(\d+):\d+", r"line \1", (located or lines[-1:])[0])
+                re.sub(
+                    rf"^(?:source/)?{FILE_NAME}:(\d+):\d+", r"line \1", (located or lines[-1:])[0]
+                )
             )
         return FileDescriptorSet.FromString((folder / "compiled").read_bytes()).file[0]

@@ -120,7 +120,8 @@ class _Printer:
         if (is_implicit or field.HasField("oneof_index")) and not field.proto3_optional:
             label = ""
         kind = self._type(field)
-        if entry := entries.get(field.type_name.rpartition(".")[2]):
+        if _is_map(self._pool, field):
+            entry = entries[field.type_name.rpartition(".")[2]]
             label, kind = "", "map<{}, {}>".format(*map(self._type, entry.field))
         options = self._options(field.options)
         first, *others = field.name.split("_")
@@ -202,3 +203,9 @@ class _Printer:
 
 def _bracketed(options: list[str]) -> str:
     return f" [{', '.join(options)}]" if options else ""
+
+
+def _is_map(pool: Any, field: Any) -> bool:
+    with suppress(KeyError):
+        return bool(pool.FindMessageTypeByName(field.type_name.lstrip(".")).GetOptions().map_entry)
+    return False

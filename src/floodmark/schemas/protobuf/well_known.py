@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from datetime import date
 from decimal import Decimal
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from google.protobuf import json_format
 
 from floodmark.schemas import scalars
-from floodmark.schemas.columns import MAX_DECIMAL_DIGITS
+from floodmark.schemas.columns import MAX_DECIMAL_DIGITS, digits_of
 from floodmark.schemas.json_text import dump
 from floodmark.schemas.protobuf.printing import options_of
 from floodmark.schemas.schema import Json
@@ -60,7 +61,10 @@ def _fill_time(message: Any, text: str) -> None:
     )
 
 
-def _fill_decimal(message: Any, value: Json) -> None:
+def _fill_decimal(column: str, message: Any, value: Json) -> None:
+    precision, most_places = digits_of(column)
+    # It raises for a number that a table could not read back.
+    scalars.unscaled_bytes(value, most_places, precision)
     scale = min(max(-int(Decimal(value).as_tuple().exponent), 0), scalars.MAX_SCALE)
     _fill(message, value=scalars.unscaled_bytes(value, scale, scalars.MAX_SCALE), scale=scale)
 
@@ -99,12 +103,16 @@ _BY_NAME = {
 def well_known(field: Any) -> WellKnown | None:
     if field.message_type.full_name != DECIMAL:
         return _BY_NAME.get(field.message_type.full_name)
+    column = _decimal_column(field)
     return WellKnown(
-        "decimal", lambda each: scalars.decimal_of(each.value, each.scale), _fill_decimal
+        column,
+        lambda each: scalars.decimal_of(each.value, each.scale),
+        partial(_fill_decimal, column),
     )
 
 
-def decimal_column(field: Any) -> str:
+@lru_cache(maxsize=1024)
+def _decimal_column(field: Any) -> str:
     """Each value has its own scale, unless Confluent's `field_meta` gives the field one."""
     options = options_of(field.GetOptions(), field.file.pool).ListFields()
     given = next((dict(value.params) for each, value in options if each.name == "field_meta"), {})

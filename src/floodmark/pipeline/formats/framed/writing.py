@@ -1,6 +1,7 @@
 """Gives a batch's values a registered schema, and writes them in its format."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from pyspark.sql import Column, DataFrame, functions
 from pyspark.sql.avro.functions import to_avro
@@ -41,6 +42,13 @@ from floodmark.schemas.schema import SchemaType
 _STORED_AS_NUMBERS = (DecimalType, DateType, TimestampType, TimestampNTZType)
 
 
+class _Choice(NamedTuple):
+    schema: WriterSchema
+    columns: StructType
+    """The types in which rows go to the schema."""
+    spark_can_encode: bool
+
+
 @dataclass(frozen=True, slots=True)
 class SchemaWriter:
     registry: Registry
@@ -64,10 +72,10 @@ class SchemaWriter:
         if not isinstance(own, StructType):
             return records
         with self.registry.client() as client:
-            chosen, columns, suits_spark = self._choose(client, plain(own))
+            chosen, columns, spark_can_encode = self._choose(client, plain(own))
         row = converted(functions.col("value"), own, columns, "a column")
         spark = records.sparkSession
-        if suits_spark and has_module(spark, "avro"):
+        if spark_can_encode and has_module(spark, "avro"):
             value = functions.concat(functions.lit(chosen.frame), to_avro(row, chosen.source.text))
         else:
             value = arrow_function(spark, Encoder(chosen), "binary")(as_json(row))
@@ -95,10 +103,7 @@ class SchemaWriter:
         )
         return rows.withColumn("value", _unless_bad(row)).select(*records.columns)
 
-    def _choose(
-        self, client: RegistryClient, own: StructType
-    ) -> tuple[WriterSchema, StructType, bool]:
-        """Return the schema, the types in which rows go to it, and whether Spark can write them."""
+    def _choose(self, client: RegistryClient, own: StructType) -> _Choice:
         subject = subject_of(self.topic)
         latest = latest_schema(client, subject)
         previous = parse(latest.source) if latest and latest.source.type is self.kind else None
@@ -108,14 +113,16 @@ class SchemaWriter:
         if latest and previous and _holds(declared, columns):
             # Its readers need not change, and it may say more than types can, as an enum does.
             is_avro = self.kind is SchemaType.AVRO
-            return latest, columns, is_avro and parse(made).canonical() == previous.canonical()
+            return _Choice(
+                latest, columns, is_avro and parse(made).canonical() == previous.canonical()
+            )
         if (
             self.kind is SchemaType.AVRO
             and (change := _changed_meaning(declared, columns))
             and client.compatibility(subject) != "NONE"
         ):
             raise incompatible(subject, change)
-        return (
+        return _Choice(
             registered(client, subject, Content(schema=made.text, schema_type=self.kind)),
             columns,
             self.kind is SchemaType.AVRO,
