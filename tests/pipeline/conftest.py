@@ -3,26 +3,50 @@
 import itertools
 import re
 from collections.abc import Iterator
+from contextlib import ExitStack
 
 import pytest
 from pyspark.sql import SparkSession
 from pyspark.sql.types import StructType
 
 from floodmark import Cluster
+from floodmark.cluster.ports import reserve_ports
 from floodmark.pipeline.sources.files.listing import list_files
 from floodmark.pipeline.sources.files.options import FileOptions
 from floodmark.pipeline.sources.files.records import read_records
 from floodmark.pipeline.spark.launch import own_spark
+from tests.support import s3
 from tests.support.feeds import Feeds
 
 
 @pytest.fixture(scope="package")
-def spark() -> Iterator[SparkSession]:
+def spark(s3_port) -> Iterator[SparkSession]:
     """The JVM runs in a zone far from UTC, so that any dependence on the zone shows."""
     options = "-Duser.timezone=Asia/Kathmandu -XX:TieredStopAtLevel=1"
     settings = {"spark.driver.extraJavaOptions": options}
     with own_spark("local[2]", settings) as session:
         yield session
+
+
+@pytest.fixture(scope="package", autouse=True)
+def s3_port():
+    """A JVM reads AWS's variables at its start, so they are set before any needs the server."""
+    with ExitStack() as held, pytest.MonkeyPatch.context() as patch:
+        [port] = reserve_ports(1, held)
+        s3.point_at(patch, port)
+        yield port
+
+
+@pytest.fixture(scope="package")
+def moto(s3_port):
+    with s3.moto(s3_port):
+        yield
+
+
+@pytest.fixture
+def bucket(moto):
+    """The address of a new one."""
+    return s3.new_bucket()
 
 
 @pytest.fixture(scope="package", autouse=True)

@@ -11,9 +11,12 @@ import sys
 import duckdb
 import pytest
 
+from floodmark.cluster.ports import reserve_ports
 from floodmark.pipeline.topic import Topic
+from tests.support import lakehouse, s3
 from tests.support.commands import run, started
 from tests.support.pipeline import objects, produce
+from tests.support.spark_cluster import python_without_floodmark, spark_cluster
 
 pytestmark = pytest.mark.usefixtures("in_repository")
 
@@ -44,11 +47,14 @@ class Job:
         assert len(seen) == len(set(seen)) and set(seen) <= set(self.given), step
         return process.returncode != 0
 
+    def rejects(self):
+        return [file.read_bytes() for file in self.folder.glob("bad/part-*")]
+
     def check_rerun(self):
         status, _, errors = run(*self.command, *self.options)
         assert status == 0, errors
         assert sorted(self.numbers()) == self.given
-        lines = (line for file in self.folder.glob("bad/part-*") for line in file.open())
+        lines = (line for content in self.rejects() for line in content.splitlines())
         assert sorted(int(json.loads(line)["text"][4:]) for line in lines) == self.given[::3]
 
 
@@ -95,23 +101,103 @@ class TopicToParquet(Job):
         return [number for (number,) in rows]
 
 
-JOBS = [FilesToTopic, StatefulQueryToTopic, TopicToParquet]
+class TopicToDelta(Job):
+    critical_steps, format = ("files", "committed"), "delta"
+
+    @property
+    def output(self):
+        return self.folder / "out"
+
+    @property
+    def command(self):
+        table = ("--to", self.output, "--format", self.format, "--partition-by", "odd")
+        return ("export", self.name, *table)
+
+    def numbers(self):
+        return lakehouse.column(self.format, self.output, "n")
 
 
-@pytest.mark.parametrize("kind", JOBS)
-def test_a_kill_on_either_side_of_the_commit(servers, name, tmp_path, kind):
-    job = kind(servers, name, tmp_path)
+class TopicToIceberg(TopicToDelta):
+    format = "iceberg"
+
+
+class OnS3:
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.bucket = s3.new_bucket()
+        self.options = ("--checkpoint", f"{self.bucket}/state", "--rejects", f"{self.bucket}/bad")
+
+    @property
+    def output(self):
+        return f"{self.bucket}/out"
+
+    def rejects(self):
+        return s3.contents(f"{self.bucket}/bad/part-").values()
+
+
+class TopicToDeltaOnS3(OnS3, TopicToDelta):
+    pass
+
+
+class TopicToIcebergOnS3(OnS3, TopicToIceberg):
+    pass
+
+
+class TopicToParquetOnS3(OnS3, Job):
+    critical_steps = ("plan", "publish")
+
+    @property
+    def command(self):
+        return ("export", self.name, "--to", self.output, "--partition-by", "odd")
+
+    def numbers(self):
+        return s3.parquet_column(f"{self.output}/", "n")
+
+
+TABLES = [TopicToDelta, TopicToIceberg]
+LOCAL = [FilesToTopic, StatefulQueryToTopic, TopicToParquet, *TABLES]
+ON_S3 = [TopicToDeltaOnS3, TopicToIcebergOnS3, TopicToParquetOnS3]
+JOBS = [*LOCAL, *ON_S3]
+
+
+def check_critical_steps(job):
     for step in job.critical_steps:
         job.give()
         assert job.is_killed_at(step)
     job.check_rerun()
 
 
+@pytest.mark.parametrize("kind", LOCAL)
+def test_a_kill_on_either_side_of_the_commit(servers, name, tmp_path, kind):
+    check_critical_steps(kind(servers, name, tmp_path))
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("kind", ON_S3)
+def test_the_same_on_seaweedfs(servers, name, tmp_path, kind, held, monkeypatch):
+    [port] = reserve_ports(1, held)
+    s3.point_at(monkeypatch, port)
+    held.enter_context(s3.seaweedfs(port, tmp_path))
+    check_critical_steps(kind(servers, name, tmp_path))
+
+
+@pytest.mark.full
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("kind", [*TABLES, TopicToDeltaOnS3])
+def test_the_same_on_a_spark_cluster(servers, name, tmp_path, kind, held, monkeypatch, moto):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    monkeypatch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
+    monkeypatch.setenv("PYSPARK_PYTHON", str(python_without_floodmark(tmp_path / "python")))
+    job, master = kind(servers, name, tmp_path), held.enter_context(spark_cluster(tmp_path)).master
+    job.options += ("--master", master, "--conf", "spark.ui.enabled=false")
+    check_critical_steps(job)
+
+
 @pytest.mark.full
 @pytest.mark.timeout(1500)
 @pytest.mark.parametrize("kind", JOBS)
 @pytest.mark.parametrize("is_first_run", [True, False])
-def test_a_kill_after_each_action(servers, name, tmp_path, kind, is_first_run):
+def test_a_kill_after_each_action(servers, name, tmp_path, kind, is_first_run, moto):
     for step in itertools.count(1):
         if is_first_run or step == 1:
             (tmp_path / str(step)).mkdir()

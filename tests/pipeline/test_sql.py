@@ -12,6 +12,7 @@ from floodmark.pipeline.jobs.sql.into import SqlInto
 from floodmark.pipeline.jobs.sql.job import SqlJob, as_objects
 from floodmark.pipeline.jobs.sql.query import split_statements
 from floodmark.pipeline.progress import Progress
+from floodmark.pipeline.sinks.output import TopicOutput
 from floodmark.pipeline.sinks.topic.columns import RecordColumns
 from floodmark.pipeline.sinks.topic.target import Target
 from tests.support.pipeline import objects, produce
@@ -32,7 +33,9 @@ def job(spark, servers):
 
 def run_stream(job, topic, checkpoint, **columns):
     target = Target.find(job.servers, topic, event_times="timestamp" in columns)
-    SqlInto(replace(job, checkpoint=str(checkpoint)), target, RecordColumns(**columns)).run()
+    SqlInto(
+        replace(job, checkpoint=str(checkpoint)), TopicOutput(target), RecordColumns(**columns)
+    ).run()
     return job.progress.counts
 
 
@@ -84,7 +87,7 @@ def test_a_wrong_query_is_explained(orders, job, query, error, cause):
 
 def test_a_sorted_result_goes_into_a_topic_in_order(orders, job, servers, name):
     once = job("SELECT id FROM orders ORDER BY id DESC")
-    SqlInto(once, Target.find(servers, name), RecordColumns()).run()
+    SqlInto(once, TopicOutput(Target.find(servers, name)), RecordColumns()).run()
     assert objects(servers, name) == [{"id": 2}, {"id": 1}]
     assert once.progress.counts == Counts(read=2, written=2)
 

@@ -6,6 +6,7 @@ import shutil
 import deltalake
 import pyarrow
 import pytest
+from pyiceberg.catalog.sql import SqlCatalog
 
 from floodmark.errors import FloodmarkError
 from floodmark.pipeline.sources.files.listing import check_local, list_files
@@ -38,12 +39,25 @@ def test_a_delta_table_gives_its_current_rows(spark, tmp_path):
             rows_at(spark, folder / part)
 
 
-@pytest.mark.parametrize(
-    ("log", "kind"), [("metadata/v1.metadata.json", "Iceberg"), (".hoodie/x", "Hudi")]
-)
-def test_other_tables_are_refused(read, log, kind):
-    with pytest.raises(FloodmarkError, match=f"{kind} table, which cannot be read"):
-        read({log: "{}", "data/a.parquet": parquet(a=[1])})
+def test_a_hudi_table_is_refused(read):
+    with pytest.raises(FloodmarkError, match="Hudi table, which cannot be read"):
+        read({".hoodie/x": "{}", "data/a.parquet": parquet(a=[1])})
+
+
+def test_an_iceberg_table_gives_its_current_rows(spark, tmp_path):
+    catalog = SqlCatalog(
+        "test", uri=f"sqlite:///{tmp_path}/catalog", warehouse=f"file://{tmp_path}"
+    )
+    catalog.create_namespace("shop")
+    rows = pyarrow.table({"id": [1, 2, 3]})
+    table = catalog.create_table("shop.orders", rows.schema)
+    table.append(rows)
+    table.delete("id = 2")
+    with table.update_schema() as update:
+        update.rename_column("id", "number")
+    assert rows_at(spark, table.location()) == [{"number": 1}, {"number": 3}]
+    with pytest.raises(FloodmarkError, match="is part of an Iceberg table"):
+        list_files(spark, [f"{table.location()}/data"])
 
 
 def test_a_streams_output_gives_what_it_committed(spark, tmp_path):

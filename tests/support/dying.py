@@ -14,7 +14,11 @@ import time
 from floodmark.cli.main import main
 from floodmark.pipeline.checkpoint.store import Checkpoint
 from floodmark.pipeline.location import LocalLocation
+from floodmark.pipeline.s3.location import S3Location
 from floodmark.pipeline.sinks.folder import OutputFolder
+from floodmark.pipeline.sinks.table.delta import DeltaTable
+from floodmark.pipeline.sinks.table.files import TableFiles
+from floodmark.pipeline.sinks.table.iceberg import IcebergTable
 from floodmark.pipeline.sinks.topic.markers import GroupMarker, TopicMarker
 from floodmark.pipeline.sinks.topic.packed import PackedBatch
 from floodmark.pipeline.sinks.topic.transaction import Transactions
@@ -22,6 +26,10 @@ from floodmark.pipeline.sinks.topic.transaction import Transactions
 ACTIONS = [
     (LocalLocation, "move_to"),
     (LocalLocation, "delete"),
+    (LocalLocation, "create"),
+    *((S3Location, method) for method in ("_write", "create", "remove")),
+    (DeltaTable, "commit"),
+    (IcebergTable, "commit"),
     (OutputFolder, "_check_undisturbed"),
     (PackedBatch, "pack"),
     (PackedBatch, "send"),
@@ -96,6 +104,11 @@ def arm(step):
             after(LocalLocation, "move_to", lambda _, to: to.name.endswith(".parquet") and die())
         case "publish":
             after(OutputFolder, "publish", lambda self, *_: self.folder.name == "out" and die())
+        case "files":
+            after(TableFiles, "write", die)
+        case "committed":
+            for owner in (DeltaTable, IcebergTable):
+                after(owner, "commit", lambda table, *_: table.load().files() and die())
         case _:
             left = itertools.count(int(step) - 1, -1)
             for owner, method in ACTIONS:

@@ -10,7 +10,10 @@ from floodmark.admin.admin_client import Admin
 from floodmark.pipeline.jobs.export import ExportJob
 from floodmark.pipeline.jobs.sql.into import SqlInto
 from floodmark.pipeline.jobs.sql.job import SqlJob
+from floodmark.pipeline.output_formats import OutputFormat
 from floodmark.pipeline.progress import Progress
+from floodmark.pipeline.sinks.destination import Destination
+from floodmark.pipeline.sinks.output import FolderOutput, TopicOutput
 from floodmark.pipeline.sinks.topic.columns import RecordColumns
 from floodmark.pipeline.sinks.topic.target import Target
 from floodmark.pipeline.topic import Topic
@@ -77,10 +80,13 @@ class Feeds:
         session = self.spark.newSession()
         return SqlJob(session, Progress(), self.servers, self.named(query), **self._places(options))
 
+    def _place(self, name):
+        return str(name) if "://" in str(name) else str(self.folder / name)
+
     def _places(self, options):
         for name in ("checkpoint", "rejects"):
             if place := options.get(name):
-                options[name] = self.named(place) if "$" in place else str(self.folder / place)
+                options[name] = self.named(place) if "$" in place else self._place(place)
         return options
 
     def sql(self, query, **options):
@@ -90,11 +96,18 @@ class Feeds:
         job = self._job(query, **{"checkpoint": f"state-{topic[1:]}", **options})
         target = Target.find(self.servers, self.named(topic))
         target.write_as(value_format)
-        SqlInto(job, target, RecordColumns(key, deleted=deleted)).run()
+        SqlInto(job, TopicOutput(target), RecordColumns(key, deleted=deleted)).run()
         return job.progress.counts
 
-    def export(self, topic, folder="out", **options):
-        job = ExportJob(self.topic(topic), str(self.folder / folder), **self._places(options))
+    def to(self, query, format, folder="out", key=None, **options):
+        job = self._job(query, **options)
+        destination = Destination(self._place(folder), OutputFormat(format))
+        SqlInto(job, FolderOutput(job.spark, destination, bool(key)), RecordColumns(key)).run()
+        return job.progress.counts
+
+    def export(self, topic, folder="out", format="parquet", **options):
+        place = folder if options.get("catalog") else self._place(folder)
+        job = ExportJob(self.topic(topic), place, OutputFormat(format), **self._places(options))
         return run_job(job, self.spark).counts
 
     def rejects(self, folder="bad"):

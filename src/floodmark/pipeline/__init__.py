@@ -1,4 +1,4 @@
-"""Topics as typed DataFrames, and DataFrames into topics exactly once.
+"""Topics as typed DataFrames, and DataFrames into topics and tables exactly once.
 
 Only the names in `__all__` are public. The modules here are internal and may change.
 """
@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from floodmark.pipeline.api import (
+        export,
+        export_stream,
         history,
         latest,
         read,
@@ -17,7 +19,17 @@ if TYPE_CHECKING:
         write_stream,
     )
 
-__all__ = ["history", "latest", "read", "read_stream", "session", "write", "write_stream"]
+__all__ = [
+    "export",
+    "export_stream",
+    "history",
+    "latest",
+    "read",
+    "read_stream",
+    "session",
+    "write",
+    "write_stream",
+]
 
 
 def __getattr__(name: str) -> object:

@@ -18,8 +18,11 @@ from floodmark.pipeline.checkpoint.store import locked
 from floodmark.pipeline.checkpoint.streaming import Stream, subscriptions_of
 from floodmark.pipeline.formats.format import Found
 from floodmark.pipeline.formats.json.format import JSON
+from floodmark.pipeline.output_formats import OutputFormat, output_format
 from floodmark.pipeline.progress import Progress
 from floodmark.pipeline.schema.types import contains, parse_schema
+from floodmark.pipeline.sinks.destination import Destination
+from floodmark.pipeline.sinks.output import FolderOutput
 from floodmark.pipeline.sinks.topic.aggregates import has_table_keys, keyed_by_group, keys_option
 from floodmark.pipeline.sinks.topic.columns import RecordColumns
 from floodmark.pipeline.sinks.topic.sink import TopicSink
@@ -217,12 +220,101 @@ def write_stream(
     records = columns.encode(table, compacted=table_keys and target.is_compacted())
     options = {"job": "stream", **keys_option(table_keys), **target.options}
     job = Job(TopicSink(target), Progress(), options, folder, new_job=new_job)
-    with locked(folder):
-        stream = Stream.resume(job, subscriptions_of(table), group or default_group(topic))
+    stream = _resumed(job, table, group or default_group(topic), available_now)
     target.declare(columns.values(table).schema)
+    return stream.start(records, output_mode, available_now=available_now)
+
+
+def export(
+    table: "DataFrame | pandas.DataFrame",
+    to: str | os.PathLike[str],
+    *,
+    format: str | None = None,
+    catalog: str | None = None,
+    key: Column | str | Sequence[str] | None = None,
+    deleted: Column | str | None = None,
+    partition_by: str | Sequence[str] = (),
+    checkpoint: str | os.PathLike[str] | None = None,
+    new_job: bool = False,
+) -> int:
+    """Add every row to a Delta or Iceberg table, in one commit. Return how many were written.
+
+    `to` is a folder, and `format` is "delta" or "iceberg". With a `catalog` of pyiceberg's, `to` is
+    `NAMESPACE.NAME`. With a `key`, a row replaces the one of that key, or deletes it where
+    `deleted` is true. `checkpoint` and `new_job` are as for `write`.
+    """
+    table = _spark_table(table)
+    if table.isStreaming:
+        raise UsageError("this DataFrame is a stream: use export_stream")
+    output = _table_output(table.sparkSession, to, format, catalog, partition_by, key)
+    folder = None if checkpoint is None else locate(table.sparkSession, checkpoint)
+    output.destination.check_apart(table.sparkSession, folder, None)
+    rows = _for_table(output, table, RecordColumns(key, deleted=deleted, as_struct=True))
+    job = Job(output.sink(), Progress(), {"job": "write"}, folder, new_job=new_job)
+    job.run(TableSource(Batch(rows)))
+    return job.progress.counts.written
+
+
+def export_stream(
+    table: DataFrame,
+    to: str | os.PathLike[str],
+    *,
+    checkpoint: str | os.PathLike[str],
+    format: str | None = None,
+    catalog: str | None = None,
+    key: Column | str | Sequence[str] | None = None,
+    deleted: Column | str | None = None,
+    partition_by: str | Sequence[str] = (),
+    output_mode: str = "append",
+    available_now: bool = False,
+    group: str | None = None,
+    new_job: bool = False,
+) -> StreamingQuery:
+    """Start a query that commits each batch to a table exactly once.
+
+    The keywords are those of `export` and `write_stream`.
+    """
+    if not isinstance(table, DataFrame) or not table.isStreaming:
+        raise UsageError("this DataFrame is not a stream: use export")
+    output = _table_output(table.sparkSession, to, format, catalog, partition_by, key)
+    columns = output.keyed_for(
+        table, RecordColumns(key, deleted=deleted, as_struct=True), output_mode
+    )
+    rows, folder = _for_table(output, table, columns), locate(table.sparkSession, checkpoint)
+    output.destination.check_apart(table.sparkSession, folder, None)
+    job = Job(output.sink(), Progress(), {"job": "stream"}, folder, new_job=new_job)
+    stream = _resumed(job, table, group or default_group(output.name), available_now)
+    return stream.start(rows, output_mode, available_now=available_now)
+
+
+def _resumed(job: Job, table: DataFrame, group: str, available_now: bool) -> Stream:
+    assert job.checkpoint is not None
+    with locked(job.checkpoint):
+        stream = Stream.resume(job, subscriptions_of(table), group)
     for each in stream.subscriptions if available_now else ():
         _warn_if_held_back(each.topic)
-    return stream.start(records, output_mode, available_now=available_now)
+    return stream
+
+
+def _table_output(
+    spark: SparkSession,
+    to: str | os.PathLike[str],
+    format: str | None,
+    catalog: str | None,
+    partition_by: str | Sequence[str],
+    key: object,
+) -> FolderOutput:
+    if format not in (OutputFormat.DELTA, OutputFormat.ICEBERG) and (format or not catalog):
+        raise UsageError(f'format must be "delta" or "iceberg", not {format!r}')
+    prepare(spark)
+    columns = [partition_by] if isinstance(partition_by, str) else list(partition_by)
+    destination = Destination(os.fspath(to), output_format(format, catalog), catalog, columns)
+    return FolderOutput(spark, destination, upsert=key is not None)
+
+
+def _for_table(output: FolderOutput, table: DataFrame, columns: RecordColumns) -> DataFrame:
+    records = columns.encode(table, compacted=output.is_keyed())
+    return output.for_sink(records, columns.values(table).schema)
 
 
 def _reader(
@@ -277,7 +369,9 @@ def _spark_table(table: object) -> DataFrame:
     # Whoever has a pandas frame has imported pandas.
     if "pandas" in sys.modules and isinstance(table, sys.modules["pandas"].DataFrame):
         return from_pandas(session(), table)
-    raise UsageError(f"write takes a DataFrame of Spark's or pandas', not a {type(table).__name__}")
+    raise UsageError(
+        f"the table must be a DataFrame of Spark's or pandas', not a {type(table).__name__}"
+    )
 
 
 def _target(

@@ -11,6 +11,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from floodmark.errors import FloodmarkError
 
@@ -23,9 +24,22 @@ def is_address(name: str) -> bool:
     return re.match(r"[a-zA-Z][a-zA-Z0-9+.-]*://|file:/", name) is not None
 
 
+class Entry(NamedTuple):
+    address: str
+    is_folder: bool
+    size: int
+    modified_ms: int
+
+    @property
+    def name(self) -> str:
+        return self.address.rpartition("/")[2]
+
+
 class Location(ABC):
     address: str
     """As Hadoop spells it, which is how checkpoints record it."""
+    has_renames = True
+    """Otherwise a move is a copy and a deletion, and a folder cannot be moved in one step."""
 
     def __str__(self) -> str:
         return self.address.removeprefix("file:")
@@ -45,6 +59,18 @@ class Location(ABC):
             raise FloodmarkError(f"{self} is not a folder")
         return sorted(self._list())
 
+    def walk(self) -> Iterator["Location"]:
+        """Yield every file below this folder."""
+        for name in self.names():
+            yield from (self / name).walk() if (self / name).is_folder() else [self / name]
+
+    def size(self) -> int:
+        return sum(each.size for each in self.entries())
+
+    def create(self, content: bytes) -> bool:
+        """Write a whole file unless there is one. Of several who try at once, one succeeds."""
+        raise FloodmarkError(f"{self} is on a file system that Floodmark cannot commit to")
+
     def write_text(self, text: str) -> None:
         """Create or replace the file whole. It survives a power loss once this returns."""
         partial = self.parent / f".{uuid.uuid4().hex}.partial"
@@ -54,7 +80,7 @@ class Location(ABC):
         self.parent.sync()
 
     def lock(self, busy: str) -> AbstractContextManager[None]:
-        """Keep other processes out of a folder, or fail with `busy`. Only local ones have locks."""
+        """Keep other processes out of a folder, or fail with `busy`. Hadoop has no locks."""
         return nullcontext()
 
     def sync(self) -> None:  # noqa: B027
@@ -75,6 +101,10 @@ class Location(ABC):
 
     @abstractmethod
     def is_folder(self) -> bool: ...
+
+    @abstractmethod
+    def entries(self) -> Iterator[Entry]:
+        """Yield what a folder holds, or the file itself."""
 
     @abstractmethod
     def read_bytes(self, start: int = 0, count: int | None = None) -> bytes: ...
@@ -119,6 +149,28 @@ class LocalLocation(Location):
     def is_folder(self) -> bool:
         with _os_errors(f"cannot reach {self}"):
             return self._path.is_dir()
+
+    def entries(self) -> Iterator[Entry]:
+        with _os_errors(f"cannot list {self}"):
+            for path in self._path.iterdir() if self._path.is_dir() else [self._path]:
+                status = path.stat()
+                yield Entry(
+                    f"file:{path}", path.is_dir(), status.st_size, status.st_mtime_ns // 10**6
+                )
+
+    def create(self, content: bytes) -> bool:
+        partial = self.parent / f".{uuid.uuid4().hex}.partial"
+        self.parent.make_folder()
+        partial._write(content)
+        with _os_errors(f"cannot write {self}"):
+            try:
+                os.link(partial._path, self._path)
+            except FileExistsError:
+                return False
+            finally:
+                partial.delete()
+        self.parent.sync()
+        return True
 
     def read_bytes(self, start: int = 0, count: int | None = None) -> bytes:
         with _os_errors(f"cannot read {self}"), self._path.open("rb") as file:

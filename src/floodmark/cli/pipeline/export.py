@@ -1,4 +1,4 @@
-"""`floodmark export`: a topic to Parquet."""
+"""`floodmark export`: a topic to Parquet files, or to a Delta or Iceberg table."""
 
 from typing import Annotated
 
@@ -14,12 +14,15 @@ from floodmark.cli.options import (
 )
 from floodmark.cli.pipeline.options import (
     AcceptLoss,
+    Catalog,
     CheckpointFolder,
     Follow,
     Group,
     Master,
     MaxRejects,
     NewJob,
+    OutputAs,
+    PartitionBy,
     RejectsPlace,
     Schema,
     SharedSpark,
@@ -30,20 +33,38 @@ from floodmark.cli.pipeline.options import (
 )
 from floodmark.cli.pipeline.running import report, running_job
 from floodmark.config.endpoints import DEFAULT_SERVERS
+from floodmark.errors import UsageError
+from floodmark.pipeline.output_formats import ChangeFormat, output_format
 
 
 def export(
     topic: Annotated[
         str, typer.Argument(metavar="TOPIC", help="A topic of JSON, Avro or Protobuf.")
     ],
-    to: Annotated[str, typer.Option("--to", metavar="DIR", help="A new or empty folder.")],
+    to: Annotated[
+        str | None, typer.Option("--to", metavar="DIR", help="A new or empty folder, or a table's.")
+    ] = None,
+    format: OutputAs = None,
+    catalog: Catalog = None,
+    table: Annotated[
+        str | None,
+        typer.Option("--table", metavar="NS.NAME", help="In the catalog, instead of --to."),
+    ] = None,
+    upsert: Annotated[
+        bool | None,
+        typer.Option(
+            "--upsert/--no-upsert",
+            help="Keep only each key's last row.",
+            show_default="for a compacted topic, and with --cdc",
+        ),
+    ] = None,
+    cdc: Annotated[
+        ChangeFormat | None, typer.Option("--cdc", help="The values are change events.")
+    ] = None,
     schema: Schema = None,
     types: Types = None,
     start: Start = None,
-    partition_by: Annotated[
-        list[str] | None,
-        typer.Option("--partition-by", metavar="COLUMN", help="A folder for each of its values."),
-    ] = None,
+    partition_by: PartitionBy = None,
     checkpoint: CheckpointFolder = None,
     follow: Follow = False,
     new_job: NewJob = False,
@@ -59,7 +80,10 @@ def export(
     shared_spark: SharedSpark = True,
     as_json: AsJson = False,
 ) -> None:
-    """Write a topic's records to Parquet files exactly once."""
+    """Write a topic's records to Parquet files, or to a Delta or Iceberg table, exactly once."""
+    if (to is None) == (table is None) or (table is not None and catalog is None):
+        raise UsageError("give --to DIR, or else --catalog NAME --table NS.NAME")
+    name, format = to or table or "", output_format(format, catalog)
     settings = parse_pairs("--conf", conf)
     needs_rejects(rejects, max_rejects)
     needs_checkpoint(
@@ -78,12 +102,16 @@ def export(
 
         job = ExportJob(
             Topic.existing(bootstrap_server, topic),
-            to,
+            name,
+            format=format,
+            catalog=catalog,
+            partition_by=partition_by or (),
+            upsert=upsert,
+            cdc=cdc,
             schema=schema,
             types=types,
             start=start,
             max_rejects=max_rejects,
-            partition_by=partition_by or (),
             rejects=rejects,
             checkpoint=checkpoint,
             follow=follow,
@@ -95,4 +123,8 @@ def export(
             master, settings, progress, shared=shared_spark and not follow
         ) as spark:
             job.run(spark, progress)
-    report(progress, to, {"topic": topic, "folder": to} if as_json else None)
+    report(
+        progress,
+        name,
+        {"topic": topic, "table" if catalog else "folder": name} if as_json else None,
+    )

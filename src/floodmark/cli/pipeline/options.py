@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from floodmark.errors import UsageError
+from floodmark.pipeline.output_formats import OutputFormat
 
 Master = Annotated[
     str | None,
@@ -102,3 +103,17 @@ def needs_checkpoint(checkpoint: str | None, given: Mapping[str, object]) -> Non
 def needs_rejects(rejects: str | None, max_rejects: int | None) -> None:
     if max_rejects is not None and rejects is None:
         raise UsageError("--max-rejects needs --rejects")
+
+
+OutputAs = Annotated[
+    OutputFormat | None,
+    typer.Option("--format", help="Of the files or the table.", show_default="parquet"),
+]
+Catalog = Annotated[
+    str | None,
+    typer.Option("--catalog", metavar="NAME", help="One that pyiceberg is configured for."),
+]
+PartitionBy = Annotated[
+    list[str] | None,
+    typer.Option("--partition-by", metavar="COLUMN", help="Files apart for each of its values."),
+]

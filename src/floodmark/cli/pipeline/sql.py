@@ -18,6 +18,7 @@ from floodmark.cli.options import (
 from floodmark.cli.pipeline.options import (
     AcceptLoss,
     AsTable,
+    Catalog,
     CheckpointFolder,
     Follow,
     Group,
@@ -25,6 +26,8 @@ from floodmark.cli.pipeline.options import (
     Master,
     MaxRejects,
     NewJob,
+    OutputAs,
+    PartitionBy,
     Partitions,
     RejectsPlace,
     SharedSpark,
@@ -37,6 +40,7 @@ from floodmark.cli.pipeline.results import QueryPrinter
 from floodmark.cli.pipeline.running import report, running_job
 from floodmark.config.endpoints import DEFAULT_SERVERS
 from floodmark.errors import UsageError
+from floodmark.pipeline.output_formats import output_format
 from floodmark.schemas.schema import ValueFormatName
 
 if TYPE_CHECKING:
@@ -61,6 +65,13 @@ def sql(
     into: Annotated[
         str | None, typer.Option("--into", metavar="TOPIC", help="Write the result there.")
     ] = None,
+    to: Annotated[
+        str | None,
+        typer.Option("--to", metavar="DIR", help="Or to this folder; with --catalog, to NS.NAME."),
+    ] = None,
+    format: OutputAs = None,
+    catalog: Catalog = None,
+    partition_by: PartitionBy = None,
     key: Key = None,
     as_table: AsTable = False,
     deleted: Annotated[
@@ -107,21 +118,26 @@ def sql(
     shared_spark: SharedSpark = True,
     as_json: AsJson = False,
 ) -> None:
-    """Run a query over topics. Print its result, or write it to a topic exactly once."""
+    """Run a query over topics. Print its result, or write it to a topic or a table exactly once."""
     settings = parse_pairs("--conf", conf)
     for_streams = {"--follow": follow, "--output-mode": output_mode, "--group": group}
     needs_checkpoint(
         checkpoint, for_streams | {"--accept-data-loss": accept_loss, "--new-job": new_job}
     )
     needs_rejects(rejects, max_rejects)
-    if into is None and (as_table or any((key, deleted, timestamp, partitions, checkpoint))):
-        raise UsageError(
-            "--key, --table, --deleted, --timestamp, --partitions and --checkpoint need --into"
-        )
+    if into is not None and to is not None:
+        raise UsageError("give --into for a topic or --to for a folder, not both")
     if into is None and value_format is not ValueFormatName.JSON:
         raise UsageError("--value-format needs --into: a topic's own format is found by itself")
-    if into is not None and query is None:
-        raise UsageError("--into needs a query")
+    if into is None and (as_table or timestamp or partitions):
+        raise UsageError("--table, --timestamp and --partitions need --into")
+    if to is None and (format or catalog or partition_by):
+        raise UsageError("--format, --catalog and --partition-by need --to")
+    writes, format = into is not None or to is not None, output_format(format, catalog)
+    if not writes and any((key, deleted, checkpoint)):
+        raise UsageError("--key, --deleted and --checkpoint need --into or --to")
+    if writes and query is None:
+        raise UsageError(f"{'--into' if to is None else '--to'} needs a query")
 
     def job_for(session: "SparkSession", progress: "Progress", text: str) -> "SqlJob":
         from floodmark.pipeline.jobs.sql.job import SqlJob
@@ -138,7 +154,7 @@ def sql(
             new_job=new_job,
         )
 
-    if into is None or query is None:
+    if not writes or query is None:
         with running_job():
             from floodmark.pipeline.spark.commands import CommandSpark
         with CommandSpark(master, settings, shared=shared_spark) as spark:
@@ -147,20 +163,33 @@ def sql(
 
     with running_job(until_interrupted=follow) as progress:
         from floodmark.pipeline.jobs.sql.into import SqlInto
+        from floodmark.pipeline.sinks.destination import Destination
+        from floodmark.pipeline.sinks.output import FolderOutput, Output, TopicOutput
         from floodmark.pipeline.sinks.topic.columns import RecordColumns
         from floodmark.pipeline.sinks.topic.target import Target
         from floodmark.pipeline.spark.commands import command_session
 
-        target = Target.find(bootstrap_server, into, partitions, event_times=timestamp is not None)
-        target.write_as(value_format)
-        if as_table:
-            target.make_table(required=True)
+        output: Output
+        if into is not None:
+            target = Target.find(
+                bootstrap_server, into, partitions, event_times=timestamp is not None
+            )
+            target.write_as(value_format)
+            output = TopicOutput(target)
+            if as_table:
+                output.make_keyed()
         columns = RecordColumns(key or None, timestamp, deleted=deleted)
         is_shared = shared_spark and not follow
         with command_session(master, settings, progress, shared=is_shared) as session:
             job = job_for(session, progress, query)
-            SqlInto(job, target, columns, output_mode, group, accept_loss).run()
-    return report(progress, f"topic {into}", {"topic": into} if as_json else None)
+            if to is not None:
+                destination = Destination(to, format, catalog, partition_by or ())
+                destination.check_apart(session, job.folder_of_checkpoint(session), rejects)
+                output = FolderOutput(session, destination, bool(key), accept_loss)
+            SqlInto(job, output, columns, output_mode, group, accept_loss).run()
+    if to is not None:
+        return report(progress, to, {"table" if catalog else "folder": to} if as_json else None)
+    return report(progress, f"topic {into}", {"topic": str(into)} if as_json else None)
 
 
 def _by_topic(schemas: list[str] | None) -> dict[str | None, str]:

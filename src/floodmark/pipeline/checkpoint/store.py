@@ -20,7 +20,15 @@ VERSION = 2
 _IDENTITY = "floodmark.json"
 # Only what Spark and we put there: the user may keep a folder of rejects beside it.
 _SPARKS_NAMES = ("sources", "metadata", "offsets", "commits", "state")
-_OWN_NAMES = (*_SPARKS_NAMES, "fingerprints", "setups", "tables", "changes", "schemas.json")
+_OWN_NAMES = (
+    *_SPARKS_NAMES,
+    "fingerprints",
+    "plans",
+    "setups",
+    "tables",
+    "changes",
+    "schemas.json",
+)
 
 Options: TypeAlias = Mapping[str, str | None]
 
@@ -129,6 +137,14 @@ class Checkpoint:
 
     def plan(self, batch: int, plan: Mapping[str, object]) -> None:
         self.save(f"offsets/{batch}", plan)
+
+    def note_plan(self, batch: int, plan: Mapping[str, object]) -> None:
+        """A stream's plan is Spark's, so what its sink must know is kept beside it."""
+        self.save(f"plans/{batch}", plan)
+        self.discard(f"plans/{batch - 2}")
+
+    def noted_plan(self, batch: int) -> dict[str, Any]:
+        return self.load(f"plans/{batch}") or self.plan_of(batch)
 
     def commit(self, batch: int) -> None:
         if batch < self.next_batch():

@@ -116,8 +116,10 @@ class Stream:
             )
         self.positions.publish(self._ends(number))
 
-    def _sync(self, _: Mapping[str, object]) -> None:
+    def _sync(self, plan: Mapping[str, object]) -> None:
         """Spark syncs neither plan nor state, and a power loss must not leave the sink ahead."""
+        if plan:
+            self.loop.checkpoint.note_plan(self.loop.next_batch, plan)
         now = time.time()
         self.loop.checkpoint.folder.sync_changes(self._synced_at - _CLOCK_SLACK_SECONDS)
         self._synced_at = now

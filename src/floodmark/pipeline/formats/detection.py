@@ -13,19 +13,22 @@ from floodmark.client.errors import AuthorizationError
 from floodmark.client.fetching import ConsumerRecord
 from floodmark.client.sampling import sample_records
 from floodmark.errors import FloodmarkError
+from floodmark.pipeline.formats.debezium.format import KEY_WITHOUT_SCHEMA, DebeziumFormat
 from floodmark.pipeline.formats.format import ValueFormat
 from floodmark.pipeline.formats.framed.format import FramedFormat
 from floodmark.pipeline.formats.framed.keys import with_decoded_keys
 from floodmark.pipeline.formats.framed.registry import Registry
 from floodmark.pipeline.formats.framed.schemas import TopicSchemas
 from floodmark.pipeline.formats.json.format import JSON
+from floodmark.pipeline.output_formats import ChangeFormat
 from floodmark.pipeline.topic import Topic
 from floodmark.registry.client import registry_url
 from floodmark.schemas.framing import split_frame, with_frame
 
+# A key in a binary format would make a Parquet file's text unreadable.
+KEY_AS_TEXT = "if(is_valid_utf8(string(key)), string(key), concat('0x', hex(key)))"
 _PLAIN_KEY = {
-    # A key in a binary format would make a Parquet file's text unreadable.
-    "key_text": "if(is_valid_utf8(string(key)), string(key), concat('0x', hex(key)))",
+    "key_text": KEY_AS_TEXT,
     "key_value": "string(key)",
     "key_problem": "string(NULL)",
 }
@@ -33,13 +36,19 @@ _PLAIN_KEY = {
 
 class TopicFormats:
     def __init__(
-        self, spark: SparkSession, topic: Topic, schema_registry: str | None = None
+        self,
+        spark: SparkSession,
+        topic: Topic,
+        schema_registry: str | None = None,
+        cdc: ChangeFormat | None = None,
     ) -> None:
-        self._spark, self._topic = spark, topic
+        self._spark, self._topic, self._cdc = spark, topic, cdc
         self._registry = Registry(topic.servers, registry_url(schema_registry))
 
     @cached_property
     def values(self) -> ValueFormat:
+        if self._cdc is not None:
+            return DebeziumFormat(self._spark, self._registry)
         samples = self._samples("value")
         framed = [each for each in samples if split_frame(each)]
         if samples and not framed:
@@ -54,6 +63,10 @@ class TopicFormats:
 
     def no_columns(self) -> FloodmarkError:
         name = self._topic.name
+        if self._cdc is not None:
+            return FloodmarkError(
+                f"topic {name} holds no change event of Debezium's that can be read"
+            )
         if ids := [framed[0] for each in self._samples("value") if (framed := split_frame(each))]:
             return FloodmarkError(
                 f"the records of topic {name} name schemas that the registry lacks, such as id "
@@ -68,7 +81,11 @@ class TopicFormats:
         records = records.withColumns(
             {name: functions.expr(each) for name, each in _PLAIN_KEY.items()}
         )
-        return with_decoded_keys(records, self._keys) if decoded and self._keys else records
+        if decoded and self._keys:
+            records = with_decoded_keys(records, self._keys)
+        if self._cdc is not None:
+            records = records.withColumn("key_text", functions.expr(KEY_WITHOUT_SCHEMA))
+        return records
 
     @cached_property
     def _keys(self) -> TopicSchemas | None:

@@ -5,6 +5,9 @@ from typing import NamedTuple, Protocol
 from pyspark.sql import Column, DataFrame
 from pyspark.sql.types import StructType
 
+from floodmark.pipeline.schema.merging import widened
+from floodmark.pipeline.schema.types import as_inferred, chosen_names, overlaid
+
 
 class Found(NamedTuple):
     schema: StructType
@@ -35,3 +38,12 @@ class ValueFormat(Protocol):
         self, records: DataFrame, schema: StructType
     ) -> tuple[DataFrame, list[Column]]:
         """As `decode`, but sooner, for records that are known to fit."""
+
+
+def with_declared(known: StructType | None, declared: StructType | None) -> StructType:
+    """Widen the known types for those that a schema declares. Those that the user chose stay."""
+    chosen = chosen_names(known)
+    given = StructType([each for each in known or () if each.name in chosen])
+    return as_inferred(
+        overlaid(widened(known or StructType(), declared or StructType()), given), chosen
+    )

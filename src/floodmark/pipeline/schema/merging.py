@@ -31,7 +31,7 @@ _WIDER = ((FloatType(), DoubleType()), (DateType(), TimestampNTZType()))
 
 def filled(known: StructType, found: StructType) -> StructType:
     """Keep the known types, and take what they lack from the others."""
-    return _merge_fields(known, found, lambda first, _: first)
+    return merged_by(known, found, lambda first, _: first)
 
 
 def widened(known: StructType, other: StructType) -> StructType:
@@ -40,14 +40,14 @@ def widened(known: StructType, other: StructType) -> StructType:
     def choose(first: DataType, second: DataType) -> DataType:
         return first if isinstance(wider := _wider(first, second), _Conflict) else wider
 
-    return _merge_fields(known, other, choose)
+    return merged_by(known, other, choose)
 
 
 def agreed(schemas: Sequence[StructType]) -> StructType:
     """Return types that hold the values of all the schemas, and VOID where they conflict."""
     merged = StructType()
     for schema in schemas:
-        merged = _merge_fields(merged, schema, _wider)
+        merged = merged_by(merged, schema, _wider)
     return mapped(merged, lambda kind, _: NullType() if isinstance(kind, _Conflict) else kind)
 
 
@@ -82,7 +82,8 @@ def _wider(first: DataType, second: DataType) -> DataType:
 _Choose: TypeAlias = Callable[[DataType, DataType], DataType]
 
 
-def _merge_fields(first: StructType, second: StructType, choose: _Choose) -> StructType:
+def merged_by(first: StructType, second: StructType, choose: _Choose) -> StructType:
+    """`choose` gives the type of each plain field that both have."""
     types = {field.name: field.dataType for field in first}
     for field in second:
         types[field.name] = _merge(types.get(field.name, NullType()), field.dataType, choose)
@@ -95,7 +96,7 @@ def _merge(first: DataType, second: DataType, choose: _Choose) -> DataType:
             return other
         case StructType(), StructType():
             assert isinstance(first, StructType) and isinstance(second, StructType)
-            return _merge_fields(first, second, choose)
+            return merged_by(first, second, choose)
         case ArrayType(elementType=one), ArrayType(elementType=another):
             return ArrayType(_merge(one, another, choose))
         case MapType(valueType=one), MapType(valueType=another):

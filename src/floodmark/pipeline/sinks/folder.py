@@ -32,6 +32,14 @@ class OutputFolder:
         matches = ((self._own_name.match(file.name), file) for file in files_under(self.folder))
         return [(int(match[1]), file) for match, file in matches if match]
 
+    def drop_copies(self) -> None:
+        """On an object store, a move that was cut short leaves a file in two folders."""
+        seen = set()
+        for _, file in () if self.folder.has_renames else self.own_files():
+            if file.name in seen:
+                file.delete()
+            seen.add(file.name)
+
     def retract(self, batch: int) -> None:
         for number, file in self.own_files():
             if number == batch:
@@ -67,6 +75,10 @@ class OutputFolder:
             folder.sync()
 
     def move_in(self, file: Location, target: Location) -> None:
+        if not target.has_renames:
+            # An object appears whole.
+            file.move_to(target)
+            return
         # Between two disks a move is a copy, which readers must not see under its last name.
         moving = self.folder / f".{_STAGING}-{self._job_id}.moving"
         moving.delete()
@@ -86,9 +98,9 @@ class OutputFolder:
                     place.delete()
 
     def publish_whole(self, staged: Location) -> None:
-        """Fill a new folder in one step, and an empty one file by file."""
+        """Fill a new folder in one step if it can be renamed, and any other file by file."""
         self.check_empty()
-        if self.folder.exists():
+        if self.folder.exists() or not self.folder.has_renames:
             self._unfinished.write_text("")
             self.publish(staged, 0)
             self._unfinished.delete()
@@ -112,14 +124,14 @@ class OutputFolder:
     def _empty_staging(self) -> Location:
         name = f"{_STAGING}-{self._job_id}"
         beside = self.folder.parent / f".{self.folder.name}.{name}"
-        try:
-            beside.delete()
-            beside.make_folder()
-        except FloodmarkError:
-            inside = self.folder / f".{name}"
-            inside.delete()
-            return inside
-        return beside
+        with suppress(FloodmarkError):
+            # A bucket has nothing beside it.
+            if self.folder.name:
+                beside.delete()
+                beside.make_folder()
+                return beside
+        (inside := self.folder / f".{name}").delete()
+        return inside
 
 
 def not_empty(folder: Location) -> FloodmarkError:
@@ -132,7 +144,7 @@ def is_exported(file: Location) -> bool:
 
 
 def folders_between(top: Location, file: Location) -> list[str]:
-    return file.address.removeprefix(top.address).split("/")[1:-1]
+    return file.address.removeprefix(top.address.rstrip("/")).split("/")[1:-1]
 
 
 def files_under(folder: Location) -> list[Location]:

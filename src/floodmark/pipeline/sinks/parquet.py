@@ -61,16 +61,17 @@ class ParquetSink(Sink):
 
     def open(self, checkpoint: Checkpoint) -> int:
         self._output = OutputFolder(self._folder, checkpoint.id)
+        self._output.drop_copies()
         batch = checkpoint.next_batch()
         batches = [number for number, _ in self._output.own_files()]
         if (newest := max(batches, default=-1)) >= batch + checkpoint.is_planned(batch):
             return newest + 1
-        last = checkpoint.plan_of(batch - 1) if batch else {}
+        last = checkpoint.noted_plan(batch - 1) if batch else {}
         self._files = sum(number < batch for number in batches)
         self._check_none_lost(last.get("files", 0), self._files)
         if batch:
             # In version 1, the source's types were the files' too.
-            self._types = plain(StructType.fromJson(last.get("types", last["schema"])))
+            self._types = plain(StructType.fromJson(last.get("types") or last["schema"]))
             in_files = frozenset(last.get("in_files", ()))
             self._partitioning = replace(self._partitioning, in_files=in_files)
         self._output.retract(batch)

@@ -1,22 +1,25 @@
-"""Any address that Spark can reach, through Hadoop's file systems."""
+"""Any address that Spark can reach, through Hadoop's file systems unless it is local or on S3."""
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 from pyspark.sql import SparkSession
 
 from floodmark.errors import FloodmarkError, UsageError
-from floodmark.pipeline.location import LocalLocation, Location, is_address
+from floodmark.pipeline.location import Entry, LocalLocation, Location, is_address
+from floodmark.pipeline.s3.location import S3Location, is_s3, split_address
 from floodmark.pipeline.spark.errors import spark_errors
 from floodmark.pipeline.spark.jvm import is_connect, java_class, session_state
+from floodmark.pipeline.spark.s3a import prepare_bucket
 
 _MAX_ARRAY = 2**31 - 1
 
 
-def locate(spark: SparkSession, name: str | os.PathLike[str]) -> Location:
+def locate(spark: SparkSession | None, name: str | os.PathLike[str]) -> Location:
     name = os.fspath(name)
     if not name:
         raise UsageError("a path is empty")
@@ -24,12 +27,20 @@ def locate(spark: SparkSession, name: str | os.PathLike[str]) -> Location:
         return LocalLocation(_absolute(name))
     if local := re.fullmatch(r"file:(?:/{3,}|/(?!/))(.*)", name, re.DOTALL):
         return LocalLocation(os.path.normpath(f"/{local[1]}"))
-    if is_connect(spark):
+    if spark is None or is_connect(spark):
         raise UsageError(
             f"cannot reach {name}: under Spark Connect, name a folder that this program and the "
             "server both see at the same path"
         )
+    if is_s3(name):
+        bucket, key = split_address(name)
+        return S3Location(prepare_bucket(spark, bucket), bucket, key)
     return HadoopLocation.at(spark, name)
+
+
+def locator(spark: SparkSession) -> Callable[[str], Location]:
+    """Under Connect it goes to the server with a stream's sink, and a session cannot."""
+    return partial(locate, None if is_connect(spark) else spark)
 
 
 def _absolute(name: str) -> str:
@@ -52,17 +63,6 @@ def hadoop_path(spark: SparkSession, address: str) -> Any:
 def file_uri(spark: SparkSession, address: str) -> str:
     """Return the address as the column `_metadata.file_path` spells it."""
     return str(hadoop_path(spark, address).toUri().toString())
-
-
-class Entry(NamedTuple):
-    address: str
-    is_folder: bool
-    size: int
-    modified_ms: int
-
-    @property
-    def name(self) -> str:
-        return self.address.rpartition("/")[2]
 
 
 class HadoopLocation(Location):
@@ -95,7 +95,6 @@ class HadoopLocation(Location):
             return bool(self.system.isDirectory(self.path))
 
     def entries(self) -> Iterator[Entry]:
-        """Yield what a folder holds, or the file itself."""
         for each in self.system.listStatus(self.path):
             address = each.getPath().toString()
             yield Entry(address, each.isDirectory(), each.getLen(), each.getModificationTime())

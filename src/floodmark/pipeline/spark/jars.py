@@ -11,7 +11,7 @@ from xml.etree.ElementTree import Element, ElementTree, SubElement
 
 import pyspark
 
-from floodmark.errors import FloodmarkError, UsageError
+from floodmark.errors import FloodmarkError, UsageError, warn
 from floodmark.pipeline.identifiers import short_hash
 from floodmark.pipeline.spark.java import find_java
 
@@ -20,6 +20,9 @@ _PACKAGE = Path(pyspark.__file__).parent
 SPARK_HOME = _PACKAGE if (_PACKAGE / "jars").is_dir() else Path(os.environ.get("SPARK_HOME", ""))
 FOLDER_VARIABLE = "FLOODMARK_JARS"
 CONNECTOR = "spark-sql-kafka-0-10_2.13"
+_AWS_SDK = "2.59.7"
+_AWS_MODULES = ("s3", "s3-transfer-manager", "sts", "sso", "ssooidc", "apache-client")
+_NOT_FOR_S3 = ("bundle", "apache5-client", "wildfly-openssl", "amazon-s3-encryption-client-java")
 _IVY_CAUSES = r"Host \S+ not found|Server access error.*|module not found.*|\[(FAILED|NOT FOUND).*"
 
 
@@ -46,6 +49,20 @@ def module_jars(name: str) -> list[Path]:
     if os.environ.get(FOLDER_VARIABLE):
         return []
     return _cached(name, [f"org.apache.spark:spark-{name}_2.13:{pyspark.__version__}"], _bundled())
+
+
+def s3_jars(hadoop_version: str) -> list[Path]:
+    """Hadoop asks for the whole of AWS's SDK, 650 MB, of which these modules will do."""
+    if folder := os.environ.get(FOLDER_VARIABLE):
+        raise UsageError(
+            f"{FOLDER_VARIABLE} names {folder}, which lacks hadoop-aws-{hadoop_version}.jar"
+        )
+    if not _jars_in(cache_folder() / "s3"):
+        warn("fetching what Spark needs for S3 (14 MB), this once")
+    sdk = (f"software.amazon.awssdk:{name}:{_AWS_SDK}" for name in _AWS_MODULES)
+    return _cached(
+        "s3", [f"org.apache.hadoop:hadoop-aws:{hadoop_version}", *sdk], [*_bundled(), *_NOT_FOR_S3]
+    )
 
 
 def resolve(coordinates: Sequence[str]) -> list[Path]:

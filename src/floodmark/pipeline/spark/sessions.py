@@ -3,8 +3,8 @@
 import atexit
 import os
 import sys
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 
 import pyspark
 from pyspark import SparkContext
@@ -61,6 +61,19 @@ def prepare(spark: SparkSession) -> None:
     except AnalysisException:
         for jar in connector_jars():
             state.resourceLoader().addJar(jar.as_uri())
+
+
+@contextmanager
+def temporary_settings(spark: SparkSession, settings: Mapping[str, str]) -> Iterator[None]:
+    before = {name: spark.conf.get(name) for name in settings}
+    changed = [name for name in settings if before[name] != settings[name]]
+    for name in changed:
+        spark.conf.set(name, settings[name])
+    try:
+        yield
+    finally:
+        for name in changed:
+            spark.conf.set(name, str(before[name]))
 
 
 def check_connector(records: DataFrame) -> None:

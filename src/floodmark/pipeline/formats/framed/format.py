@@ -12,16 +12,16 @@ from typing import NamedTuple
 from pyspark.sql import Column, DataFrame, SparkSession, functions
 from pyspark.sql.types import DataType, StructField, StructType
 
-from floodmark.pipeline.formats.format import Found, ValueFormat
+from floodmark.pipeline.formats.format import Found, ValueFormat, with_declared
 from floodmark.pipeline.formats.framed import on_jvm
 from floodmark.pipeline.formats.framed.in_python import DECODED, Decoder
 from floodmark.pipeline.formats.framed.schemas import UNFRAMED, TopicSchemas, columns_of, is_framed
 from floodmark.pipeline.formats.json.inference import complete_schema
 from floodmark.pipeline.formats.json.values import as_standard_json, field_of, once, with_rows
 from floodmark.pipeline.schema.conversion import converted
-from floodmark.pipeline.schema.merging import common_type, widened
+from floodmark.pipeline.schema.merging import common_type
 from floodmark.pipeline.schema.names import with_distinct_names
-from floodmark.pipeline.schema.types import as_inferred, chosen_names, overlaid, plain, readable
+from floodmark.pipeline.schema.types import plain, readable
 from floodmark.pipeline.schema.usage import OTHERS
 from floodmark.pipeline.spark.shipping import arrow_function
 from floodmark.schemas.schema import Codec, SchemaType
@@ -51,10 +51,9 @@ class FramedFormat(ValueFormat):
         return self._schemas.columns()
 
     def examine(self, records: DataFrame, known: StructType | None) -> Found | None:
-        frames, chosen = self._schemas.survey(records), chosen_names(known)
-        given = StructType([each for each in known or () if each.name in chosen])
-        schema = widened(known or StructType(), self.declared() or StructType())
-        found: StructType | None = as_inferred(overlaid(schema, given), chosen)
+        frames = self._schemas.survey(records)
+        schema = with_declared(known, self.declared())
+        found: StructType | None = schema
         if UNFRAMED in frames or not frames.isdisjoint(self._json_codecs()):
             found = complete_schema(records.withColumn("text", self._own_text(schema)), found)
         if not found:

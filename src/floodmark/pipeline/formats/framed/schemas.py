@@ -72,11 +72,7 @@ class TopicSchemas:
         return reduce(widened, tables) if self.codecs else None
 
     def data(self) -> Column:
-        """Return the bytes with their frame before them, also if that came in a header."""
-        header = f"try_element_at(filter(headers, each -> each.key = '{HEADERS[self.part]}'), -1)"
-        return functions.expr(
-            f"if(headers IS NULL, {self.part}, concat(coalesce({header}.value, X''), {self.part}))"
-        )
+        return with_header_frame(self.part)
 
     def _protobuf_ids(self) -> set[bytes]:
         return {
@@ -102,6 +98,14 @@ class TopicSchemas:
             has_path = data.substr(functions.lit(1), size).isin(*protobuf_ids)
             size = functions.when(has_path, size + path).otherwise(size)
         return data.substr(functions.lit(1), size)
+
+
+def with_header_frame(part: str) -> Column:
+    """Return a key's or value's bytes after their frame, also if that came in a header."""
+    header = f"try_element_at(filter(headers, each -> each.key = '{HEADERS[part]}'), -1)"
+    return functions.expr(
+        f"if(headers IS NULL, {part}, concat(coalesce({header}.value, X''), {part}))"
+    )
 
 
 def columns_of(codec: Codec) -> StructType:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from pyspark.sql import Column, DataFrame, functions
+from pyspark.sql import DataFrame, functions
 from pyspark.sql.avro.functions import to_avro
 from pyspark.sql.types import (
     DataType,
@@ -16,15 +16,14 @@ from pyspark.sql.types import (
     TimestampType,
 )
 
-from floodmark.errors import FloodmarkError
 from floodmark.pipeline.formats.framed.in_python import Encoder
 from floodmark.pipeline.formats.framed.registry import Registry
 from floodmark.pipeline.formats.framed.schemas import columns_of
-from floodmark.pipeline.formats.json.format import JSON
+from floodmark.pipeline.formats.json.structs import with_struct_values
 from floodmark.pipeline.formats.json.values import as_json
 from floodmark.pipeline.schema.conversion import converted
 from floodmark.pipeline.schema.merging import common_type
-from floodmark.pipeline.schema.types import as_inferred, contains, leaves, plain, readable
+from floodmark.pipeline.schema.types import leaves, plain, readable
 from floodmark.pipeline.spark.modules import has_module
 from floodmark.pipeline.spark.shipping import arrow_function
 from floodmark.registry.client import RegistryClient
@@ -66,8 +65,7 @@ class SchemaWriter:
 
     def encode(self, records: DataFrame, schema: StructType | None) -> DataFrame:
         """`value` is a struct, or else JSON with the types of `schema`, as far as known."""
-        if records.schema["value"].dataType.typeName() != "struct":
-            records = self._with_structs(records, schema)
+        records = with_struct_values(records, schema, self.declared)
         own = records.schema["value"].dataType
         if not isinstance(own, StructType):
             return records
@@ -80,28 +78,6 @@ class SchemaWriter:
         else:
             value = arrow_function(spark, Encoder(chosen), "binary")(as_json(row))
         return records.withColumn("value", value)
-
-    def _with_structs(self, records: DataFrame, schema: StructType | None) -> DataFrame:
-        all_fit = schema is not None and not contains(schema, NullType)
-        if not all_fit:
-            known = schema or self.declared()
-            if (found := JSON.examine(records, known and as_inferred(known))) is None:
-                if records.where("value IS NOT NULL").isEmpty():
-                    return records
-                raise FloodmarkError("the rows have no fields to make a schema of")
-            schema, all_fit = found
-        assert schema is not None
-        types = readable(schema)
-        rows, fields = (
-            JSON.decode_fitting(records, types) if all_fit else JSON.decode(records, types, None)
-        )
-        row = functions.struct(
-            *(
-                (functions.lit(None) if field.dataType == NullType() else each).alias(field.name)
-                for field, each in zip(schema, fields, strict=True)
-            )
-        )
-        return rows.withColumn("value", _unless_bad(row)).select(*records.columns)
 
     def _choose(self, client: RegistryClient, own: StructType) -> _Choice:
         subject = subject_of(self.topic)
@@ -127,15 +103,6 @@ class SchemaWriter:
             columns,
             self.kind is SchemaType.AVRO,
         )
-
-
-def _unless_bad(row: Column) -> Column:
-    failure = functions.raise_error(
-        functions.concat(functions.lit("a row has no one type for a field: "), "problem")
-    )
-    return functions.when(functions.isnotnull("problem"), failure).when(
-        functions.isnotnull("value"), row
-    )
 
 
 def _widened_to(own: StructType, declared: StructType) -> StructType:

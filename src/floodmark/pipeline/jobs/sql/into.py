@@ -1,4 +1,4 @@
-"""A query whose rows go into a topic: once, again whenever its tables change, or as a stream."""
+"""A query whose rows go to an output: once, again whenever its tables change, or as a stream."""
 
 from dataclasses import dataclass, replace
 
@@ -13,16 +13,15 @@ from floodmark.pipeline.jobs.sql.query import Query, normal_form
 from floodmark.pipeline.jobs.sql.stream.inputs import Inputs
 from floodmark.pipeline.jobs.sql.stream.job import SqlStream
 from floodmark.pipeline.jobs.sql.tables import TablesQuery
+from floodmark.pipeline.sinks.output import Output, TopicOutput
 from floodmark.pipeline.sinks.topic.columns import RecordColumns
-from floodmark.pipeline.sinks.topic.sink import TopicSink
-from floodmark.pipeline.sinks.topic.target import Target
 from floodmark.pipeline.sources.topic.reader import View
 
 
 @dataclass(frozen=True, slots=True)
 class SqlInto:
     sql: SqlJob
-    target: Target
+    output: Output
     columns: RecordColumns
     output_mode: str | None = None
     group: str | None = None
@@ -30,54 +29,56 @@ class SqlInto:
 
     def run(self) -> None:
         sql = self.sql
-        sql.check_rejects_apart([self.target.name])
+        sql.check_rejects_apart(self.output.topic_names)
         query, readers = sql.parse()
         if sql.checkpoint is None:
             return self._run_once(query, readers)
         self._check_topics(readers)
-        held_back, group = first_held_back(readers), self.group or default_group(self.target.name)
+        held_back, group = first_held_back(readers), self.group or default_group(self.output.name)
         job = sql.job(
-            sql.spark, sql.progress, sql.servers, TopicSink(self.target), self._options(readers)
+            sql.spark, sql.progress, sql.servers, self.output.sink(), self._options(readers)
         )
         if all(each.view is View.LATEST for each in readers.values()):
             # Its values stay JSON until the sink, since it compares them with the last result's.
-            job.run(TablesQuery.checked(sql, query, readers, self.target, self.columns, group))
+            source = TablesQuery.checked(sql, query, readers, self.output, self.columns, group)
+            replace(job, sink=self.output.sink()).run(source)
         else:
             options = self.output_mode, group, self.accept_loss
-            SqlStream(Inputs(sql, query, readers), self.target, self._for_sink, *options).run(job)
+            SqlStream(Inputs(sql, query, readers), self.output, self._for_sink, *options).run(job)
         sql.progress.held_back = held_back
         return None
 
     @property
     def _for_sink(self) -> RecordColumns:
-        return replace(self.columns, as_struct=self.target.writer is not None)
+        return replace(self.columns, as_struct=self.output.takes_structs)
 
     def _run_once(self, query: Query, readers: Readers) -> None:
-        sql, target = self.sql, self.target
+        sql, output = self.sql, self.output
         if held_back := first_held_back(readers):
             raise FloodmarkError(held_back)
         ranges = {name: reader.ranges() for name, reader in readers.items()}
         plan, columns = sql.plan(query, tables_at(readers, ranges)), self._for_sink
         warn_of_plain_joins(plan)
-        copy = None if query.syntax.joins else as_copy(sql, plan, columns)
-        if copy is not None:
+        target = output.target if isinstance(output, TopicOutput) else None
+        if target and (copy := None if query.syntax.joins else as_copy(sql, plan, columns)):
             plan, columns = copy
             target.make_table(required=False)
-        records = columns.encode(plan.result, compacted=target.is_compacted())
-        if copy is not None and target.topic is not None and target.is_compacted():
-            records = with_deletions(records, plan, ranges, target.topic)
-        batch = replace(
-            whole_batch(plan, records, ranges), schema=columns.values(plan.result).schema
-        )
-        sink = TopicSink(target, f"{target.name} {query.text}")
+            records = columns.encode(plan.result, compacted=target.is_compacted())
+            if target.topic is not None and target.is_compacted():
+                records = with_deletions(records, plan, ranges, target.topic)
+        else:
+            records = columns.encode(plan.result, compacted=output.is_keyed())
+        schema = columns.values(plan.result).schema
+        batch = replace(whole_batch(plan, output.for_sink(records, schema), ranges), schema=schema)
+        sink = output.sink(f"{output.name} {query.text}")
         sql.job(sql.spark, sql.progress, sql.servers, sink, {}).run_once(batch)
 
     def _check_topics(self, readers: Readers) -> None:
         if not readers:
             raise UsageError("the query reads no topic, so it has no use for --checkpoint")
-        if any(each.topic.name == self.target.name for each in readers.values()):
+        if any(each.topic.name in self.output.topic_names for each in readers.values()):
             raise UsageError(
-                f"the query reads topic {self.target.name}, so as a stream it would read its own "
+                f"the query reads topic {self.output.name}, so as a stream it would read its own "
                 "rows without end: name another topic for --into"
             )
 
@@ -96,5 +97,5 @@ class SqlInto:
             },
             TABLES: " ".join(sorted(tables)),
             **({"--from": self.sql.start} if self.sql.start else {}),
-            **self.target.options,
+            **self.output.options,
         }

@@ -23,8 +23,8 @@ from floodmark.pipeline.jobs.sql.job import Ranges, Readers, SqlJob, size_of, ta
 from floodmark.pipeline.jobs.sql.plan import Plan
 from floodmark.pipeline.jobs.sql.query import Query
 from floodmark.pipeline.progress import Step
+from floodmark.pipeline.sinks.output import Output, TopicOutput
 from floodmark.pipeline.sinks.topic.columns import RecordColumns
-from floodmark.pipeline.sinks.topic.target import Target
 from floodmark.pipeline.spark.filesystems import as_pattern
 from floodmark.pipeline.spark.grouping import grouping_of
 from floodmark.pipeline.topic import Topic
@@ -37,6 +37,7 @@ class TablesQuery:
     sql: SqlJob
     query: Query
     readers: Readers
+    output: Output
     columns: RecordColumns
     group: str
 
@@ -46,15 +47,15 @@ class TablesQuery:
         sql: SqlJob,
         query: Query,
         readers: Readers,
-        target: Target,
+        output: Output,
         columns: RecordColumns,
         group: str,
     ) -> Self:
-        source = cls(sql, query, readers, columns, group)
-        if target.topic is None:
+        source = cls(sql, query, readers, output, columns, group)
+        if isinstance(output, TopicOutput) and output.target.topic is None:
             # A wrong query must not leave a topic behind.
             source._records(source._ranges())
-        target.make_table(required=True)
+        output.make_keyed()
         return source
 
     @property
@@ -64,8 +65,9 @@ class TablesQuery:
     def read_all(self) -> Batch:
         ranges = self._ranges()
         plan, columns, records = self._records(ranges)
+        schema = columns.values(plan.result).schema
         return replace(
-            whole_batch(plan, records, ranges), schema=columns.values(plan.result).schema
+            whole_batch(plan, self.output.for_sink(records, schema), ranges), schema=schema
         )
 
     def read_from(self, checkpoint: Checkpoint, first: int) -> Iterator[Batch]:
@@ -132,7 +134,7 @@ class TablesQuery:
         }
         schema = columns.values(plan.result).schema
         return replace(
-            plan.batch(result, read),
+            plan.batch(self.output.for_sink(result, schema), read),
             schema=schema,
             plan={"tables": spans, "types": self._given_types()},
         )

@@ -1,11 +1,11 @@
-"""One input: a file, a member of a ZIP archive, or a version of a Delta table."""
+"""One input: a file, a member of a ZIP archive, or a version of a table."""
 
 import itertools
 from dataclasses import dataclass, field
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from floodmark.pipeline.location import HIDDEN_PREFIXES
+from floodmark.pipeline.location import HIDDEN_PREFIXES, Location
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 # What office programs, Windows and Hadoop leave beside the files that they handle.
@@ -15,8 +15,12 @@ _WINDOWS_NAMES = ("thumbs.db", "desktop.ini")
 
 
 class TableVersion(NamedTuple):
+    kind: str
     id: str
     number: int
+    folder: Location
+    file: str = ""
+    """The name of Iceberg's metadata."""
 
 
 @dataclass(frozen=True, order=True, slots=True)
@@ -27,7 +31,7 @@ class InputFile:
     base: str | None = field(default=None, compare=False)
     """The folder or file that the user named."""
     member: str | None = field(default=None, compare=False)
-    delta: TableVersion | None = field(default=None, compare=False)
+    table: TableVersion | None = field(default=None, compare=False)
 
     def __str__(self) -> str:
         return self.address.removeprefix("file:") + (f"/{self.member}" if self.member else "")

@@ -20,7 +20,7 @@ from floodmark.pipeline.sources.files.input_file import (
 from floodmark.pipeline.sources.files.options import Format, format_of, is_archive
 from floodmark.pipeline.sources.files.table_folders import TableFinder, with_tables_resolved
 from floodmark.pipeline.spark.errors import spark_errors
-from floodmark.pipeline.spark.filesystems import HadoopLocation, locate
+from floodmark.pipeline.spark.filesystems import locate
 
 
 def check_local(names: Sequence[str], format: Format | None = None) -> None:
@@ -119,7 +119,7 @@ def _choices(pattern: str) -> list[str]:
 
 
 def _files_at(place: Location, base: str) -> Iterator[InputFile]:
-    if not isinstance(place, HadoopLocation):
+    if isinstance(place, LocalLocation):
         top = str(place)
         for path in _local_files(top) if os.path.isdir(top) else [top]:
             status = _check_local_file(path)

@@ -55,7 +55,7 @@ def read_records(
         return Records(nothing, 0, schema)
     files = list(_unpacked(spark, files))
     readers = {
-        read_typed if file.delta else _READERS[format_of(str(file), options.format)]: file
+        read_typed if file.table else _READERS[format_of(str(file), options.format)]: file
         for file in files
     }
     if len(readers) > 1:
@@ -81,7 +81,7 @@ def read_records(
 
 def _unpacked(spark: SparkSession, files: Sequence[InputFile]) -> Iterator[InputFile]:
     for file in files:
-        if is_archive(file.address) and not file.delta:
+        if is_archive(file.address) and not file.table:
             yield from members_of(file, remote_stream(spark, file))
         else:
             yield file

@@ -9,6 +9,7 @@ from pyspark.sql import SparkSession
 from floodmark.errors import FloodmarkError, warn
 from floodmark.pipeline.checkpoint.store import Checkpoint
 from floodmark.pipeline.identifiers import short_hash
+from floodmark.pipeline.s3.location import is_s3
 from floodmark.pipeline.sources.files.conventions import Conventions
 from floodmark.pipeline.sources.files.input_file import InputFile
 from floodmark.pipeline.spark.filesystems import locate
@@ -82,9 +83,10 @@ class SentFiles:
         elif (sent.size, sent.modified) == (file.size, file.modified):
             if sent.covers_all:
                 return True
-        elif file.delta and not self._has_bytes_of(file, sent):
+        elif file.table and not self._has_bytes_of(file, sent):
             raise FloodmarkError(
-                f"the Delta table {file} has changed since it was sent, and sending it again would "
+                f"the {file.table.kind} table {file} has changed since it was sent, and sending it "
+                "again would "
                 "repeat rows. To send all its current rows, leave out --checkpoint"
             )
         elif not (sent.covers_all and self._has_bytes_of(file, sent)):
@@ -97,14 +99,17 @@ class SentFiles:
         return True
 
     def _moved_from(self, file: InputFile) -> _Sent | None:
-        """A move keeps a file's time or its name. With neither, it may be a new delivery."""
+        """A move keeps a file's time or its name. With neither, it may be a new delivery.
+
+        On an object store a move makes a new object, so there the bytes alone decide.
+        """
         name = "/" + file.address.rpartition("/")[2]
         touched = (_Sent(*each) for each in self._seen.values())
         for sent in (*self._by_size.get(file.size, ()), *touched):
             if (
                 (
                     sent.modified == file.modified
-                    or (sent.covers_all and sent.address.endswith(name))
+                    or (sent.covers_all and (sent.address.endswith(name) or is_s3(file.address)))
                 )
                 and self._has_bytes_of(file, sent)
                 and not locate(self._spark, sent.address).exists()
@@ -122,8 +127,8 @@ class SentFiles:
     def _digest(self, file: InputFile, *, whole: bool = True) -> str:
         if (file, whole) not in self._digests:
             place = locate(self._spark, file.address)
-            if file.delta:
-                digest = _WHOLE + short_hash(repr(tuple(file.delta)))
+            if file.table:
+                digest = _WHOLE + short_hash(repr((file.table.id, file.table.number)))
             elif whole:
                 digest = _WHOLE + place.sha256()
             else:

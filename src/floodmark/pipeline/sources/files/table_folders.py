@@ -10,9 +10,10 @@ from urllib.parse import unquote
 from pyspark.sql import SparkSession
 
 from floodmark.errors import FloodmarkError
+from floodmark.pipeline.lakehouse import within_reach
 from floodmark.pipeline.location import Location
 from floodmark.pipeline.sources.files.input_file import InputFile
-from floodmark.pipeline.sources.files.typed import delta
+from floodmark.pipeline.sources.files.typed import delta, iceberg
 from floodmark.pipeline.spark.filesystems import locate
 
 
@@ -63,13 +64,14 @@ def with_tables_resolved(
     for (kind, folder), inside in tables.values():
         if kind is Kind.STREAM:
             yield from _committed(folder, inside)
-        elif kind is not Kind.DELTA:
+        elif kind is Kind.HUDI:
             raise FloodmarkError(
                 f"{folder} is {kind}, which cannot be read: its files hold old and deleted rows "
                 "too. Save its current rows as Parquet"
             )
         elif folder.is_within(named):
-            yield delta.latest_version(folder.address, inside[0].base)
+            reader = delta if kind is Kind.DELTA else iceberg
+            yield reader.latest_version(within_reach(folder), inside[0].base)
         else:
             raise FloodmarkError(
                 f"{named} is part of {kind}, whose files hold old and deleted rows too: "

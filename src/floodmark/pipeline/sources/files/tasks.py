@@ -44,7 +44,7 @@ def map_files(
 ) -> DataFrame:
     """Python cannot open Hadoop's addresses, so Spark hands it such a file whole."""
     spark = scan.spark
-    direct = [rank for rank in ranks if scan.files[rank].is_local or scan.files[rank].delta]
+    direct = [rank for rank in ranks if scan.files[rank].is_local or scan.files[rank].table]
     frames = []
     if direct:
         tasks = min(len(direct), 2 * spark.sparkContext.defaultParallelism)

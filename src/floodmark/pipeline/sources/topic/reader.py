@@ -13,6 +13,7 @@ from floodmark.admin.offset_reset import Target, target_offsets
 from floodmark.errors import UsageError
 from floodmark.pipeline.formats.detection import TopicFormats
 from floodmark.pipeline.formats.format import Found
+from floodmark.pipeline.output_formats import ChangeFormat
 from floodmark.pipeline.schema.merging import widened
 from floodmark.pipeline.schema.names import literal, with_distinct_names
 from floodmark.pipeline.schema.store import stored_schema
@@ -39,6 +40,12 @@ class View(enum.StrEnum):
     """A row for each key that is not deleted."""
     HISTORY = "history"
     """A row for each record, deletions too."""
+    UPSERTS = "upserts"
+    """As a history, for a sink that applies each record to the row of its key."""
+
+    @property
+    def has_deletions(self) -> bool:
+        return self in (View.HISTORY, View.UPSERTS)
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +62,7 @@ class TopicReader:
     """For Spark's Kafka connector."""
     job_id: str = ""
     schema_registry: str | None = field(default=None, repr=False)
+    cdc: ChangeFormat | None = None
     _formats: list[TopicFormats] = field(default_factory=list, repr=False, compare=False)
     """Found at first need, and shared with every reader that is made from this one."""
 
@@ -65,7 +73,9 @@ class TopicReader:
     @property
     def formats(self) -> TopicFormats:
         if not self._formats:
-            self._formats.append(TopicFormats(self.spark, self.topic, self.schema_registry))
+            self._formats.append(
+                TopicFormats(self.spark, self.topic, self.schema_registry, self.cdc)
+            )
         return self._formats[0]
 
     def ranges(self) -> list[range]:
@@ -131,7 +141,7 @@ class TopicReader:
     ) -> Decoded:
         """A key is decoded, and so can be a bad one, only `with_key` or in a history."""
         types, values = readable(found.schema), self.formats.values
-        records = self.formats.with_keys(records, decoded=with_key or self.view is View.HISTORY)
+        records = self.formats.with_keys(records, decoded=with_key or self.view.has_deletions)
         if found.all_fit:
             records, columns = values.decode_fitting(records, types)
         else:
@@ -142,10 +152,12 @@ class TopicReader:
                 each.cast(field.dataType) for each, field in zip(columns, types, strict=True)
             ]
             distinct = types
-        decoded = Decoded(records, dict(zip(distinct.names, columns, strict=True)))
-        if with_key or self.view is View.HISTORY:
+        decoded = Decoded(
+            records, dict(zip(distinct.names, columns, strict=True)), self.view.has_deletions
+        )
+        if with_key or self.view.has_deletions:
             decoded = decoded.with_problem(functions.expr("if(value IS NULL, NULL, key_problem)"))
-        if self.view is View.LATEST:
+        if self.view in (View.LATEST, View.UPSERTS):
             keyless = "it has no key, and so no place in a table"
             return decoded.with_problem(functions.when(functions.isnull("key"), keyless))
         return decoded.as_changes() if self.view is View.HISTORY else decoded

@@ -17,7 +17,7 @@ from floodmark.pipeline.progress import Progress, Step
 from floodmark.pipeline.schema.types import from_version_1
 from floodmark.pipeline.sources.topic import offsets
 from floodmark.pipeline.sources.topic.connector import MAX_RECORDS_IN_A_BATCH
-from floodmark.pipeline.sources.topic.decoded import counts_of
+from floodmark.pipeline.sources.topic.decoded import Decoded, counts_of
 from floodmark.pipeline.sources.topic.reader import TopicReader
 from floodmark.pipeline.topic import Topic
 
@@ -34,6 +34,7 @@ class TopicSource:
     accept_loss: bool = False
     written_changes: Callable[[], DataFrame | None] | None = None
     """For a table's history: the rows of the earlier batches."""
+    as_rows: Callable[[Decoded], DataFrame] = Decoded.table
 
     @property
     def topics(self) -> Sequence[Topic]:
@@ -43,7 +44,9 @@ class TopicSource:
         if held_back := offsets.held_back(self.reader.topic):
             raise FloodmarkError(held_back)
         ranges = self.reader.ranges()
-        return self._batch(self.reader.records(ranges), ranges, {})
+        return self._batch(
+            self._with_missed_deletions(self.reader.records(ranges), ranges, {}), ranges, {}
+        )
 
     def read_from(self, checkpoint: Checkpoint, first: int) -> Iterator[Batch]:
         reader = replace(self.reader, job_id=checkpoint.id)
@@ -60,7 +63,9 @@ class TopicSource:
             if not any(ahead := self._wait_for_records(ends, goal)):
                 break
             ranges = self._next_ranges(checkpoint, number, ahead)
-            records = self._with_missed_deletions(reader.records(ranges), ranges, last)
+            records = reader.records(ranges)
+            if last:
+                records = self._with_missed_deletions(records, ranges, last)
             ends = [span.stop for span in ranges]
             positions.before_batch(number, {topic.name: ends})
             batch = self._batch(records, ranges, last)
@@ -95,7 +100,7 @@ class TopicSource:
     ) -> DataFrame:
         """Compaction removes a tombstone in time. A job that was away for so long makes it anew."""
         topic = self.reader.topic
-        if self.written_changes is None or not last:
+        if self.written_changes is None:
             return records
         away_ms = 1000 * (time.time() - last.get("caught_up_at", 0))
         if away_ms < int(topic.setting("delete.retention.ms")):
@@ -125,7 +130,7 @@ class TopicSource:
         decoded, observation = self.reader.decode(records, found), Observation()
         counted = decoded.observed(observation)
         return Batch(
-            (counted.skipping_bad() if self.skip_bad else counted.failing_on_bad()).table(),
+            self.as_rows(counted.skipping_bad() if self.skip_bad else counted.failing_on_bad()),
             count=lambda: counts_of(observation.get),
             rejects=decoded.rejects,
             plan={"ends": [span.stop for span in ranges], "schema": found.schema.jsonValue()},

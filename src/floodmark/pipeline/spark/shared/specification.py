@@ -54,11 +54,14 @@ class Specification:
         return short_hash(json.dumps(facts, sort_keys=True))
 
     def _named_files(self) -> list[tuple[str, int]]:
-        """The JVM has read these once: a jar that a setting names, or Spark's own settings."""
+        """The JVM has read these once: a jar that a setting names, Spark's settings, and AWS's."""
         folders = (value for name, value in self.environment.items() if name.endswith("_CONF_DIR"))
         inside = (file for folder in _paths_in(folders) for file in folder.glob("*"))
         named = _paths_in([*self.settings.values(), *self.environment.values()])
-        return sorted((str(f), f.stat().st_mtime_ns) for f in (*named, *inside) if f.is_file())
+        aws = (Path.home() / ".aws" / name for name in ("config", "credentials"))
+        return sorted(
+            (str(f), f.stat().st_mtime_ns) for f in (*named, *inside, *aws) if f.is_file()
+        )
 
 
 def _paths_in(values: Iterable[str]) -> list[Path]:

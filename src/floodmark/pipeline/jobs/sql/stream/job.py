@@ -26,10 +26,10 @@ from floodmark.pipeline.jobs.sql.stream.rebuild import changed_fields, is_rebuil
 from floodmark.pipeline.jobs.sql.stream.setups import Setup, Setups
 from floodmark.pipeline.progress import Step
 from floodmark.pipeline.schema.types import contains
+from floodmark.pipeline.sinks.output import Output
 from floodmark.pipeline.sinks.rejects import FolderRejects
-from floodmark.pipeline.sinks.topic.aggregates import has_table_keys, keyed_by_group, keys_option
+from floodmark.pipeline.sinks.topic.aggregates import has_table_keys, keys_option
 from floodmark.pipeline.sinks.topic.columns import RecordColumns
-from floodmark.pipeline.sinks.topic.target import Target
 from floodmark.pipeline.spark.errors import is_state_mismatch, root_cause
 from floodmark.pipeline.spark.plans import has_opaque_state, why_not_streamable
 
@@ -47,7 +47,7 @@ class _Finished(FloodmarkError):
 @dataclass(slots=True)
 class SqlStream:
     inputs: Inputs
-    target: Target
+    output: Output
     columns: RecordColumns
     output_mode: str | None
     group: str
@@ -75,7 +75,7 @@ class SqlStream:
             warn_of_plain_joins(plan)
             self._has_table_keys = has_table_keys(job.checkpoint)
             if self._has_table_keys:
-                self.columns = keyed_by_group(plan.result, self.columns, self.target, mode)
+                self.columns = self.output.keyed_for(plan.result, self.columns, mode)
             self._records(plan)
 
             # Without --rejects a bad record stops the job, so only late ones get there.
@@ -84,6 +84,7 @@ class SqlStream:
                 job,
                 options={**job.options, "output mode": mode, **keys_option(self._has_table_keys)},
                 rejects=rejects,
+                sink=self.output.sink(),
             )
             self._stream = Stream.resume(job, subscriptions, self.group, self._migrate)
             checkpoint = self._stream.loop.checkpoint
@@ -125,8 +126,8 @@ class SqlStream:
         if self._has_unreadable_state(plan):
             self._rebuild(plan, mode)
         records = self._records(plan)
-        self.target.declare(self.columns.values(plan.result).schema)
-        self.sql.progress.step = Step(f"Writing to topic {self.target.name}")
+        self.output.declare(self.columns.values(plan.result).schema)
+        self.sql.progress.step = Step(f"Writing to {stream.loop.job.sink}")
         as_batch = partial(self._as_batch, setup, plan)
         query = stream.start(records, mode, available_now=not self.sql.follow, as_batch=as_batch)
         try:
@@ -147,8 +148,9 @@ class SqlStream:
         return False
 
     def _records(self, plan: Plan) -> DataFrame:
-        compacted = self._has_table_keys and self.target.is_compacted()
-        return self.columns.encode(plan.result, compacted=compacted)
+        compacted = self._has_table_keys and self.output.is_keyed()
+        records = self.columns.encode(plan.result, compacted=compacted)
+        return self.output.for_sink(records, self.columns.values(plan.result).schema)
 
     def _has_unreadable_state(self, plan: Plan) -> bool:
         """Spark notices other types, unless an aggregate such as `median` keeps only bytes."""

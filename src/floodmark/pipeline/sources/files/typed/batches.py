@@ -12,7 +12,7 @@ from floodmark.pipeline.sources.files.input_file import InputFile
 from floodmark.pipeline.sources.files.options import Format, format_of
 from floodmark.pipeline.sources.files.streams import Stream, opened, read_errors
 from floodmark.pipeline.sources.files.tasks import Batches, as_result
-from floodmark.pipeline.sources.files.typed import arrow, avro, delta, orc, parquet
+from floodmark.pipeline.sources.files.typed import arrow, avro, delta, iceberg, orc, parquet
 from floodmark.pipeline.sources.files.typed.arrow_types import (
     HAS_INTERVALS,
     Converter,
@@ -80,9 +80,9 @@ class BatchReader:
     @contextmanager
     def _open(self, rank: int, remote: Stream | None) -> Iterator[Any]:
         file = self.files[rank]
-        if file.delta:
+        if file.table:
             with read_errors(file):
-                yield delta.read(file)
+                yield (iceberg if file.table.kind == iceberg.KIND else delta).read(file.table)
         else:
             with opened(file, remote) as stream:
                 yield _READERS[format_of(str(file), self.format)](stream)

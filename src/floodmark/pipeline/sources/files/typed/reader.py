@@ -30,6 +30,7 @@ from floodmark.pipeline.schema.merging import common_type
 from floodmark.pipeline.schema.names import listed
 from floodmark.pipeline.schema.types import plain
 from floodmark.pipeline.sources.files.column_names import ColumnNames, absence_notes, matching
+from floodmark.pipeline.sources.files.input_file import TableVersion
 from floodmark.pipeline.sources.files.options import Format
 from floodmark.pipeline.sources.files.row_checks import (
     good_rows,
@@ -47,7 +48,7 @@ from floodmark.pipeline.sources.files.tasks import (
     spark_paths,
     with_rank,
 )
-from floodmark.pipeline.sources.files.typed import parquet
+from floodmark.pipeline.sources.files.typed import iceberg, parquet
 from floodmark.pipeline.sources.files.typed.arrow_types import may_have_nanoseconds
 from floodmark.pipeline.sources.files.typed.batches import BatchReader
 from floodmark.pipeline.spark.literals import item_at
@@ -106,20 +107,22 @@ def read_typed(scan: FileScan) -> Records:
         name for name in names if name in nanoseconds and not _is_time(schema[name].dataType)
     ]:
         notes.append(f"Timestamps are text in {listed(as_text)}, since Spark has no nanoseconds.")
-    decisions = [
-        f"{file}: a Delta table, at version {file.delta.number}."
-        for file in scan.files
-        if file.delta
-    ]
+    decisions = [f"{file}: {_described(file.table)}." for file in scan.files if file.table]
     rejects = set_aside(scan, faulty, bad) if bad else None
     return Records(good_rows(rows, bad), count - bad, schema, rejects, bad, notes, decisions)
+
+
+def _described(table: TableVersion) -> str:
+    if table.kind == iceberg.KIND:
+        return f"an Iceberg table, at snapshot {table.number}"
+    return f"a Delta table, at version {table.number}"
 
 
 def _groups(scan: FileScan, reader: BatchReader) -> list[_Group]:
     groups: dict[object, _Group] = {}
     for rank, file in enumerate(scan.files):
         layout, declared = None, None
-        if not file.delta and file.member is None and scan.format_of(rank) is Format.PARQUET:
+        if not file.table and file.member is None and scan.format_of(rank) is Format.PARQUET:
             with opened(file, remote_stream(scan.spark, file)) as stream:
                 # pandas gives the columns of an empty table a type that says nothing.
                 if parquet.is_empty(stream) and (groups or rank + 1 < len(scan.files)):

@@ -1,0 +1,1 @@
+"""Debezium's change events, read as the rows that they leave."""
