@@ -14,6 +14,7 @@ from floodmark.pipeline.jobs.ingest import IngestJob
 from floodmark.pipeline.jobs.sql.job import as_objects
 from floodmark.pipeline.sinks.topic.target import Target
 from floodmark.pipeline.sources.files.options import FileOptions
+from tests.support import lakehouse
 from tests.support.feeds import TABLE
 from tests.support.pipeline import messages, run_job
 from tests.support.registry import Confluent, decimal, message_class, proto, record
@@ -140,6 +141,11 @@ def test_a_protobuf_field_is_known_by_its_number(feeds, confluent):
     ):
         payment = message_class(proto(f"message Payment {{ {body} }}"))
         feeds.send("$in", confluent.protobuf(payment)(payment(**values)))
+        feeds.export("$in", checkpoint="state")
+    assert pyarrow.parquet.read_table(feeds.folder / "out").to_pylist() == [
+        {"amount": 5, "gone": "x", "tip": 0},
+        {"amount": 6, "gone": None, "tip": 1},
+    ]
     assert feeds.sql("SELECT * FROM $in") == [(5, 0, "x"), (6, 1, None)]
 
 
@@ -272,3 +278,53 @@ def test_an_older_record_takes_the_newest_names_branches_and_nested_defaults(
         }
         | {"state": "OPEN", "before": "LOST", "fee": {"cents": 5}}
     ]
+
+
+def renamed(schema, **aliases):
+    fields = [each | {"aliases": aliases.get(each["name"], [])} for each in schema["fields"]]
+    return schema | {"fields": fields}
+
+
+def test_a_running_total_goes_on_through_renames(feeds, confluent):
+    query = "SELECT shop, sum(amount) AS total FROM $in GROUP BY shop"
+    feeds.send(
+        "$in", confluent.avro(record(shop="string", amount="int"))({"shop": "a", "amount": 1})
+    )
+    feeds.into(query)
+    second = renamed(record(seller="string", cents="int"), seller=["shop"], cents=["amount"])
+    third = renamed(record(seller="string", units="double"), units=["cents"])
+    feeds.send("$in", confluent.avro(second)({"seller": "a", "cents": 10}))
+    feeds.send("$in", confluent.avro(third)({"seller": "a", "units": 0.5}))
+    feeds.into(query)
+    assert feeds.table("$out") == {"a": {"shop": "a", "total": 11.5}}
+    assert feeds.sql("SELECT * FROM $in") == [("a", 1), ("a", 10), ("a", 0.5)]
+
+
+def test_an_export_keeps_its_names_and_gives_earlier_rows_the_new_defaults(feeds, confluent):
+    line = record("Line", n="int")
+    first = record(who="string", lines={"type": "array", "items": line})
+    line = renamed(record("Line", count="int", unit=("string", "kg")), count=["n"])
+    second = record(
+        payer="string", lines={"type": "array", "items": line}, fee=(decimal(5, 2), "\x96")
+    )
+    for schema, value in (
+        (first, {"who": "a", "lines": [{"n": 1}]}),
+        (renamed(second, payer=["who"]), {"payer": "b", "lines": [], "fee": Decimal(1)}),
+    ):
+        feeds.send("$in", confluent.avro(schema)(value))
+        for format in ("parquet", "delta"):
+            feeds.export("$in", format, format, checkpoint=f"{format}-state")
+    expected = [
+        {"who": "a", "lines": [{"n": 1, "unit": "kg"}], "fee": Decimal("-1.06")},
+        {"who": "b", "lines": [], "fee": 1},
+    ]
+    assert pyarrow.parquet.read_table(feeds.folder / "parquet").to_pylist() == expected
+    assert lakehouse.rows("delta", feeds.folder / "delta") == expected
+
+
+def test_a_version_without_records_makes_none_bad(feeds, confluent):
+    feeds.send("$in", confluent.avro(record(total=decimal(5, 2)))({"total": Decimal("1.50")}))
+    confluent.client.register_schema(
+        f"{confluent.topic}-value", Schema(json.dumps(record(total="string")))
+    )
+    assert feeds.sql("SELECT * FROM $in") == [(Decimal("1.50"),)]

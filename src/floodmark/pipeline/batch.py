@@ -7,6 +7,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql.types import StructType
 
 from floodmark.pipeline.counts import Counts
+from floodmark.pipeline.schema.conversion import Defaults
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,3 +28,5 @@ class Batch:
     """For the progress bar."""
     expected_rows: int | None = None
     """If the source has counted its rows already, another count means that it has changed."""
+    defaults: Defaults = field(default_factory=dict)
+    """For the sink's earlier rows, if this batch has columns that they lack."""

@@ -35,6 +35,13 @@ def fields_of(kind: ColumnType) -> dict[str, ColumnType]:
     return {each["name"]: each["type"] for each in kind["fields"]}
 
 
+def fields_within(kind: ColumnType) -> dict[str, ColumnType]:
+    """Return those of a struct, also in an array or a map. Any other type has none."""
+    while isinstance(kind, dict) and "fields" not in kind:
+        kind = kind.get("elementType") or kind.get("valueType")
+    return fields_of(kind) if isinstance(kind, dict) else {}
+
+
 def kind_of(kind: ColumnType) -> str:
     return str(kind["type"]) if isinstance(kind, dict) else re.split(r"[( ]", kind)[0]
 

@@ -1,6 +1,7 @@
 """What the three kinds of schema have in common."""
 
 import enum
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from hashlib import sha256
 from typing import Any, NamedTuple, Protocol, Self, TypeAlias
@@ -15,6 +16,9 @@ Json: TypeAlias = Any
 """A value as `json.loads` gives it, with `Decimal` for numbers that must stay exact."""
 ColumnType: TypeAlias = Any
 """A type as Spark writes it in JSON: a name such as "long", or an object for a nested one."""
+
+ColumnPath: TypeAlias = tuple[str | None, ...]
+"""Field names from the top down. None stands for the items of an array or a map."""
 
 
 class SchemaType(enum.StrEnum):
@@ -85,6 +89,12 @@ class Schema(Protocol):
     def codec(self, indexes: tuple[int, ...] = (), newest: "Schema | None" = None) -> "Codec":
         """`indexes` choose a Protobuf message. A `newest` version lends its names and defaults."""
 
+    def with_names(self, source: Source, earlier: Iterable[Self], kept: ColumnType) -> Source:
+        """Return this version's source, in which a renamed field has its name among `kept`.
+
+        `earlier` has the subject's other versions, the newest first.
+        """
+
 
 class Codec(Protocol):
     """Reads and writes one kind of value, without its frame."""
@@ -107,3 +117,6 @@ class Codec(Protocol):
         """As `decode`, but an object that has the shape of `columns`."""
 
     def columns(self) -> ColumnType: ...
+
+    def defaults(self) -> dict[ColumnPath, Json]:
+        """Return what each column holds for a value that was written before it was added."""

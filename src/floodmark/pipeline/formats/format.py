@@ -1,12 +1,14 @@
 """The interface of a value format."""
 
+from collections.abc import Mapping
 from typing import NamedTuple, Protocol
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql.types import StructType
 
 from floodmark.pipeline.schema.merging import widened
-from floodmark.pipeline.schema.types import as_inferred, chosen_names, overlaid
+from floodmark.pipeline.schema.types import Path, as_inferred, chosen_names, overlaid
+from floodmark.schemas.schema import Json
 
 
 class Found(NamedTuple):
@@ -20,6 +22,14 @@ class ValueFormat(Protocol):
 
     def declared(self) -> StructType | None:
         """Return the types that the format itself knows, without a look at all records."""
+
+    def keep_names(self, columns: StructType) -> None:
+        """Go on calling the fields so, even if a later version of their schema renames them."""
+        return
+
+    def defaults(self) -> Mapping[Path, Json]:
+        """Return what columns hold for the records that are older than they are, unless null."""
+        return {}
 
     def examine(self, records: DataFrame, known: StructType | None) -> Found | None:
         """Return the known types, widened and extended for whatever else the records hold."""

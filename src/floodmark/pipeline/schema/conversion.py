@@ -1,15 +1,27 @@
 """Gives values a later type: more fields, or wider ones."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import TypeAlias
 
 from pyspark.sql import Column, functions
 from pyspark.sql.types import ArrayType, DataType, DecimalType, MapType, StringType, StructType
 
+from floodmark.pipeline.schema.types import Path
+from floodmark.schemas.json_text import dump
+from floodmark.schemas.schema import Json
 
-def converted(value: Column, old: DataType, new: DataType, name: str = "") -> Column:
-    """A value that would change fails."""
-    return with_leaves_converted(value, old, new, functools.partial(_unchanged, name))
+Defaults: TypeAlias = Mapping[Path, Json]
+"""What a field holds where it is missing, if not null."""
+
+
+def converted(
+    value: Column, old: DataType, new: DataType, name: str = "", defaults: Defaults | None = None
+) -> Column:
+    """A value that would change fails. `defaults` are by paths that begin with `name`."""
+    return with_leaves_converted(
+        value, old, new, functools.partial(_unchanged, name), defaults, (name,)
+    )
 
 
 def with_leaves_converted(
@@ -17,11 +29,13 @@ def with_leaves_converted(
     old: DataType,
     new: DataType,
     convert: Callable[[Column, DataType, DataType], Column],
+    defaults: Defaults | None = None,
+    path: Path = (),
 ) -> Column:
-    """Fields are matched by name, and missing ones are null."""
+    """Fields are matched by name."""
 
-    def within(value: Column, old: DataType, new: DataType) -> Column:
-        return with_leaves_converted(value, old, new, convert)
+    def within(value: Column, old: DataType, new: DataType, step: str | None = None) -> Column:
+        return with_leaves_converted(value, old, new, convert, defaults, (*path, step))
 
     if old.simpleString() == new.simpleString():
         return value
@@ -35,13 +49,22 @@ def with_leaves_converted(
         )
     if isinstance(old, StructType) and isinstance(new, StructType):
         fields = [
-            within(value[each.name], old[each.name].dataType, each.dataType).alias(each.name)
+            within(value[each.name], old[each.name].dataType, each.dataType, each.name).alias(
+                each.name
+            )
             if each.name in old.names
-            else functions.lit(None).cast(each.dataType).alias(each.name)
+            else default_of(each.dataType, defaults, (*path, each.name)).alias(each.name)
             for each in new
         ]
         return functions.when(value.isNotNull(), functions.struct(*fields))
     return convert(value, old, new)
+
+
+def default_of(kind: DataType, defaults: Defaults | None, path: Path) -> Column:
+    if (default := (defaults or {}).get(path)) is None:
+        return functions.lit(None).cast(kind)
+    row = StructType().add("value", kind)
+    return functions.from_json(functions.lit(dump({"value": default})), row)["value"]
 
 
 def _unchanged(name: str, value: Column, old: DataType, new: DataType) -> Column:

@@ -19,9 +19,9 @@ from pyspark.sql.types import (
 
 from floodmark.errors import UsageError
 from floodmark.pipeline.spark.errors import root_cause
+from floodmark.schemas.schema import ColumnPath
 
-Path: TypeAlias = tuple[str | None, ...]
-"""Field names from the top down. None stands for the items of an array or a map."""
+Path: TypeAlias = ColumnPath
 
 _INFERRED = "floodmark.inferred"
 _HOLDS_NUMBERS = "floodmark.holds_numbers"

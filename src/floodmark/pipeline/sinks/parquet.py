@@ -115,7 +115,7 @@ class ParquetSink(Sink):
                     self._output.publish_whole(staged)
                     return rows
                 if self._files and (types, partitioning) != (self._types, self._partitioning):
-                    upgrade(table.sparkSession, self._output, types, partitioning)
+                    upgrade(table.sparkSession, self._output, types, partitioning, batch.defaults)
                 if rows:
                     self._output.publish(staged, number)
                 self._files, self._types, self._partitioning = files, types, partitioning

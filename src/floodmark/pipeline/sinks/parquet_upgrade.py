@@ -13,7 +13,7 @@ from pyspark.sql.types import StructType
 
 from floodmark.errors import FloodmarkError
 from floodmark.pipeline.location import Location
-from floodmark.pipeline.schema.conversion import converted
+from floodmark.pipeline.schema.conversion import Defaults, converted, default_of
 from floodmark.pipeline.schema.names import named
 from floodmark.pipeline.sinks.folder import OutputFolder, files_under, folders_between
 from floodmark.pipeline.sinks.partition_folders import Partitioning
@@ -25,7 +25,11 @@ _FILE, _ROW, _FOLDERS = "floodmark_file", "floodmark_row", "floodmark_folders"
 
 
 def upgrade(
-    spark: SparkSession, output: OutputFolder, schema: StructType, partitioning: Partitioning
+    spark: SparkSession,
+    output: OutputFolder,
+    schema: StructType,
+    partitioning: Partitioning,
+    defaults: Defaults,
 ) -> None:
     in_folders = set(partitioning.columns) - partitioning.in_files
     stored = StructType([field for field in schema if field.name not in in_folders])
@@ -34,7 +38,7 @@ def upgrade(
         by_declaration[declared_columns(spark, file.address)].append(file)
     rewriting = output.for_other_work("upgrade")
     for files in by_declaration.values():
-        table = _converted(spark, output.folder, files, stored, partitioning)
+        table = _converted(spark, output.folder, files, stored, partitioning, defaults)
         in_order = table.repartition(_FILE).sortWithinPartitions(_FILE, _ROW).drop(_ROW)
         with rewriting.staged(in_order.write.partitionBy(_FILE).parquet) as staged:
             for file in files:
@@ -57,6 +61,7 @@ def _converted(
     files: Sequence[Location],
     schema: StructType,
     partitioning: Partitioning,
+    defaults: Defaults,
 ) -> DataFrame:
     old = spark.read.parquet(*(as_pattern(file.address) for file in files))
     if dropped := [name for name in old.columns if name not in schema.names]:
@@ -70,11 +75,13 @@ def _converted(
         small_table(spark, places, f"{_FILE} STRING, {_FOLDERS} MAP<STRING, STRING>"), _FILE
     )
     columns = (
-        converted(named(each.name), old.schema[each.name].dataType, each.dataType, each.name)
+        converted(
+            named(each.name), old.schema[each.name].dataType, each.dataType, each.name, defaults
+        )
         if each.name in old.columns
         else functions.col(_FOLDERS)[each.name].cast(each.dataType)
         if each.name in partitioning.columns
-        else functions.lit(None).cast(each.dataType)
+        else default_of(each.dataType, defaults, (each.name,))
         for each in schema
     )
     return rows.select(

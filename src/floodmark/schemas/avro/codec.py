@@ -11,9 +11,9 @@ from floodmark.schemas import columns
 from floodmark.schemas.avro.binary import read_value
 from floodmark.schemas.avro.columns import AvroColumns
 from floodmark.schemas.avro.from_json import from_json
-from floodmark.schemas.avro.to_json import as_json, as_row
+from floodmark.schemas.avro.to_json import as_json, as_row, column_defaults
 from floodmark.schemas.avro.types import Type, write_type
-from floodmark.schemas.schema import BadValue, ColumnType, Json, SchemaType
+from floodmark.schemas.schema import BadValue, ColumnPath, ColumnType, Json, SchemaType
 
 _FAULTS = (ValueError, TypeError, EOFError, ArithmeticError, StructError, RecursionError)
 
@@ -42,6 +42,9 @@ class AvroCodec:
             if self.is_row
             else columns.struct({columns.SOLE_COLUMN: self.table.type})
         )
+
+    def defaults(self) -> dict[ColumnPath, Json]:
+        return dict(column_defaults(self.writer))
 
     def decode(self, payload: bytes) -> Json:
         return self._read(payload, as_json)

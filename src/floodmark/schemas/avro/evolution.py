@@ -47,8 +47,17 @@ class _Evolution:
 
     def _fields(self, old: Type, later: Type) -> list[Field]:
         unmatched, fields = {each.name: each for each in old.fields}, []
+        # A running stream may meet a writer that is newer still, and has renamed a field.
+        known = {name for each in later.fields for name in each.names}
+        renamed = {
+            alias: each.name
+            for each in old.fields
+            if each.name not in known
+            for alias in each.names
+        }
         for field in later.fields:
-            if name := next((each for each in field.names if each in unmatched), None):
+            names = (*field.names, *(renamed.get(each, "") for each in field.names))
+            if name := next((each for each in names if each in unmatched), None):
                 promoted = self._promoted(unmatched.pop(name).type, field.type)
                 fields.append(Field(field.name, self.copy(promoted), {"aliases": [name]}))
             elif has_usable_default(field):

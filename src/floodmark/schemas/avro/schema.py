@@ -1,15 +1,16 @@
 """An Avro schema."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Self
 
 from floodmark.schemas.avro.codec import AvroCodec
 from floodmark.schemas.avro.compatibility import incompatibilities
 from floodmark.schemas.avro.defaults import has_usable_default
 from floodmark.schemas.avro.evolution import with_later_fields
+from floodmark.schemas.avro.renames import with_former_names
 from floodmark.schemas.avro.types import Type, read_type, write_type
 from floodmark.schemas.json_text import dump, load_schema
-from floodmark.schemas.schema import Incompatibility, InvalidSchema, Schema
+from floodmark.schemas.schema import ColumnType, Incompatibility, InvalidSchema, Schema, Source
 
 
 class AvroSchema:
@@ -34,6 +35,10 @@ class AvroSchema:
     def codec(self, indexes: tuple[int, ...] = (), newest: Schema | None = None) -> AvroCodec:
         later = newest.root if isinstance(newest, AvroSchema) else self.root
         return AvroCodec(self.root, with_later_fields(self.root, later))
+
+    def with_names(self, source: Source, earlier: Iterable[Self], kept: ColumnType) -> Source:
+        renamed = with_former_names(self.root, (each.root for each in earlier), kept)
+        return Source(source.type, dump(write_type(renamed, set())))
 
 
 parse = AvroSchema

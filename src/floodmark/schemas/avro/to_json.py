@@ -1,12 +1,14 @@
 """A stored Avro value as JSON, under the names and with the defaults of a reader's schema."""
 
+from collections.abc import Iterator
+
 from floodmark.schemas import scalars
 from floodmark.schemas.avro.columns import branches, member_name
-from floodmark.schemas.avro.defaults import stored_default
+from floodmark.schemas.avro.defaults import has_usable_default, stored_default
 from floodmark.schemas.avro.logical import logical_type
 from floodmark.schemas.avro.types import Type
 from floodmark.schemas.json_text import dump, exact_float
-from floodmark.schemas.schema import Json
+from floodmark.schemas.schema import ColumnPath, Json
 
 
 def as_json(writer: Type, reader: Type, value: Json) -> Json:
@@ -16,6 +18,26 @@ def as_json(writer: Type, reader: Type, value: Json) -> Json:
 def as_row(writer: Type, reader: Type, value: Json) -> Json:
     """As `as_json`, in the shape of the reader's columns."""
     return _convert(writer, reader, value, ())
+
+
+def column_defaults(
+    avro: Type, path: ColumnPath = (), around: tuple[Type, ...] = ()
+) -> Iterator[tuple[ColumnPath, Json]]:
+    for field in () if avro in around else avro.fields:
+        within = (*around, avro)
+        if has_usable_default(field):
+            yield (
+                (*path, field.name),
+                _convert(field.type, field.type, stored_default(field), within),
+            )
+        yield from column_defaults(field.type, (*path, field.name), within)
+    if avro.kind != "union":
+        for each in avro.members:
+            yield from column_defaults(each, (*path, None), around)
+        return
+    for each in (present := branches(avro)):
+        inner = (*path, member_name(avro, each)) if len(present) > 1 else path
+        yield from column_defaults(each, inner, around)
 
 
 def _convert(writer: Type, reader: Type, value: Json, around: tuple[Type, ...] | None) -> Json:

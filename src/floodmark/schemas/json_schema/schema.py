@@ -1,6 +1,6 @@
 """A JSON Schema, which is also the codec of its values."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from typing import Any, Self
 
@@ -12,12 +12,14 @@ from floodmark.schemas.json_schema.document import Document, Node
 from floodmark.schemas.json_text import dump, load_schema, load_value
 from floodmark.schemas.schema import (
     BadValue,
+    ColumnPath,
     ColumnType,
     Incompatibility,
     InvalidSchema,
     Json,
     Schema,
     SchemaType,
+    Source,
 )
 
 SCALARS = {"integer": "long", "number": "double", "boolean": "boolean", "string": "string"}
@@ -62,6 +64,14 @@ class JsonSchema:
 
     def codec(self, indexes: tuple[int, ...] = (), newest: Schema | None = None) -> Self:
         return self
+
+    def with_names(self, source: Source, earlier: Iterable[Self], kept: ColumnType) -> Source:
+        """It has no way to say that a property was renamed."""
+        return source
+
+    def defaults(self) -> dict[ColumnPath, Json]:
+        """Its defaults are advice, which no reader applies."""
+        return {}
 
     def decode(self, payload: bytes) -> Json:
         return load_value(payload)

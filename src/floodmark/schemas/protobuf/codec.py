@@ -1,6 +1,6 @@
 """Protobuf messages as JSON, and back. Fields keep their names, and large numbers stay numbers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -15,7 +15,7 @@ from floodmark.schemas.json_text import dump, exact_float
 from floodmark.schemas.protobuf.columns import ProtobufColumns
 from floodmark.schemas.protobuf.compatibility import is_map
 from floodmark.schemas.protobuf.well_known import WRAPPERS, well_known
-from floodmark.schemas.schema import BadValue, ColumnType, Json, SchemaType
+from floodmark.schemas.schema import BadValue, ColumnPath, ColumnType, Json, SchemaType
 
 _FAULTS = (
     Error,
@@ -55,6 +55,9 @@ class ProtobufCodec:
     def columns(self) -> ColumnType:
         return self.table.type if self.is_row else columns.struct({columns.SOLE_COLUMN: "string"})
 
+    def defaults(self) -> dict[ColumnPath, Json]:
+        return dict(_defaults(self.descriptor, (), ())) if self.is_row else {}
+
     def decode(self, payload: bytes) -> Json:
         return self._read(payload, None)
 
@@ -75,6 +78,19 @@ class ProtobufCodec:
             return _message_json(message, around)
         except _FAULTS as error:
             raise BadValue(f"not valid Protobuf for its schema ({error})") from None
+
+
+def _defaults(
+    descriptor: Any, path: ColumnPath, around: tuple[Any, ...]
+) -> Iterator[tuple[ColumnPath, Json]]:
+    empty, within = _message_json(GetMessageClass(descriptor)(), around), (*around, descriptor)
+    for field in descriptor.fields:
+        yield (*path, field.name), empty[field.name]
+        inner = (
+            field.message_type.fields_by_name["value"] if is_map(field) else field
+        ).message_type
+        if inner is not None and inner.fields and inner not in within:
+            yield from _defaults(inner, (*path, field.name, *[None] * field.is_repeated), within)
 
 
 def _message_json(message: Any, around: tuple[Any, ...] | None) -> Json:

@@ -2,7 +2,7 @@
 
 import re
 from base64 import b64decode, b64encode
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any, Self
 
@@ -15,7 +15,15 @@ from floodmark.schemas.protobuf.compatibility import incompatibilities, reads_ev
 from floodmark.schemas.protobuf.compiling import FILE_NAME, built_in_files, compile_file
 from floodmark.schemas.protobuf.evolution import with_later_names
 from floodmark.schemas.protobuf.printing import Unprintable, file_text
-from floodmark.schemas.schema import BadValue, Incompatibility, InvalidSchema, Schema
+from floodmark.schemas.protobuf.renames import with_kept_names
+from floodmark.schemas.schema import (
+    BadValue,
+    ColumnType,
+    Incompatibility,
+    InvalidSchema,
+    Schema,
+    Source,
+)
 
 
 class ProtobufSchema:
@@ -66,6 +74,11 @@ class ProtobufSchema:
                         _pool(files).FindMessageTypeByName(message.full_name), files
                     )
         return ProtobufCodec(message, self.files)
+
+    def with_names(self, source: Source, earlier: Iterable[Self], kept: ColumnType) -> Source:
+        renamed = with_kept_names(self.proto, self.file, (each.pool for each in earlier), kept)
+        text = b64encode(renamed.SerializeToString()).decode()
+        return source if renamed == self.proto else Source(source.type, text, source.references)
 
     def message_at(self, indexes: tuple[int, ...]) -> Any:
         name, listed = self.proto.package, self.proto.message_type

@@ -21,10 +21,10 @@ from floodmark.pipeline.formats.json.values import as_standard_json, field_of, o
 from floodmark.pipeline.schema.conversion import converted
 from floodmark.pipeline.schema.merging import common_type
 from floodmark.pipeline.schema.names import with_distinct_names
-from floodmark.pipeline.schema.types import plain, readable
+from floodmark.pipeline.schema.types import Path, plain, readable
 from floodmark.pipeline.schema.usage import OTHERS
 from floodmark.pipeline.spark.shipping import arrow_function
-from floodmark.schemas.schema import Codec, SchemaType
+from floodmark.schemas.schema import Codec, Json, SchemaType
 
 MAX_BRANCHES = 32
 NO_SCHEMA = "it has no schema id, and is no JSON object with any of the topic's fields"
@@ -49,6 +49,12 @@ class FramedFormat(ValueFormat):
 
     def declared(self) -> StructType | None:
         return self._schemas.columns()
+
+    def keep_names(self, columns: StructType) -> None:
+        self._schemas.keep_names(columns)
+
+    def defaults(self) -> Mapping[Path, Json]:
+        return self._schemas.defaults()
 
     def examine(self, records: DataFrame, known: StructType | None) -> Found | None:
         frames = self._schemas.survey(records)

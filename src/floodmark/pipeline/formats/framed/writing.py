@@ -148,7 +148,7 @@ def _changed_meaning(declared: StructType, columns: StructType) -> str | None:
             old, new = (each.simpleString().upper() for each in (before[path], kind))
             name = ".".join(filter(None, path))
             return (
-                f"{name}: it is {old}, and its readers would misread {new}: cast it, or give it "
-                "another name"
+                f"{name}: it is {old}, and its readers would misread {new}: give it its former "
+                "type with a cast or --schema, or another name"
             )
     return None

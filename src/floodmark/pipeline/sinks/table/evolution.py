@@ -15,10 +15,15 @@ from pyspark.sql.types import (
     StructType,
 )
 
-from floodmark.pipeline.schema.conversion import converted, with_leaves_converted
+from floodmark.pipeline.schema.conversion import (
+    Defaults,
+    converted,
+    default_of,
+    with_leaves_converted,
+)
 from floodmark.pipeline.schema.merging import common_type, merged_by
 from floodmark.pipeline.schema.names import named, with_distinct_names
-from floodmark.pipeline.schema.types import mapped, plain
+from floodmark.pipeline.schema.types import Path, leaves, mapped, plain
 
 
 def storable(rows: DataFrame, table: StructType | None) -> DataFrame:
@@ -46,16 +51,31 @@ def evolved(table: StructType, batch: StructType) -> StructType:
     return merged_by(table, batch, choose)
 
 
-def conformed(rows: DataFrame, schema: StructType) -> DataFrame:
-    """Missing columns are null. A value that would change fails the job."""
+def gains_defaults(table: StructType, schema: StructType, defaults: Defaults) -> bool:
+    """Return whether a new column is not null in the table's rows."""
+
+    def paths(kind: StructType) -> set[Path]:
+        return {path[:end] for path, _ in leaves(kind) for end in range(len(path) + 1)}
+
+    before = paths(table)
+    return any(path in defaults and path[:-1] in before for path in paths(schema) - before)
+
+
+def conformed(rows: DataFrame, schema: StructType, defaults: Defaults | None = None) -> DataFrame:
+    """A value that would change fails the job."""
     own = {each.name: each.dataType for each in rows.schema}
     return rows.select(
         *(
             with_leaves_converted(
-                named(each.name), own[each.name], each.dataType, partial(_leaf, each.name)
+                named(each.name),
+                own[each.name],
+                each.dataType,
+                partial(_leaf, each.name),
+                defaults,
+                (each.name,),
             ).alias(each.name)
             if each.name in own
-            else functions.lit(None).cast(each.dataType).alias(each.name)
+            else default_of(each.dataType, defaults, (each.name,)).alias(each.name)
             for each in schema
         )
     )

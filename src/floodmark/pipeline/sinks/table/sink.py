@@ -9,6 +9,7 @@ import random
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from typing import NamedTuple
 
 from pyspark.sql import DataFrame, SparkSession, functions
@@ -22,7 +23,7 @@ from floodmark.pipeline.schema.names import listed, named
 from floodmark.pipeline.sinks.folder import folders_between, not_empty
 from floodmark.pipeline.sinks.sink import Sink, Staged
 from floodmark.pipeline.sinks.table import maintenance
-from floodmark.pipeline.sinks.table.evolution import conformed, evolved, storable
+from floodmark.pipeline.sinks.table.evolution import conformed, evolved, gains_defaults, storable
 from floodmark.pipeline.sinks.table.files import FILE, TableFiles, check_partitioning
 from floodmark.pipeline.sinks.table.table import (
     KEY,
@@ -145,10 +146,11 @@ class TableSink(Sink):
                 # Several passes follow, and the source must be read, and counted, only once.
                 given = held.enter_context(materialized(rows))
                 rows = held.enter_context(materialized(last_changes(given)))
-            prepared = self._prepare(rows, self._table.load())
+            batch = replace(batch, rows=rows)
+            prepared = self._prepare(batch, self._table.load())
 
             def commit(number: int) -> int:
-                change = self._commit(rows, prepared, number)
+                change = self._commit(batch, prepared, number)
                 if self._checkpoint is not None and (number + 1) % maintenance.BATCHES_BETWEEN == 0:
                     self._maintain(rows.sparkSession)
                 return (
@@ -157,7 +159,8 @@ class TableSink(Sink):
 
             yield Staged(commit)
 
-    def _prepare(self, changes: DataFrame, base: Version | None) -> _Prepared:
+    def _prepare(self, batch: Batch, base: Version | None) -> _Prepared:
+        changes = batch.rows
         rows = changes.where(f"NOT {DELETED}").drop(DELETED) if self._upsert else changes
         rows = storable(rows, base.schema if base else None)
         schema = evolved(base.schema, rows.schema) if base else evolved(rows.schema, rows.schema)
@@ -172,7 +175,9 @@ class TableSink(Sink):
                 frozenset(),
             )
 
-        replaces_all = not base.can_become(schema)
+        replaces_all = not base.can_become(schema) or gains_defaults(
+            base.schema, schema, batch.defaults
+        )
         files = base.files() if replaces_all or self._upsert else ()
         if self._upsert and files and KEY not in base.schema.names:
             raise UsageError(
@@ -187,19 +192,21 @@ class TableSink(Sink):
         if removed:
             old = self._store.read(changes.sparkSession, base, removed).drop(FILE)
             old = old.join(changes.select(KEY), KEY, "anti") if self._upsert else old
-            rows = conformed(old, schema).union(rows)
+            rows = conformed(old, schema, batch.defaults).union(rows)
         added = self._store.write(_with_required(rows, base.required_columns()), partition_by)
         return _Prepared(
             base, Change(schema, partition_by, added, removed, replaces_all), frozenset(files)
         )
 
-    def _commit(self, rows: DataFrame, prepared: _Prepared, number: int) -> Change:
+    def _commit(self, batch: Batch, prepared: _Prepared, number: int) -> Change:
         marker, version = self._marker_after(number), prepared.base
         for attempt in range(ATTEMPTS):
             if marker is not None and self._marker_in(version).batches != number:
                 raise self._another_copy()
-            if version is not prepared.base and not self._still_suits(prepared, version, rows):
-                prepared = self._prepare(rows, version)
+            if version is not prepared.base and not self._still_suits(
+                prepared, version, batch.rows
+            ):
+                prepared = self._prepare(batch, version)
             if self._table.commit(version, prepared.change, self._store.job_id, marker):
                 return prepared.change
             time.sleep(random.uniform(0, 0.01 * attempt))

@@ -101,7 +101,11 @@ def rejection() -> Column:
 
 
 def _failure() -> Column:
-    excerpt = f"left(make_valid_utf8(string(value)), {_EXCERPT_LENGTH})"
+    # A value that begins with a schema's id is not text.
+    text = (
+        "if(left(value, 1) IN (X'00', X'01'), '0x' || hex(value), make_valid_utf8(string(value)))"
+    )
+    excerpt = f"left({text}, {_EXCERPT_LENGTH})"
     message = functions.expr(
         "format_string('topic %s, partition %d, offset %d: %s: %s', "
         f"topic, partition, offset, problem, {excerpt})"

@@ -108,8 +108,11 @@ class TopicReader:
         if self.schema is not None:
             return self.schema
         known = stored_schema(self.topic)
+        self.formats.values.keep_names(earlier or self.types or StructType())
         if declared := self.formats.values.declared():
-            known = widened(known or StructType(), declared)
+            # A field that has been renamed since must not be left as a column of nulls.
+            stored = [each for each in known or () if each.name in declared.names]
+            known = widened(StructType(stored), declared)
         if earlier is not None:
             chosen = StructType([each for each in earlier if each.name in chosen_names(earlier)])
             known = overlaid(as_inferred(widened(earlier, known or StructType())), chosen)
@@ -141,6 +144,7 @@ class TopicReader:
     ) -> Decoded:
         """A key is decoded, and so can be a bad one, only `with_key` or in a history."""
         types, values = readable(found.schema), self.formats.values
+        values.keep_names(types)
         records = self.formats.with_keys(records, decoded=with_key or self.view.has_deletions)
         if found.all_fit:
             records, columns = values.decode_fitting(records, types)

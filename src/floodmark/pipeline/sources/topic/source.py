@@ -135,4 +135,5 @@ class TopicSource:
             rejects=decoded.rejects,
             plan={"ends": [span.stop for span in ranges], "schema": found.schema.jsonValue()},
             records_to_read=size,
+            defaults=self.reader.formats.values.defaults(),
         )
