@@ -44,11 +44,31 @@ _AVRO_ROWS = [
     ("Write Avro, rows a second; against `to_avro`, tuned", "ours write", "stock write"),
 ]
 
+_LAKEHOUSE_ROWS = [
+    *(
+        (
+            f"Append to {name}, rows a second; against Parquet",
+            f"append {name.lower()}",
+            "append parquet",
+        )
+        for name in ("Delta", "Iceberg")
+    ),
+    *(
+        (
+            f"Upsert 1,000 {spread} keys in {name}, s; 5 million rows against 500,000",
+            f"{spread} {name.lower()} 10",
+            f"{spread} {name.lower()} 1",
+        )
+        for spread in ("recent", "scattered")
+        for name in ("Delta", "Iceberg")
+    ),
+]
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.pipeline", description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--only", choices=["commands", "flights", "avro"])
+    parser.add_argument("--only", choices=["commands", "flights", "avro", "lakehouse"])
     arguments = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="benchmark-") as scratch:
@@ -59,6 +79,9 @@ def main() -> None:
         if arguments.only in (None, "avro"):
             source = _repeated(unpack_flights(Path(scratch)), SINK_GROWTH)
             print(_table(_AVRO_ROWS, _run("avro", source, 2 * arguments.rounds + 1)[1]))
+        if arguments.only in (None, "lakehouse"):
+            source = _repeated(unpack_flights(Path(scratch)), SINK_GROWTH)
+            print(_table(_LAKEHOUSE_ROWS, _run("lakehouse", source, arguments.rounds)[1]))
     print(machine())
 
 
