@@ -44,7 +44,7 @@ def older_pyspark():
 def in_runtime(format, environment, folder, *queries):
     coordinate, extension = RUNTIMES[format]
     settings = {
-        "spark.driver.extraClassPath": os.pathsep.join(map(str, resolve([coordinate]))),
+        "spark.jars": ",".join(map(str, resolve([coordinate]))),
         "spark.sql.extensions": extension,
         "spark.driver.host": "127.0.0.1",
         "spark.ui.enabled": "false",
@@ -97,7 +97,7 @@ def test_they_read_and_write_between_our_commits(rig, older_pyspark, tmp_path, f
         "VALUES (1, 'a b/%', 1.50, 1), (2, NULL, 2.50, 2), (3, 'c', 9.99, 3) AS t(id, shop, total, "
         "n)"
     )
-    upsert("VALUES (3, 'c', 3.50, 3L, array(struct('x' AS tag))) AS t(id, shop, total, n, lines)")
+    upsert("VALUES (3, 'c', 3.50, 3L, struct(array('x') AS tags)) AS t(id, shop, total, n, lines)")
     upsert("VALUES (4, 'c', 4.50, 4L, 'late') AS t(id, shop, total, n, note)")
     everything, skipping, *_ = in_runtime(
         *(format, older_pyspark, tmp_path),
@@ -110,7 +110,7 @@ def test_they_read_and_write_between_our_commits(rig, older_pyspark, tmp_path, f
     assert everything == [
         {"id": 1, "shop": "a b/%", "total": 1.5, "n": 1} | times,
         {"id": 2, "total": 2.5, "n": 2} | times,
-        {"id": 3, "shop": "c", "total": 3.5, "n": 3, "lines": [{"tag": "x"}]} | times,
+        {"id": 3, "shop": "c", "total": 3.5, "n": 3, "lines": {"tags": ["x"]}} | times,
         {"id": 4, "shop": "c", "total": 4.5, "n": 4, "note": "late"} | times,
     ]
     assert skipping == [{"id": 3}]

@@ -53,12 +53,13 @@ def test_events_without_schemas_and_those_that_cannot_be_applied(feeds, export):
         ('{"id":2}', {"op": "c", "after": {"id": 2, "note": "gone"}}),
         ('{"id":2}', None),
         ('{"id":1}', {"op": "u", "after": {"id": 1, "note": "__debezium_unavailable_value"}}),
+        ('{"id":1}', {"op": "u", "after": {"id": 1, "n": list(b"__debezium_unavailable_value")}}),
         {"op": "t"},
         ('{"id":3}', {"id": 3}),
     )
     assert export("iceberg") == [{"id": 1, "note": "long", "_key": '{"id":1}'}]
     reasons = [each["reason"] for each in feeds.rejects()]
-    causes = ("REPLICA IDENTITY FULL", "truncated", "no change event")
+    causes = (*["REPLICA IDENTITY FULL"] * 2, "truncated", "no change event")
     assert all(cause in reason for cause, reason in zip(causes, reasons, strict=True))
 
 

@@ -6,6 +6,7 @@ import sys
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
+import deltalake
 import duckdb
 import pyarrow
 import pytest
@@ -13,6 +14,8 @@ from pyiceberg.catalog import load_catalog
 
 from floodmark import FloodmarkError, pipeline
 from floodmark.pipeline.checkpoint.store import Checkpoint
+from floodmark.pipeline.lakehouse.iceberg_folder import FolderCatalog
+from floodmark.pipeline.location import LocalLocation
 from floodmark.pipeline.sinks.table import files, iceberg, maintenance
 from floodmark.pipeline.sinks.table.files import TableFiles
 from tests.support import lakehouse
@@ -195,12 +198,15 @@ def test_a_long_job_merges_its_files_and_deletes_only_its_own(
     pipeline.export(spark.sql("SELECT -1L AS n"), out, format=format)
     theirs = {out / "in-flight.parquet", *out.rglob("*.parquet")}
     (out / "in-flight.parquet").touch()
-    fail_once(monkeypatch, TableFiles, "write", FloodmarkError("killed"))
     feeds.send("$in", {"n": 0})
+    feeds.export("$in", format=format, checkpoint="state", new_job=True)
+    before = set(out.rglob("*.parquet"))
+    fail_once(monkeypatch, TableFiles, "write", FloodmarkError("killed"))
+    feeds.send("$in", {"n": 1})
     with pytest.raises(FloodmarkError, match="killed"):
         feeds.export("$in", format=format, checkpoint="state")
-    [stray] = set(out.rglob("*.parquet")) - theirs
-    for n in range(1, 13):
+    [stray] = set(out.rglob("*.parquet")) - before
+    for n in range(2, 13):
         feeds.send("$in", {"n": n})
         feeds.export("$in", format=format, checkpoint="state")
     assert lakehouse.column(format, out, "n") == list(range(-1, 13))
@@ -273,6 +279,43 @@ def test_a_programs_stream_is_upserted_by_its_key(spark, feeds, out, tmp_path, f
     }
     pipeline.export_stream(stream, out, format=format, **options).awaitTermination()
     assert by_key(format, out) == {"0": {"id": 0, "n": 2}}
+
+
+def test_a_run_without_a_checkpoint_is_not_repeated_by_one_with(feeds):
+    feeds.create("$in")
+    feeds.send("$in", {"n": 1})
+    feeds.export("$in", format="delta")
+    with pytest.raises(FloodmarkError, match="holds rows from an earlier one"):
+        feeds.export("$in", format="delta", checkpoint="state")
+
+
+def test_a_renamed_iceberg_columns_values_stay_with_it(spark, out):
+    pipeline.export(spark.sql("SELECT 10 AS amount"), out, format="iceberg")
+    with FolderCatalog(LocalLocation(str(out))).load_table("").update_schema() as update:
+        update.rename_column("amount", "total")
+    with pytest.raises(FloodmarkError, match="column amount, which another writer has renamed"):
+        pipeline.export(spark.sql("SELECT 11 AS amount"), out, format="iceberg")
+    pipeline.export(spark.sql("SELECT 12 AS total"), out, format="iceberg")
+    assert sorted(lakehouse.arrow_table("iceberg", out)["total"].to_pylist()) == [10, 12]
+
+
+def test_a_delta_file_that_cannot_be_removed_is_not_rewritten(spark, out):
+    rows = spark.sql("SELECT 1 AS id, 'é' AS shop")
+    pipeline.export(rows, out, format="delta", key="id", partition_by="shop")
+    [file], [log] = out.glob("shop=*"), out.glob("_delta_log/*.json")
+    file.rename(out / "shop=é")
+    log.write_text(log.read_text().replace("%25C3%25A9", "é"))
+    with pytest.raises(FloodmarkError, match="which deltalake cannot remove"):
+        pipeline.export(rows, out, format="delta", key="id")
+
+
+def test_a_wider_type_keeps_what_a_delta_table_declares(spark, out):
+    schema = pyarrow.schema([pyarrow.field("n", pyarrow.int32(), False, {"comment": "Items"})])
+    deltalake.write_deltalake(out, pyarrow.table({"n": [1]}, schema))
+    pipeline.export(spark.sql("SELECT 5000000000 AS n"), out, format="delta")
+    [field] = lakehouse.opened("delta", out).schema().fields
+    assert (field.nullable, field.metadata) == (False, {"comment": "Items"})
+    assert lakehouse.column("delta", out, "n") == [1, 5_000_000_000]
 
 
 @both

@@ -182,6 +182,8 @@ def test_keys_have_their_schemas_types(cluster, feeds):
     one, other = (key({"shop": "a", "id": each}) for each in (1, 2))
     feeds.send("$in", (one, value({"total": 1})), (other, value({"total": 2.5})), (one, None))
     assert feeds.sql("SELECT key.id, total FROM $in") == [(2, 2.5)]
+    later = json.dumps(record("Key", shop="string", id="long", region=("string", "eu")))
+    confluent.client.register_schema(f"{confluent.topic}-key", Schema(later))
     assert feeds.sql("SELECT _key FROM history($in) WHERE _deleted") == [('{"shop":"a","id":1}',)]
 
 

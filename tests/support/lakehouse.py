@@ -10,6 +10,7 @@ from pyiceberg.table import StaticTable
 
 from tests.support import s3
 
+os.environ["POLARS_ICEBERG_PLANNER"] = "pyiceberg"
 FORMATS = ["delta", "iceberg"]
 
 
@@ -25,7 +26,7 @@ def opened(format, place):
         return None
     if format == "delta":
         return deltalake.DeltaTable(place, storage_options={"AWS_ALLOW_HTTP": "true"})
-    settings = {"s3.endpoint": os.environ["AWS_ENDPOINT_URL"], "s3.region": "us-east-1"}
+    settings = {"s3.endpoint": os.environ["AWS_ENDPOINT_URL"]} if is_remote else {}
     return StaticTable.from_metadata(place, settings)
 
 

@@ -76,13 +76,13 @@ class TopicFormats:
             f"topic {name} holds no JSON object to take the columns from: name its schema"
         )
 
-    def with_keys(self, records: DataFrame, *, decoded: bool) -> DataFrame:
+    def with_keys(self, records: DataFrame, *, decoded: bool, typed: bool = True) -> DataFrame:
         """Add each key as text, as a value of its type, and what is wrong with it."""
         records = records.withColumns(
             {name: functions.expr(each) for name, each in _PLAIN_KEY.items()}
         )
         if decoded and self._keys:
-            records = with_decoded_keys(records, self._keys)
+            records = with_decoded_keys(records, self._keys, typed=typed)
         if self._cdc is not None:
             records = records.withColumn("key_text", functions.expr(KEY_WITHOUT_SCHEMA))
         return records

@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from hashlib import md5
 from typing import Any, NamedTuple
+from uuid import UUID
 
 import msgspec
 
@@ -17,8 +19,14 @@ from floodmark.schemas.scalars import bytes_text
 from floodmark.schemas.schema import BadValue, InvalidSchema, Json
 
 UNWRAPPED = "STRUCT<text: STRING, types: STRING, deletes: BOOLEAN, problem: STRING>"
-_UNAVAILABLE = "__debezium_unavailable_value"
-_UNAVAILABLE_BYTES = bytes_text(_UNAVAILABLE.encode())
+_UNAVAILABLE = b"__debezium_unavailable_value"
+_PLACEHOLDERS = (
+    _UNAVAILABLE.decode(),
+    bytes_text(_UNAVAILABLE),
+    dump(list(_UNAVAILABLE)),
+    str(UUID(bytes=md5(_UNAVAILABLE, usedforsecurity=False).digest(), version=3)),
+)
+"""What stands for a value that Postgres left out: in text, bytes, numbers and UUIDs."""
 _NO_EVENT = "it is no change event of Debezium's"
 _FAULTS = (LookupError, TypeError, ValueError, ArithmeticError, AttributeError, RecursionError)
 
@@ -70,7 +78,7 @@ def _unwrap(codecs: Codecs, data: bytes | None) -> _Unwrapped:
         if not isinstance(event["after"], dict):
             raise BadValue("its field `after` holds no row")
         text = dump(row.convert(event["after"]))
-        if _UNAVAILABLE in text or _UNAVAILABLE_BYTES in text:
+        if any(each in text for each in _PLACEHOLDERS):
             raise BadValue("it lacks a long value that did not change: set REPLICA IDENTITY FULL")
         return _Unwrapped(text, types)
     except (BadValue, InvalidSchema) as error:

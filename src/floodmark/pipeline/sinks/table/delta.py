@@ -9,9 +9,9 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import quote, unquote
 
-from pyspark.sql.types import StructType, TimestampNTZType
+from pyspark.sql.types import StructField, StructType, TimestampNTZType
 
-from floodmark.errors import FloodmarkError
+from floodmark.errors import FloodmarkError, UsageError
 from floodmark.pipeline.lakehouse import delta as library
 from floodmark.pipeline.location import Location
 from floodmark.pipeline.schema.types import contains, leaves, plain
@@ -24,6 +24,7 @@ from floodmark.pipeline.sinks.table.table import (
     Table,
     Version,
     library_errors,
+    partition_text,
 )
 
 _ANY_JOB = "floodmark"
@@ -35,6 +36,7 @@ _RULES_OF_COLUMNS = (
     "delta.identity",
     "delta.columnMapping",
 )
+_UNESCAPED = "/!$&'()+,;=:@~"
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -85,19 +87,9 @@ class DeltaVersion(Version):
                 (self._folder / unquote(path)).address,
                 size,
                 rows,
-                tuple(
-                    None
-                    if each is None
-                    else str(each).lower()
-                    if isinstance(each, bool)
-                    else str(each)
-                    for each in values
-                ),
-                # Another writer may have cut a long bound short.
-                None
-                if None in (least, greatest)
-                else (least, greatest + "\U0010ffff" * (len(greatest) >= 32)),
-                unquote(path),
+                tuple(map(partition_text, values)),
+                _key_range(least, greatest),
+                path,
             )
             for path, size, rows, least, greatest, *values in zip(*columns, strict=True)
         ]
@@ -107,7 +99,23 @@ class DeltaVersion(Version):
             return "it has delta.appendOnly"
         if "deletionVectors" in (self.native.protocol().reader_features or ()):
             return "it has deletion vectors"
+        # A removal counts only if it spells the path as the log does, and deltalake has one way.
+        for path in (each.native for each in self.files()):
+            if quote(unquote(path), _UNESCAPED) != path or re.match(r"\w+:/", path):
+                return f"another writer has added {path}, which deltalake cannot remove"
         return None
+
+    def with_declarations(self, schema: StructType) -> StructType:
+        """Give the columns their comments and NOT NULL back."""
+        known = {each.name: each for each in self._declared}
+        return StructType(
+            [
+                StructField(each.name, each.dataType, old.nullable, old.metadata)
+                if (old := known.get(each.name))
+                else each
+                for each in schema
+            ]
+        )
 
     def can_become(self, schema: StructType) -> bool:
         """Delta's type widening would shut out most readers."""
@@ -123,6 +131,8 @@ class DeltaTable(Table):
     def __init__(self, folder: Location) -> None:
         self._folder = folder
         library.required(f"writing {self}")
+        if unquote(folder.address) != folder.address:
+            raise UsageError(f"deltalake would misread the % in {folder}: name another folder")
 
     def __str__(self) -> str:
         return f"Delta table {self._folder}"
@@ -177,9 +187,14 @@ class DeltaTable(Table):
 
         # deltalake's own retries would not notice that the marker has moved.
         properties = CommitProperties(None, 0, [Transaction(*each) for each in numbers.items()])
+        declared = (
+            base.with_declarations(change.schema)
+            if isinstance(base, DeltaVersion)
+            else change.schema
+        )
         with library_errors(f"cannot commit to {self}"):
             schema, actions = (
-                Schema.from_json(change.schema.json()),
+                Schema.from_json(declared.json()),
                 self._actions(change, changes_rows),
             )
             try:
@@ -255,7 +270,7 @@ class DeltaTable(Table):
             for each in change.added
         ]
         removed = (
-            RemoveAction(each.native, changes_rows, now, each.size, values(each))
+            RemoveAction(unquote(each.native), changes_rows, now, each.size, values(each))
             for each in change.removed
         )
         return [*added, *(() if change.replaces_all else removed)]
@@ -264,6 +279,13 @@ class DeltaTable(Table):
         log = self._folder / "_delta_log"
         for each in (log / f"{version:020}.json", log, self._folder):
             each.sync()
+
+
+def _key_range(least: str | None, greatest: str | None) -> tuple[str, str] | None:
+    """Another writer may have cut a long bound short."""
+    if least is None or greatest is None:
+        return None
+    return least, greatest + "\U0010ffff" * (len(greatest) >= 32)
 
 
 def _application_ids(job_id: str) -> tuple[str, str]:

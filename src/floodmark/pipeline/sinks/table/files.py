@@ -109,6 +109,13 @@ class TableFiles:
         )
         return rows.select(*named_columns, place["number"].alias(FILE))
 
+    def discard_staged(self) -> None:
+        """A copy of the job may be writing there, and must notice before it misses a file."""
+        staging = self.own("staging")
+        for name in staging.names():
+            (staging / name / "intact").delete()
+        staging.delete()
+
     def own(self, name: str) -> Location:
         """Return a file or folder for this job's work, where the table's readers do not look."""
         folder = self.table.folder()

@@ -23,6 +23,7 @@ from pyspark.sql.types import BooleanType, DataType, DateType, DecimalType, Inte
 from floodmark.errors import FloodmarkError
 from floodmark.pipeline.lakehouse.iceberg_folder import FolderCatalog
 from floodmark.pipeline.location import Location
+from floodmark.pipeline.s3.location import S3Location
 from floodmark.pipeline.schema.types import leaves
 from floodmark.pipeline.sinks.table import iceberg_schemas
 from floodmark.pipeline.sinks.table.table import (
@@ -34,6 +35,7 @@ from floodmark.pipeline.sinks.table.table import (
     Version,
     library_errors,
     own_uuid,
+    partition_text,
 )
 
 MAX_SNAPSHOTS = 100
@@ -168,7 +170,7 @@ class IcebergTable(Table):
                 if isinstance(catalog := self._catalog(), FolderCatalog):
                     self._folder = catalog.folder
                 elif version := self.load():
-                    self._folder = self._locate(version.native.location())
+                    self._folder = _on_one_store(self._locate(version.native.location()), version)
         return self._folder
 
     def load(self) -> IcebergVersion | None:
@@ -281,6 +283,19 @@ class IcebergTable(Table):
                 each.sync()
 
 
+def _on_one_store(folder: Location, version: IcebergVersion) -> Location:
+    """Spark writes the data by AWS's settings, and pyiceberg the metadata by the catalog's."""
+    theirs = version.native.io.properties.get("s3.endpoint", "").rstrip("/")
+    if isinstance(folder, S3Location) and theirs not in (
+        "",
+        folder.access.client.meta.endpoint_url.rstrip("/"),
+    ):
+        raise FloodmarkError(
+            "the catalog names another s3.endpoint than AWS_ENDPOINT_URL does: set both alike"
+        )
+    return folder
+
+
 def _expired(base: IcebergVersion, job_id: str) -> list[int]:
     native = base.native
     named = {each.snapshot_id for each in native.metadata.refs.values()}
@@ -315,4 +330,4 @@ def _partition_value(text: str | None, kind: DataType) -> object:
 def _partition_text(value: Any, kind: DataType) -> str | None:
     if value is not None and isinstance(kind, DateType):
         return date.fromordinal(_EPOCH.toordinal() + value).isoformat()
-    return None if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+    return partition_text(value)

@@ -89,6 +89,7 @@ def evolve(transaction: Any, old: StructType, new: StructType) -> None:
             schema_id=1 + max(each.schema_id for each in table.schemas),
             identifier_field_ids=table.schema().identifier_field_ids,
         )
+        _check_names_are_new(schema, table)
         updates = (
             AddSchemaUpdate(schema=schema),
             SetCurrentSchemaUpdate.model_validate({"schema-id": -1}),
@@ -115,6 +116,17 @@ def has_renames(current: Schema, schemas: Sequence[Schema]) -> bool:
     return any(
         names.get(number, name) != name or ids.get(name, number) != number for number, name in pairs
     )
+
+
+def _check_names_are_new(schema: Schema, table: Any) -> None:
+    """Our files know a column by its name alone, so a new one would take an old one's values."""
+    former = {name for each in table.schemas for name in index_name_by_id(each).values()}
+    for number, name in index_name_by_id(schema).items():
+        if number > table.last_column_id and name in former:
+            raise FloodmarkError(
+                f"the rows have a column {name}, which another writer has renamed or dropped in "
+                "the table: rename it back, or have sql rename it or leave it out"
+            )
 
 
 def _numbered(schema: StructType) -> Schema:
@@ -187,7 +199,7 @@ def _with_former_names(fields: Sequence[Any], known: Sequence[Any]) -> list[Any]
                 "fields": _with_former_names(each.fields, old.fields),
             }
         )
-        if (old := earlier.get(each.field_id))
+        if (old := earlier.get(each.field_id)) is not None
         else each
         for each in fields
     ]

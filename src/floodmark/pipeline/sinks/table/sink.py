@@ -58,7 +58,7 @@ class TableSink(Sink):
     ) -> None:
         """A command without a checkpoint has a `run_name`, and appends only to an empty table."""
         self._table, self._partition_by = table, partition_by
-        self._upsert, self._may_append_once = upsert, run_name is None
+        self._upsert, self._is_command = upsert, run_name is not None
         self._store = TableFiles(table, short_hash(run_name or table.identity()), upsert)
         self._checkpoint: Checkpoint | None = None
 
@@ -70,7 +70,11 @@ class TableSink(Sink):
         return Identity(options | {"--partition-by": ",".join(self._partition_by) or None}, {})
 
     def has_job_at(self, folder: Location, identity: Identity) -> bool:
-        return (version := self._table.load()) is not None and version.has_jobs()
+        """A run without a checkpoint leaves no marker, and its rows would be appended again too."""
+        if (version := self._table.load()) is None:
+            return False
+        ours = (is_made_by(None, each.address) for each in version.files())
+        return version.has_jobs() or (not self._upsert and any(ours))
 
     def create(self) -> None:
         """The table appears with its first batch, which has its types."""
@@ -87,7 +91,7 @@ class TableSink(Sink):
             TableFiles(self._table, checkpoint.id, self._upsert),
         )
         if self._table.folder() is not None:
-            self._store.own("staging").delete()
+            self._store.discard_staged()
         self._table.recover()
         marker, batch = self._marker_in(self._table.load()), checkpoint.next_batch()
         if (
@@ -103,34 +107,25 @@ class TableSink(Sink):
 
     def check_empty(self) -> None:
         self.create()
-        if (
-            not (self._upsert or self._may_append_once)
-            and (version := self._table.load())
-            and version.files()
-        ):
-            raise FloodmarkError(
-                f"{self} has rows already: name a new one, or give --checkpoint to add to it"
-            )
+        self._check_no_rows(self._table.load())
 
     def published(self, spark: SparkSession) -> DataFrame | None:
         """Return the keys in this job's files, in the form of a history."""
-        version = self._table.load()
-        own = (
-            [each for each in version.files() if is_made_by(self._store.job_id, each.address)]
-            if version
-            else []
-        )
-        if version is None or not own:
+        if (version := self._table.load()) is None:
             return None
-        if not self._upsert:
-            return self._store.read(spark, version, own).select(*_history_columns(version))
-        if self._store.own(_MIXED).exists():
+        own = [each for each in version.files() if is_made_by(self._store.job_id, each.address)]
+        is_mixed = self._store.own(_MIXED).exists()
+        if is_mixed or len(own) < len(version.files()):
             warn(
-                f"{self} has other writers' keys too, so a deletion whose tombstone has expired "
-                "cannot be told from those, and its row stays"
+                f"{self} has been written by others too, so a key whose tombstone has expired "
+                "cannot be told from theirs, and its row may stay"
             )
+        if is_mixed or not own:
             return None
-        keys = self._store.read(spark, version, own).where(functions.isnotnull(KEY))
+        rows = self._store.read(spark, version, own)
+        if not self._upsert:
+            return rows.select(*_history_columns(version))
+        keys = rows.where(functions.isnotnull(KEY))
         return keys.selectExpr(KEY, "0 AS _partition", "0L AS _offset", "false AS _deleted")
 
     @contextmanager
@@ -203,6 +198,7 @@ class TableSink(Sink):
         for attempt in range(ATTEMPTS):
             if marker is not None and self._marker_in(version).batches != number:
                 raise self._another_copy()
+            self._check_no_rows(version)
             if version is not prepared.base and not self._still_suits(
                 prepared, version, batch.rows
             ):
@@ -249,6 +245,14 @@ class TableSink(Sink):
                     self._table.tidy(version, self._store.job_id)
         except FloodmarkError as error:
             warn(f"{self} was not tidied: {error}")
+
+    def _check_no_rows(self, version: Version | None) -> None:
+        is_plain_run = self._is_command and self._checkpoint is None and not self._upsert
+        if is_plain_run and version is not None and version.files():
+            raise FloodmarkError(
+                f"{self} has rows already, and a run without --checkpoint cannot tell which of its "
+                "own are among them: name a new table"
+            )
 
     def _partitioning(self, base: Version | None) -> Sequence[str]:
         if base is None:

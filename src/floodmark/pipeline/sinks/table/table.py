@@ -100,13 +100,23 @@ class Table(Protocol):
     def commit(
         self, base: Version | None, change: Change, job_id: str, marker: Marker | None
     ) -> bool:
-        """Return False, with no row changed, if the table is no longer as `base`."""
+        """Return False, with no row changed, if the table is no longer as `base`.
+
+        That is also so if this call had to create the table, or add columns to it, first.
+        """
 
     def replace_files(self, base: Version, change: Change, job_id: str) -> bool:
         """As `commit`, for files that hold the same rows as those that they replace."""
 
     def tidy(self, base: Version, job_id: str) -> None:
         """Keep the format's own metadata from growing."""
+
+
+def partition_text(value: object) -> str | None:
+    """As Spark casts it."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    return None if value is None else str(value)
 
 
 def own_uuid(job_id: str) -> uuid.UUID:

@@ -145,7 +145,9 @@ class TopicReader:
         """A key is decoded, and so can be a bad one, only `with_key` or in a history."""
         types, values = readable(found.schema), self.formats.values
         values.keep_names(types)
-        records = self.formats.with_keys(records, decoded=with_key or self.view.has_deletions)
+        records = self.formats.with_keys(
+            records, decoded=with_key or self.view.has_deletions, typed=with_key
+        )
         if found.all_fit:
             records, columns = values.decode_fitting(records, types)
         else:
