@@ -122,6 +122,7 @@ def test_an_unknown_topic_is_named_and_not_created(rig):
     assert rig.admin.describe_topic("missing") is None
 
 
+@pytest.mark.full
 def test_the_command_names_partition_brokers_and_offset(rig, topic, followers):
     change(rig, 3, topic, b"value 8")
     command = [sys.executable, "-m", "floodmark", "audit", topic, "-b", rig.bootstrap_servers]

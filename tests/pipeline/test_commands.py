@@ -96,6 +96,7 @@ print(pipeline.read(spark, "twice").count())
 """
 
 
+@pytest.mark.full
 def test_a_job_runs_on_a_temporary_cluster_and_shows_its_own_traceback(own_spark) -> None:
     Path("job.py").write_text(JOB + "raise KeyError('mine')\n")
     status, output, errors = run("run", "job.py", "--temporary", "--", "3", "numbers")
@@ -139,6 +140,7 @@ def test_an_unreachable_cluster_is_named() -> None:
 
 
 @pytest.mark.parametrize("sign_of_life", ["floodmark-*/spark.log", "floodmark-*/blockmgr-*"])
+@pytest.mark.full
 def test_ctrl_c_leaves_nothing_behind(cluster: Cluster, own_spark, sign_of_life: str) -> None:
     with Admin(cluster.bootstrap_servers) as admin:
         admin.create_topic("known", exist_ok=True)
@@ -149,6 +151,7 @@ def test_ctrl_c_leaves_nothing_behind(cluster: Cluster, own_spark, sign_of_life:
     assert os.listdir() == ["a.csv"]
 
 
+@pytest.mark.full
 def test_a_reader_that_leaves_early_is_no_failure(servers: str) -> None:
     with started("sql", "SELECT id FROM range(1000000)", "--json") as process:
         assert process.stdout.readline() == "[\n"
@@ -170,6 +173,7 @@ def test_statements_come_from_standard_input_until_one_fails(servers: str) -> No
     assert re.fullmatch("floodmark: .*'SELEC'.*\n", errors)
 
 
+@pytest.mark.full
 def test_the_prompt_outlives_errors_and_ctrl_c_and_remembers(servers: str) -> None:
     produce(servers, "prompted", [{"price": 41}])
     with terminal("sql") as screen:

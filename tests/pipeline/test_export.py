@@ -111,6 +111,7 @@ def test_a_first_run_that_failed_leaves_nothing_in_the_way(spark, job, tmp_path,
     assert run_job(job, spark).counts == Counts(read=4, written=4)
 
 
+@pytest.mark.full
 def test_a_rerun_after_a_crash_at_any_step_adds_only_what_is_missing(
     spark, servers, job, tmp_path, monkeypatch
 ):

@@ -44,6 +44,7 @@ def test_a_field_that_the_query_does_not_use_makes_no_record_bad(feeds):
         feeds.sql("SELECT * FROM $in", schemas=schema)
 
 
+@pytest.mark.full
 def test_a_type_widens_under_a_running_total_without_doubling_it(feeds):
     for amount in (b"10", b"10.5", b"99999999999999.99"):
         feeds.send("$in", b'{"amount": %s}' % amount)
@@ -56,6 +57,7 @@ def test_a_type_widens_under_a_running_total_without_doubling_it(feeds):
     assert feeds.sql("SELECT total FROM $out") == [(Decimal("100000000000020.49"),)]
 
 
+@pytest.mark.full
 def test_state_is_not_built_from_a_topic_that_has_lost_records(feeds):
     feeds.send("$in", {"amount": 10})
     feeds.into(TOTAL)
@@ -126,6 +128,7 @@ def test_times_are_found_or_given_and_the_rest_is_inferred(feeds, tmp_path):
     )
 
 
+@pytest.mark.full
 def test_numbers_never_become_text_or_lose_digits_in_silence(feeds, spark):
     long = b"0." + b"1234567890" * 4
     feeds.send(

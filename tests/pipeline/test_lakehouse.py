@@ -216,6 +216,7 @@ def test_a_long_job_merges_its_files_and_deletes_only_its_own(
         assert len(lakehouse.opened(format, out).snapshots()) <= 3
 
 
+@pytest.mark.full
 def test_a_catalogs_table_is_made_and_written(feeds, tmp_path, monkeypatch):
     monkeypatch.setenv("PYICEBERG_CATALOG__LAKE__URI", f"sqlite:///{tmp_path}/catalog")
     monkeypatch.setenv("PYICEBERG_CATALOG__LAKE__WAREHOUSE", f"file://{tmp_path}/lake")
@@ -365,3 +366,14 @@ def test_random_changes_and_kills_end_as_a_dictionary_does(feeds, out, tmp_path,
         by_key(format, out)
     assert run(*command)[0] == 0 and kills > 5
     assert by_key(format, out) == {key: value for key, value in expected.items() if value}
+
+
+def test_a_bad_value_stops_an_upsert_only_until_it_is_corrected(feeds, out):
+    feeds.create("$in", TABLE)
+    options = {"format": "delta", "checkpoint": "state", "types": "n INT"}
+    feeds.send("$in", ("a", {"n": 1}), ("a", {"n": "oops"}))
+    with pytest.raises(FloodmarkError, match="offset 1"):
+        feeds.export("$in", **options)
+    feeds.send("$in", ("a", {"n": 2}))
+    feeds.export("$in", **options)
+    assert by_key("delta", out) == {"a": {"n": 2}}

@@ -14,6 +14,7 @@ from tests.support.pipeline import column, delete_before, produce, run_job
 from tools.rig import wait_for
 
 
+@pytest.mark.full
 def test_a_restore_stops_an_export_and_a_stream_to_another_cluster(spark, servers, name, tmp_path):
     @contextmanager
     def source_with(*numbers):

@@ -25,6 +25,7 @@ def ingest(spark, feeds):
     return ingest
 
 
+@pytest.mark.full
 def test_a_moved_object_is_not_ingested_twice(ingest, feeds, bucket):
     options = {"checkpoint": f"{bucket}/state", "rejects": f"{bucket}/bad"}
     s3.put(f"{bucket}/in/day 1+.csv", b"n,who\n1,a\n2,b,too long\n3,c\n")
@@ -50,7 +51,7 @@ def test_success_is_marked_only_after_the_data(feeds, bucket, monkeypatch):
     assert s3.parquet_column(bucket, "n") == [1, 2] and s3.contents(f"{bucket}/_SUCCESS")
 
 
-@pytest.mark.parametrize("format", lakehouse.FORMATS)
+@pytest.mark.parametrize("format", ["delta", pytest.param("iceberg", marks=pytest.mark.full)])
 def test_a_table_is_upserted_and_read_back(ingest, feeds, bucket, format):
     feeds.create("$in", TABLE)
     for changes in ([("a", {"n": 1}), ("b", {"n": 2})], [("a", {"n": 3})]):

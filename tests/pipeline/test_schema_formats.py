@@ -134,6 +134,7 @@ def test_protobuf_keeps_zeros_and_knows_its_nested_and_well_known_types(
     ]
 
 
+@pytest.mark.full
 def test_a_protobuf_field_is_known_by_its_number(feeds, confluent):
     for body, values in (
         ("int32 amount = 1; string gone = 2;", {"amount": 5, "gone": "x"}),
@@ -172,6 +173,7 @@ def test_references_headers_plain_json_and_unknown_ids_in_one_export(feeds, conf
     assert feeds.rejects()[1]["reason"] == "the registry has no schema with id 8323072"
 
 
+@pytest.mark.full
 def test_keys_have_their_schemas_types(cluster, feeds):
     feeds.create("$in", TABLE)
     confluent = Confluent(cluster.schema_registry_url, feeds.named("$in"))
@@ -187,6 +189,7 @@ def test_keys_have_their_schemas_types(cluster, feeds):
     assert feeds.sql("SELECT _key FROM history($in) WHERE _deleted") == [('{"shop":"a","id":1}',)]
 
 
+@pytest.mark.full
 def test_a_stream_goes_on_through_new_versions(spark, feeds, confluent, tmp_path):
     feeds.send("$in", confluent.avro(record(id="int"))({"id": 1}))
     stream = pipeline.read_stream(spark, confluent.topic)
@@ -287,6 +290,7 @@ def renamed(schema, **aliases):
     return schema | {"fields": fields}
 
 
+@pytest.mark.full
 def test_a_running_total_goes_on_through_renames(feeds, confluent):
     query = "SELECT shop, sum(amount) AS total FROM $in GROUP BY shop"
     feeds.send(

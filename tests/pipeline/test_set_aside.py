@@ -36,6 +36,7 @@ def test_a_batch_with_too_many_bad_records_is_not_committed(feeds):
     assert feeds.export("$in", max_rejects=10, **options) == Counts(11, 1, 10)
 
 
+@pytest.mark.full
 def test_late_rows_are_kept_and_a_time_far_ahead_is_a_bad_record(feeds):
     query = (
         "SELECT minute(window.start) AS m, count(*) AS n FROM $in "

@@ -54,6 +54,7 @@ def no_spark_yet(monkeypatch):
         sockets.ask_all("stop")
 
 
+@pytest.mark.full
 def test_kill_9_stops_a_commands_work_and_nobody_elses(held):
     program = (sys.executable, "-c", AWAIT_JOBS)
     watcher = held.enter_context(started(program=program, stdin=subprocess.PIPE))

@@ -84,6 +84,7 @@ def test_a_key_stays_the_same_when_its_column_gains_a_fraction(feeds, spark, tmp
     assert sorted(feeds.table("$in")) == ["1", "2.5", "20000000"]
 
 
+@pytest.mark.full
 def test_an_aggregate_is_a_table_only_if_its_key_covers_its_groups(feeds):
     feeds.send("$in", *({"a": a, "b": b} for a, b in [("x", 1), ("x", None), (None, 1)]))
     query = "SELECT a AS shop, b, count(*) AS n FROM $in GROUP BY a, b"
@@ -102,6 +103,7 @@ def test_an_aggregate_is_a_table_only_if_its_key_covers_its_groups(feeds):
         feeds.into(query, key="shop", checkpoint="other")
 
 
+@pytest.mark.full
 def test_a_batch_looks_up_the_table_as_it_was_even_on_a_replay(feeds, monkeypatch):
     query = REVENUE.format("$customers")
     feeds.create("$customers", QUICKLY_COMPACTED)
@@ -120,6 +122,7 @@ def test_a_batch_looks_up_the_table_as_it_was_even_on_a_replay(feeds, monkeypatc
     assert totals == {"retail": 10, "trade": 120.5, None: 201}
 
 
+@pytest.mark.full
 def test_a_query_over_tables_is_computed_again_and_deletes_what_vanishes(feeds):
     query = "SELECT segment, count(*) AS n FROM $customers GROUP BY segment"
     feeds.create("$customers", TABLE)
@@ -143,6 +146,17 @@ def test_a_copy_of_a_table_keeps_keys_and_deletions(feeds, checkpoint):
         feeds.into("SELECT * FROM $in WHERE n > 0", checkpoint=checkpoint)
     assert feeds.table("$out") == {"c": {"n": 3}}
     assert feeds.topic("$out").is_table()
+
+
+@pytest.mark.parametrize("checkpoint", ["state", pytest.param(None, marks=pytest.mark.full)])
+def test_a_rejected_update_deletes_nothing_from_a_copy(feeds, checkpoint):
+    feeds.create("$in", TABLE)
+    for changes in ([("a", {"n": 1}), ("b", {"n": 2})], [("a", {"n": "oops"}), ("b", None)]):
+        feeds.send("$in", *changes)
+        counts = feeds.into(
+            "SELECT * FROM $in", checkpoint=checkpoint, rejects="bad", types="n INT"
+        )
+    assert (feeds.table("$out"), counts.rejected) == ({"a": {"n": 1}}, 1)
 
 
 def test_deletions_are_written_and_a_stream_reads_every_record(feeds, spark, tmp_path):

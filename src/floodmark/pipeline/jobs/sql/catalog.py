@@ -12,6 +12,7 @@ from floodmark.metadata.names import INTERNAL_TOPICS
 from floodmark.pipeline.schema.types import readable
 from floodmark.pipeline.spark.literals import small_table
 from floodmark.pipeline.spark.sql_parser import tokens
+from floodmark.registry.records import TOPIC as SCHEMAS_TOPIC
 
 _OURS = "_floodmark_"
 
@@ -45,6 +46,5 @@ def answer(
 def _table_names(servers: str) -> list[str]:
     with Admin(servers) as admin:
         names = admin.run(topic_names(admin.connections))
-    return sorted(
-        name for name in names if name not in INTERNAL_TOPICS and not name.startswith(_OURS)
-    )
+    hidden = {*INTERNAL_TOPICS, SCHEMAS_TOPIC}
+    return sorted(name for name in names if name not in hidden and not name.startswith(_OURS))

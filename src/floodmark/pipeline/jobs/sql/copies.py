@@ -44,7 +44,16 @@ def with_deletions(records: DataFrame, plan: Plan, ranges: Ranges, target: Topic
             "writer's keys from those whose tombstones have expired"
         )
     gone = present.select("key").join(known, "key", "semi").join(records, "key", "anti")
+    gone = gone.join(rejected_keys(plan), "key", "anti")
     return records.unionByName(gone, allowMissingColumns=True)
+
+
+def rejected_keys(plan: Plan) -> DataFrame:
+    """Return the keys whose last record is a bad one. The copy keeps the rows that it has."""
+    source = _source(plan)
+    assert source is not None
+    keys = source.decode(plan.query).rejects().select("key")
+    return keys.limit(0) if source.all_fit else keys
 
 
 def _source(plan: Plan) -> Table | None:

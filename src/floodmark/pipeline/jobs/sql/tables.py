@@ -18,13 +18,13 @@ from floodmark.pipeline.batch import Batch
 from floodmark.pipeline.checkpoint.positions import Positions
 from floodmark.pipeline.checkpoint.snapshots import changes_between, newer_than, save_rows
 from floodmark.pipeline.checkpoint.store import Checkpoint
-from floodmark.pipeline.jobs.sql.copies import as_copy
+from floodmark.pipeline.jobs.sql.copies import as_copy, rejected_keys
 from floodmark.pipeline.jobs.sql.job import Ranges, Readers, SqlJob, size_of, tables_at, whole_batch
 from floodmark.pipeline.jobs.sql.plan import Plan
 from floodmark.pipeline.jobs.sql.query import Query
 from floodmark.pipeline.progress import Step
 from floodmark.pipeline.sinks.output import Output, TopicOutput
-from floodmark.pipeline.sinks.topic.columns import RecordColumns
+from floodmark.pipeline.sinks.topic.columns import SOURCE_KEY, RecordColumns
 from floodmark.pipeline.spark.filesystems import as_pattern
 from floodmark.pipeline.spark.grouping import grouping_of
 from floodmark.pipeline.topic import Topic
@@ -118,13 +118,16 @@ class TablesQuery:
     def _batch(self, checkpoint: Checkpoint, number: int, ranges: Ranges, seen: Ranges) -> Batch:
         plan, columns, records = self._records(ranges)
         self.sql.progress.step = Step("Running the query", size_of(ranges))
-        result = save_rows(
-            records.where("value IS NOT NULL"), checkpoint.folder / f"tables/result-{number}"
-        )
-        _check_unique(result)
+        result, earlier = records.where("value IS NOT NULL"), None
         if number:
-            earlier = as_pattern((checkpoint.folder / f"tables/result-{number - 1}").address)
-            result = changes_between(self.sql.spark.read.parquet(earlier), result, ["value"])
+            folder = checkpoint.folder / f"tables/result-{number - 1}"
+            earlier = self.sql.spark.read.parquet(as_pattern(folder.address))
+            if self.sql.rejects is not None and SOURCE_KEY in plan.result.columns:
+                result = result.unionByName(earlier.join(rejected_keys(plan), "key", "semi"))
+        result = save_rows(result, checkpoint.folder / f"tables/result-{number}")
+        _check_unique(result)
+        if earlier is not None:
+            result = changes_between(earlier, result, ["value"])
         # A bad record is told of once, not each time that its table is read.
         read = {
             each.name: newer_than(each.records, seen.get(each.name, ())) for each in plan.tables

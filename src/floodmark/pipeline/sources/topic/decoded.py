@@ -48,6 +48,13 @@ class Decoded:
     def skipping_bad(self) -> Self:
         return replace(self, records=self.records.where(functions.isnull("problem")))
 
+    def skipping_corrected(self) -> Self:
+        """Leave out a bad record if its key has a later one, as compaction would."""
+        last = functions.expr("max(offset) OVER (PARTITION BY partition, key)")
+        records = self.records.withColumn("last_offset", last)
+        kept = records.where("problem IS NULL OR key IS NULL OR offset = last_offset")
+        return replace(self, records=kept.drop("last_offset"))
+
     def failing_on_bad(self) -> Self:
         """A bad record fails the query, whichever of its columns that reads."""
         is_good = functions.when(functions.isnull("problem"), True)

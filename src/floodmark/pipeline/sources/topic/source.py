@@ -18,7 +18,7 @@ from floodmark.pipeline.schema.types import from_version_1
 from floodmark.pipeline.sources.topic import offsets
 from floodmark.pipeline.sources.topic.connector import MAX_RECORDS_IN_A_BATCH
 from floodmark.pipeline.sources.topic.decoded import Decoded, counts_of
-from floodmark.pipeline.sources.topic.reader import TopicReader
+from floodmark.pipeline.sources.topic.reader import TopicReader, View
 from floodmark.pipeline.topic import Topic
 
 _POLL_SECONDS = 1.0
@@ -128,6 +128,8 @@ class TopicSource:
             earlier = from_version_1(earlier)
         found = self.reader.find_schema(records if size else None, earlier)
         decoded, observation = self.reader.decode(records, found), Observation()
+        if self.reader.view is View.UPSERTS and not (self.skip_bad or found.all_fit):
+            decoded = decoded.skipping_corrected()
         counted = decoded.observed(observation)
         return Batch(
             self.as_rows(counted.skipping_bad() if self.skip_bad else counted.failing_on_bad()),
