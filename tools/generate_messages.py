@@ -26,7 +26,9 @@ REQUESTS = """
     ListPartitionReassignments ListTransactions Metadata OffsetCommit OffsetDelete OffsetFetch
     OffsetForLeaderEpoch Produce SyncGroup TxnOffsetCommit UnregisterBroker UpdateFeatures Vote
     WriteTxnMarkers SaslHandshake SaslAuthenticate CreateAcls DeleteAcls DescribeAcls
-    AlterUserScramCredentials DescribeUserScramCredentials
+    AlterUserScramCredentials DescribeUserScramCredentials AlterClientQuotas DescribeClientQuotas
+    ShareGroupHeartbeat ShareGroupDescribe ShareFetch ShareAcknowledge DescribeShareGroupOffsets
+    AlterShareGroupOffsets DeleteShareGroupOffsets AddRaftVoter RemoveRaftVoter
 """
 TARGET = Path(__file__).parent.parent / "src/floodmark/protocol/messages"
 LATEST = 0x7FFF

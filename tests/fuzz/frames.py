@@ -3,6 +3,7 @@
 from base64 import b64encode
 from contextlib import closing
 
+from floodmark.config.security import ListenerSecurity
 from floodmark.network.limits import Limits
 from floodmark.network.request_context import ReadyQueue
 from floodmark.network.routes import route
@@ -101,12 +102,18 @@ def trial(random):
 
     async def feed():
         passwords = {"PLAIN": {"ada": "right"}, "SCRAM-SHA-256": {}}
+        security = ListenerSecurity(None, passwords, None, dict.fromkeys(passwords, 60_000))
         stored = Credential(b"salt", 4096, bytes(32), bytes(32))
         authenticator = (
-            Authenticator(passwords, lambda *_: stored, Zeros, 0) if needs_login else None
+            Authenticator(security, lambda *_: stored, Zeros, 0, None) if needs_login else None
         )
         server = Server(
-            "FUZZ", Limits(10**6, 1000, 10**7, 9, 9, 0), reraise, ReadyQueue(), None, authenticator
+            "FUZZ",
+            Limits(10**6, 1000, 10**7, 9, 9, {}, 0),
+            reraise,
+            ReadyQueue(),
+            None,
+            authenticator,
         )
         server.open([route(api, handle) for api in ORDINARY])
         (connection := server.accept()).connected(Link())

@@ -41,6 +41,12 @@ def test_a_client_of_another_lineage(rig, worker, steps):
         steps(story)
 
 
+@pytest.mark.parametrize("worker", ["franz"], indirect=True)
+def test_franz_go_finishes_a_queue(rig, worker):
+    with workers.Story(rig, "franz-queue", worker[1], "share") as story:
+        workers.a_queue_is_finished(story)
+
+
 @pytest.mark.parametrize(
     ("number", "codec"), [*enumerate(["none", "gzip", "snappy", "lz4", "zstd"])]
 )

@@ -27,6 +27,7 @@ from tests.support.wire import (
     metadata_request,
     produce_request,
     request_header,
+    to_leader,
 )
 from tools.rig import Rig, wait_for
 
@@ -326,3 +327,15 @@ def test_writes_that_wait_for_a_follower_keep_no_buffers(held):
             "the write",
             20,
         )
+
+
+def test_a_host_with_an_override_has_its_own_limit_and_a_segment_its_room_in_advance(held):
+    settings = {"max.connections.per.ip": 0, "max.connections.per.ip.overrides": "localhost:500"}
+    rig = held.enter_context(Rig(1, 1, settings=settings | {"socket.request.max.bytes": 2**30}))
+    with socket.create_connection(rig.addresses[1], source_address=("127.0.0.2", 0)) as other:
+        assert other.recv(1) == b""
+    rig.admin.create_topic("roomy", settings={"preallocate": "true", "segment.bytes": str(2**22)})
+    with to_leader(rig, "roomy") as leader:
+        assert not leader.produce("roomy", batch(b"x")).error_code
+    [found] = (each.stat() for each in rig.segments(1, "roomy"))
+    assert found.st_size < 100 and 512 * found.st_blocks >= 2**22

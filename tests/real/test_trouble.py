@@ -156,6 +156,10 @@ def test_m3_only_the_leaders_own_changes_count_and_traffic_is_measured(start, po
     operator("consume", "orders")
     size = len(rig.stored(1, "orders"))
     assert total(ports[:3], "kafka_consumergroup_lag", consumergroup='a"\n') == 7
+    assert total(ports[:3], "kafka_consumergroup_current_offset", consumergroup='a"\n') == 4
+    assert total(ports[:3], "kafka_log_log_size", topic="orders") == 3 * size
+    assert total(ports[:3], "totalproducerequests_total", topic="orders") >= 2
+    assert total(ports[:3], "connection_count", listener="PLAINTEXT") > 3
     assert total(ports[:3], "messagesin_total", topic="orders") == 11
     assert total(ports[:3], "bytesin_total", topic="orders") == size
     assert total(ports[:3], "bytesout_total", topic="orders") == size

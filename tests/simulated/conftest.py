@@ -11,11 +11,21 @@ def simulate():
     """Start a simulated cluster. The voter runs apart, unless a test lists brokers as voters."""
     with ExitStack() as running:
 
-        def start(brokers=(1, 2, 3), voters=(9,), seed=0, started=True, **settings):
+        def start(
+            brokers=(1, 2, 3),
+            voters=(9,),
+            seed=0,
+            started=True,
+            spares=(),
+            lists_voters=True,
+            **settings,
+        ):
             # These nodes have no racks, and most schedules are about what a power cut takes.
             settings.setdefault("log_sync_before_commit", "false")
             named = {name.replace("_", "."): str(value) for name, value in settings.items()}
-            sim = running.enter_context(Scenario(seed, brokers, voters, named))
+            sim = running.enter_context(
+                Scenario(seed, brokers, voters, named, spares=spares, lists_voters=lists_voters)
+            )
             # pytest shows this only for a test that failed.
             running.callback(lambda: print(sim.story()))
             if started:

@@ -298,6 +298,9 @@ def the_only_replica_in_sync_loses_power(sim, orders):
     orders.push_out(2)
     orders.push_out(3)
     sim.machines[1].drive.longest_sync = 1
+    # The end of the first write's sync must not commit the second.
+    orders.send(b"first")
+    sim.run_until(lambda: b"first" in orders.values_on(1))
     orders.commit(b"x")
     cut_all_power(sim)
 

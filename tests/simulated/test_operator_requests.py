@@ -65,7 +65,10 @@ def test_e10_l3_an_operator_overrides_the_wait_for_an_eligible_replica(simulate,
     orders.commit(b"everywhere")
     sim.crash(3)
     orders.commit(b"given up")
-    sim.crash(2), sim.crash(1)
+    for broker in (2, 1):
+        # A heartbeat that is still on its way would bring a dead broker back for a session.
+        sim.run_for(0.1)
+        sim.crash(broker)
     assert elect(orders, UNCLEAN) == ErrorCode.ELIGIBLE_LEADERS_NOT_AVAILABLE
     sim.restart(3)
     assert not sim.reaches(lambda: orders.state.leader != NO_LEADER, 30)

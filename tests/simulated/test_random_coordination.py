@@ -7,6 +7,8 @@ import pytest
 
 from floodmark.groups.consumer import group as consumer_group
 from floodmark.groups.coordinator import GroupShard
+from floodmark.groups.share import window
+from floodmark.groups.share.group import ShareGroup
 from floodmark.replication import fetch_operation
 from floodmark.replication.replica import Replica
 from floodmark.sim.plan import make_plan
@@ -47,6 +49,13 @@ FLAWS = {
     "offsets are not loaded": ("S11", GroupShard, "replay", lambda *_: None),
     "owners are not awaited": ("S12", consumer_group.ConsumerGroup, "_put", owners_are_not_tracked),
     "last values are dropped": ("S13", RecordFilter, "keeps_record", lambda *_: False),
+    "acceptances are not stored": ("S17", ShareGroup, "save", lambda *_: None),
+    "released records are dropped": (
+        "S17",
+        window,
+        "_release",
+        lambda span, _: window._leave(span, window.State.DONE),
+    ),
     "nothing times out": ("L5", TransactionShard, "_abort_if_late", lambda *_: None),
 }
 

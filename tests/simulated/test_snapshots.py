@@ -131,26 +131,26 @@ def finalized_version(sim):
 
 
 def test_q15_the_version_rises_only_once_every_node_speaks_it(sim, monkeypatch):
-    assert controller.METADATA_VERSIONS[-1] == finalized_version(sim) == 1
-    assert "speaks up to 1" in raise_version(sim, 2).error_message
+    assert controller.METADATA_VERSIONS[-1] == finalized_version(sim) == 2
+    assert "speaks up to 2" in raise_version(sim, 3).error_message
 
-    monkeypatch.setattr(records, "METADATA_VERSIONS", range(1, 3))
+    monkeypatch.setattr(records, "METADATA_VERSIONS", range(1, 4))
     for broker in sim.brokers:
-        assert "speaks up to 1" in raise_version(sim, 2).error_message
+        assert "speaks up to 2" in raise_version(sim, 3).error_message
         sim.stop(broker), sim.restart(broker)
     absent = next(each for each in sim.voters if each != sim.controller())
     sim.stop(absent)
-    assert f"node {absent} does not answer" in raise_version(sim, 2).error_message
+    assert f"node {absent} does not answer" in raise_version(sim, 3).error_message
     sim.restart(absent)
-    assert not raise_version(sim, 2, validate_only=True).error_code
-    assert finalized_version(sim) == 1
-    assert not raise_version(sim, 2).error_code
+    assert not raise_version(sim, 3, validate_only=True).error_code
     assert finalized_version(sim) == 2
-    assert raise_version(sim, 1).error_code == ErrorCode.INVALID_UPDATE_VERSION
+    assert not raise_version(sim, 3).error_code
+    assert finalized_version(sim) == 3
+    assert raise_version(sim, 2).error_code == ErrorCode.INVALID_UPDATE_VERSION
     assert raise_version(sim, 7, "metadata.version").error_code == ErrorCode.INVALID_UPDATE_VERSION
 
     sim.stop(1)
     monkeypatch.undo()
     sim.machines[1].start()
     sim.run_until(lambda: sim.machines[1].failure)
-    assert "metadata version 2" in str(sim.machines[1].failure)
+    assert "metadata version 3" in str(sim.machines[1].failure)

@@ -92,6 +92,8 @@ def cases(topic_id):
         {"resource_type": 2, "resource_name": NAME},
         {"resource_type": 4, "resource_name": ""},
     )
+    on_group = {"resource_type": 32, "resource_name": NAME}
+    sharing = {"group_id": SPARE, "member_id": "bWVtYmVyLW9uZS0tLS0tLQ"}
     topic_denied = DENIALS["topic"]
     return [
         case(m.PRODUCE, "topic:write", acks=1, topic_data=written),
@@ -269,6 +271,50 @@ def cases(topic_id):
             ],
         ),
         case(m.DESCRIBE_USER_SCRAM_CREDENTIALS, "cluster:describe", users=[{"name": "new"}]),
+        case(
+            m.SHARE_GROUP_HEARTBEAT,
+            "group:read topic:describe",
+            **sharing,
+            member_epoch=3,
+            subscribed_topic_names=[NAME],
+        ),
+        case(m.SHARE_GROUP_DESCRIBE, "group:describe", group_ids=[SPARE]),
+        case(
+            m.SHARE_FETCH,
+            "group:read topic:read",
+            **sharing,
+            max_records=1,
+            topics=[{"topic_id": topic_id, "partitions": zero}],
+        ),
+        case(m.SHARE_ACKNOWLEDGE, "group:read", **sharing, share_session_epoch=9),
+        case(
+            m.DESCRIBE_SHARE_GROUP_OFFSETS,
+            "group:describe topic:describe",
+            groups=[{"group_id": SPARE, "topics": [{"topic_name": NAME, "partitions": [0]}]}],
+        ),
+        case(
+            m.ALTER_SHARE_GROUP_OFFSETS,
+            "group:read topic:read",
+            group_id=SPARE,
+            topics=[{"topic_name": NAME, "partitions": zero}],
+        ),
+        case(
+            m.DELETE_SHARE_GROUP_OFFSETS,
+            "group:delete topic:read",
+            group_id=SPARE,
+            topics=[{"topic_name": NAME}],
+        ),
+        case(m.DESCRIBE_CONFIGS, "group:describe_configs", resources=[on_group]),
+        case(m.INCREMENTAL_ALTER_CONFIGS, "group:alter_configs", resources=[on_group]),
+        case(m.DESCRIBE_CLIENT_QUOTAS, "cluster:describe_configs"),
+        case(
+            m.ALTER_CLIENT_QUOTAS,
+            "cluster:alter_configs",
+            entries=[{"entity": [{"entity_type": "user", "entity_name": "other"}]}],
+        ),
+        case(m.ADD_RAFT_VOTER, "cluster:alter", cluster_id="other", timeout_ms=9000),
+        case(m.REMOVE_RAFT_VOTER, "cluster:alter", cluster_id="other"),
+        case(private.SHARE_PROGRESS, "cluster:cluster_action"),
         case(private.INSPECT, "cluster:describe"),
         case(private.PROBE, "cluster:cluster_action"),
         case(private.ENLIST, "cluster:cluster_action", **owner),
@@ -384,4 +430,5 @@ def private_apis():
         private.WRITE_MARKERS,
         private.CHECK_LOG,
         private.INSPECT,
+        private.SHARE_PROGRESS,
     )

@@ -12,6 +12,9 @@ from threading import Thread
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Producer, TopicPartition
 
 from benchmarks.apache_kafka import QUICK_START, VERSION
+from floodmark.admin.group_reports import coordinator_of
+from floodmark.admin.settings import alter_group
+from floodmark.admin.share_groups import share_offsets
 from floodmark.pipeline.spark.jars import resolve
 from floodmark.protocol.messages import find_coordinator
 from tests.support.java import jdk
@@ -25,6 +28,8 @@ SETTINGS = {
     "group.min.session.timeout.ms": 1000,
     "group.consumer.heartbeat.interval.ms": 200,
     "group.consumer.session.timeout.ms": 2000,
+    "group.share.heartbeat.interval.ms": 200,
+    "group.share.session.timeout.ms": 2000,
     "offsets.topic.num.partitions": 3,
     "transaction.state.log.num.partitions": 3,
 }
@@ -46,7 +51,7 @@ class Worker:
     """A process that is started again whenever it exits, as a supervisor would."""
 
     def __init__(self, command):
-        self.owned, self.done = set(), []
+        self.owned, self.seen, self.done = set(), [], []
         self._command = command
         self._start()
 
@@ -71,6 +76,8 @@ class Worker:
             for word, *rest in map(str.split, lines):
                 if word == "owns":
                     self.owned = set(map(int, rest))
+                elif word == "saw":
+                    self.seen += rest
                 elif word == "done":
                     self.done += rest
 
@@ -86,8 +93,14 @@ class Story(ExitStack):
         for topic in (name, f"{name}-out"):
             rig.create_topic(topic, PARTITIONS)
 
-    def start(self, mode):
-        arguments = [mode, self.rig.bootstrap_servers, self.name, self.name, self._variant]
+    def start(self, mode, variant=None):
+        arguments = [
+            mode,
+            self.rig.bootstrap_servers,
+            self.name,
+            self.name,
+            variant or self._variant,
+        ]
         self.workers.append(worker := Worker([*self._command, *arguments]))
         self.callback(worker.kill)
         return worker
@@ -228,6 +241,42 @@ def a_transform_is_exact(story):
     story.until(lambda: story.output().keys() >= {*story.written}, "every record to be copied")
     assert story.output() == Counter(story.written)
     assert story.output("read_uncommitted")["aborted"] > 0
+
+
+def a_queue_is_finished(story):
+    """No record is dropped, and none is confirmed twice."""
+    connections = story.rig.admin.connections
+    story.rig.admin.run(
+        alter_group(connections, story.name, {"share.auto.offset.reset": "earliest"})
+    )
+    everyone = [story.start("share"), story.start("share")]
+
+    def make_progress():
+        before = sum(len(each.done) for each in everyone)
+        story.write(200)
+        story.until(lambda: sum(len(each.done) for each in everyone) > before, "some work")
+
+    make_progress()
+    for broker in (story.coordinator(0), story.coordinator(0) % 3 + 1):
+        with story.lose_broker(broker):
+            make_progress()
+        story.kill(story.workers[0])
+        everyone.append(story.start("share"))
+
+    def lags():
+        return [
+            lag
+            for _, lag in story.rig.admin.run(
+                share_offsets(coordinator_of(connections, story.name))
+            ).values()
+        ]
+
+    story.until(lambda: lags() == [0] * PARTITIONS, "the queue to empty")
+    story.until(
+        lambda: {value for each in everyone for value in each.seen} == {*story.written},
+        "the output",
+    )
+    assert max(Counter(value for each in everyone for value in each.done).values()) == 1
 
 
 STORIES = (members_join_and_die, offsets_outlive_their_coordinator, a_transform_is_exact)

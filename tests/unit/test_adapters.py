@@ -239,7 +239,7 @@ class Service:
 async def serving(host):
     service, network = Service(), host.world.network
     server = Server(
-        "PLAINTEXT", Limits(1000, 0, -1, 100, 100, 0), service.failures.append, ReadyQueue()
+        "PLAINTEXT", Limits(1000, 0, -1, 100, 100, {}, 0), service.failures.append, ReadyQueue()
     )
     server.open(
         [

@@ -45,6 +45,9 @@ def may(authorizer, operation="read", user="ada"):
     ("rules", "operation", "allowed"),
     [
         ([], "read", False),
+        (["allow ada read orders 10.0.0.0/8"], "read", True),
+        (["allow ada read orders 10.1.0.0/16", "allow ada read orders ::/0"], "read", False),
+        (["allow ada read orders", "deny ada read orders 10.0.0.0/30"], "read", False),
         (["allow ada read orders"], "read", True),
         (["allow ada read order", "allow bo read orders", "allow ada write orders"], "read", False),
         (["allow ada read ord..."], "read", True),

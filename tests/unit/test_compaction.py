@@ -151,7 +151,7 @@ async def test_k3_fillers_leave_no_gap_and_each_epoch_keeps_its_start(host):
         subject.put("k=old", "k=new"), subject.roll()
     await subject.compact()
     assert shape(subject) == [(0, 4, 0), (4, 8, 0), (8, 10, 0), (10, 12, 1)]
-    assert [subject.log.skip_fillers(offset, 12) for offset in (0, 5, 11)] == [10, 10, 11]
+    assert [subject.log.skip_empty_batches(offset, 12) for offset in (0, 5, 11)] == [10, 10, 11]
     await subject.log.flush()
     for name in files_under(host.drive, DIRECTORY):
         if not name.endswith(".log"):

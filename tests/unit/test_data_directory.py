@@ -39,7 +39,7 @@ async def test_q14_a_stamp_survives_power_loss_and_binds_the_directory_to_one_cl
     ("name", "content", "cause"),
     [
         (STAMP_FILE, stamp(node_id=2), "belongs to node 2"),
-        (STAMP_FILE, stamp(voters=[1]), "voters cannot be changed"),
+        (STAMP_FILE, stamp(voters=[1]), "keep controller.quorum.voters as it was"),
         (STAMP_FILE, stamp(format_version=FORMAT_VERSION + 1, node_id="new form"), "upgrade"),
         (STAMP_FILE, stamp()[:-5], "damaged"),
         (STAMP_FILE, b"", "damaged"),

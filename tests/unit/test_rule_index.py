@@ -26,5 +26,5 @@ def test_every_rule_has_a_test_that_is_named_after_few():
 def test_every_invariant_is_one_that_some_flaw_must_break():
     sources = "".join((ROOT / "tests/simulated" / name).read_text() for name in FLAW_TESTS)
     invariants = documented("SL")
-    assert len(invariants) == 21
+    assert len(invariants) == 22
     assert invariants - set(re.findall(r'"([SL][0-9]+)"', sources)) == set()

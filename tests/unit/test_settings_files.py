@@ -4,6 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as some
 
+from floodmark.client.properties_files import read_properties
+from floodmark.cluster.providers import with_provided_values
 from floodmark.config.parsing import parse_node_config
 from floodmark.config.properties import format_properties, parse_properties
 from floodmark.config.topic import HOUR, TopicConfig
@@ -54,7 +56,7 @@ def test_any_properties_survive_being_written_and_read(values):
 
 def test_a_single_node_file_in_kafkas_form_is_enough():
     config = parse_node_config(SINGLE_NODE)
-    assert [str(voter) for voter in config.controller_quorum_voters] == ["1@localhost:9093"]
+    assert config.controller_quorum_bootstrap_servers == (("localhost", 9093),)
     assert [str(each) for each in config.advertised] == ["PLAINTEXT://localhost:9092"]
     assert config.ignored == ["num.network.threads"]
     assert (config.replica_lag_time_max_ms, config.broker_session_timeout_ms) == (30_000, 9000)
@@ -91,7 +93,7 @@ def test_voters_may_have_ipv6_addresses_and_come_in_any_order():
         ("advertised.listeners", "PLAINTEXT://0.0.0.0:9092", "clients cannot connect"),
         ("advertised.listeners", "OTHER://a:1", "which listeners lacks"),
         ("inter.broker.listener.name", "CONTROLLER", "must be one of PLAINTEXT"),
-        ("controller.quorum.bootstrap.servers", "a:1,b:1", "voters is not set"),
+        ("controller.quorum.bootstrap.servers", "", "nor controller.quorum.voters is set"),
         ("controller.quorum.voters", "2@a:1", "must be in controller.quorum.voters"),
         ("controller.quorum.voters", "1@a:1,1@b:1", "two voters"),
         ("controller.quorum.voters", "a:1", "ID@HOST:PORT"),
@@ -137,3 +139,43 @@ def test_a_slip_that_would_leave_a_node_open_stops_it(changes, cause):
     parse_node_config(SOUND)
     with pytest.raises(UsageError, match=cause):
         parse_node_config(SOUND | changes)
+
+
+def test_a_file_is_read_as_java_reads_it_or_as_utf_8(tmp_path):
+    (file := tmp_path / "a.properties").write_bytes(b"a=\xe9\nb=\xc3\xa9\nc=\\ud83d\\ude00\n")
+    assert read_properties(str(file)) == {"a": "é", "b": "é", "c": "\U0001f600"}
+
+
+def test_providers_fill_in_only_what_they_may(tmp_path, monkeypatch):
+    monkeypatch.setenv("RACK", "north")
+    (tmp_path / "secret").write_text("hidden")
+    package = "org.apache.kafka.common.config.provider"
+    providers = {
+        "config.providers": "env,dir",
+        "config.providers.env.class": f"{package}.EnvVarConfigProvider",
+        "config.providers.env.param.allowlist.pattern": "RACK",
+        "config.providers.dir.class": f"{package}.DirectoryConfigProvider",
+        "config.providers.dir.param.allowed.paths": str(tmp_path),
+    }
+    given = {"a": f"${{env:RACK}}-${{dir:{tmp_path}:secret}}", "b": "${other:x}"}
+    assert with_provided_values(providers | given) == {"a": "north-hidden", "b": "${other:x}"}
+    for reference in (
+        "${env:PATH}",
+        f"${{dir:{tmp_path}:missing}}",
+        f"${{dir:{tmp_path}:{__file__}}}",
+    ):
+        with pytest.raises(UsageError, match="has no value"):
+            with_provided_values(providers | {"a": reference})
+
+
+def test_a_controller_needs_no_login_for_the_brokers():
+    settings = SINGLE_NODE | {
+        "process.roles": "controller",
+        "listeners": "CONTROLLER://:9093",
+        "advertised.listeners": "",
+    }
+    secured = {
+        "inter.broker.listener.name": "SASL_SSL",
+        "listener.security.protocol.map": "CONTROLLER:PLAINTEXT",
+    }
+    assert not parse_node_config(settings | secured).reaches_brokers

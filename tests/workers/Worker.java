@@ -3,6 +3,7 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
+import org.apache.kafka.clients.consumer.KafkaShareConsumer;
 import org.apache.kafka.clients.producer.KafkaProducer;
 import org.apache.kafka.clients.producer.ProducerRecord;
 import org.apache.kafka.common.KafkaException;
@@ -10,9 +11,29 @@ import org.apache.kafka.common.serialization.StringDeserializer;
 import org.apache.kafka.common.serialization.StringSerializer;
 
 public class Worker {
+    static void share(String servers, String group, String topic) {
+        var consumer = new KafkaShareConsumer<>(
+            Map.of("bootstrap.servers", servers, "group.id", group, "max.poll.records", 20),
+            new StringDeserializer(), new StringDeserializer());
+        consumer.subscribe(List.of(topic));
+        while (true) {
+            var records = consumer.poll(Duration.ofMillis(100));
+            records.forEach(record -> System.out.println("saw " + record.value()));
+            consumer.commitSync(Duration.ofSeconds(5)).forEach((partition, error) -> {
+                if (error.isEmpty()) {
+                    records.records(partition.topicPartition())
+                        .forEach(record -> System.out.println("done " + record.value()));
+                }
+            });
+        }
+    }
+
     public static void main(String[] arguments) throws Exception {
         String mode = arguments[0], servers = arguments[1], group = arguments[2];
         String topic = arguments[3], variant = arguments[4], output = topic + "-out";
+        if (mode.equals("share")) {
+            share(servers, group, topic);
+        }
         Map<String, Object> reading = new HashMap<>(Map.of(
             "bootstrap.servers", servers, "group.id", group, "group.protocol", variant,
             "enable.auto.commit", false, "auto.offset.reset", "earliest", "max.poll.records", 20));

@@ -14,3 +14,8 @@ def owns(assignment):
 def done(values):
     for value in values:
         print("done", value.decode(), flush=True)
+
+
+def saw(values):
+    for value in values:
+        print("saw", value.decode(), flush=True)

@@ -1,7 +1,16 @@
-from confluent_kafka import Consumer, KafkaException, Producer
-from printing import GROUP, MODE, OUTPUT, SERVERS, TOPIC, VARIANT, done, owns
+from confluent_kafka import Consumer, KafkaException, Producer, ShareConsumer
+from printing import GROUP, MODE, OUTPUT, SERVERS, TOPIC, VARIANT, done, owns, saw
 
 common = {"bootstrap.servers": SERVERS, "reconnect.backoff.max.ms": 200}
+if MODE == "share":
+    worker = ShareConsumer(common | {"group.id": GROUP, "max.poll.records": 20})
+    worker.subscribe([TOPIC])
+    while True:
+        if records := [each for each in worker.poll(0.1) if not each.error()]:
+            saw(each.value() for each in records)
+            errors = {each.partition: error for each, error in worker.commit_sync(5).items()}
+            done(each.value() for each in records if errors.get(each.partition(), True) is None)
+
 protocol = {"group.protocol": "consumer"}
 if VARIANT != "consumer":
     protocol = {

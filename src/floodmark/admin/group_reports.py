@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from floodmark.admin.elections import by_topic
+from floodmark.admin.share_groups import SHARE, share_members, share_offsets
 from floodmark.admin.snapshot import TopicPartition
 from floodmark.client.connections import Connections
 from floodmark.client.coordinators import Coordinator, Kind
@@ -28,6 +29,7 @@ from floodmark.protocol.messages import (
     delete_groups,
     describe_groups,
     list_groups,
+    share_group_describe,
 )
 from floodmark.protocol.offset_queries import LATEST
 
@@ -101,7 +103,9 @@ async def existing_group(connections: Connections, name: str) -> ListedGroup:
     return groups[name]
 
 
-async def members(group: Coordinator) -> list[Member]:
+async def members(group: Coordinator, kind: str = "") -> list[Member]:
+    if kind == SHARE:
+        return list(map(_member, await share_members(group)))
     try:
         return await _members_of_the_new_protocol(group)
     except (BrokerError, UnsupportedRequest) as error:
@@ -126,9 +130,16 @@ async def members(group: Coordinator) -> list[Member]:
     ]
 
 
-async def positions(group: Coordinator, assigned: Iterable[TopicPartition] = ()) -> list[Position]:
+async def positions(
+    group: Coordinator, assigned: Iterable[TopicPartition] = (), kind: str = ""
+) -> list[Position]:
     """A partition without a leader has no known end, and so no lag."""
-    committed = await committed_offsets(group)
+    shared = await share_offsets(group) if kind == SHARE else {}
+    committed = (
+        {key: each[0] for key, each in shared.items()}
+        if kind == SHARE
+        else await committed_offsets(group)
+    )
     found = []
     for topic, indexes in by_topic(sorted({*committed, *assigned})).items():
         described = await describe_topic(group.connections, topic) or ()
@@ -140,6 +151,7 @@ async def positions(group: Coordinator, assigned: Iterable[TopicPartition] = ())
         for index in indexes:
             offset, end = committed.get((topic, index)), ends.get(index)
             lag = None if offset is None or end is None else max(end - offset, 0)
+            lag = shared[topic, index][1] if (topic, index) in shared else lag
             found.append(Position(topic, index, offset, end, lag))
     return found
 
@@ -156,19 +168,13 @@ async def _members_of_the_new_protocol(group: Coordinator) -> list[Member]:
     reply = await group.ask(
         api, api.newest, request, lambda reply: (each.error_code for each in reply.groups)
     )
-    return [
-        Member(
-            each.member_id,
-            each.client_id,
-            each.client_host,
-            sorted(
-                (topic.topic_name, index)
-                for topic in (each.assignment.topic_partitions if each.assignment else ())
-                for index in topic.partitions
-            ),
-        )
-        for each in reply.groups[0].members
-    ]
+    return list(map(_member, reply.groups[0].members))
+
+
+def _member(found: consumer_group_describe.Member | share_group_describe.Member) -> Member:
+    topics = found.assignment.topic_partitions if found.assignment else ()
+    assignment = sorted((topic.topic_name, index) for topic in topics for index in topic.partitions)
+    return Member(found.member_id, found.client_id, found.client_host, assignment)
 
 
 def _assigned(assignment: bytes) -> Iterator[TopicPartition]:

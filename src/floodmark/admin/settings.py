@@ -1,4 +1,4 @@
-"""Reading and changing the settings of topics and brokers."""
+"""Reading and changing the settings of topics, groups and brokers."""
 
 from collections.abc import Iterable, Mapping
 
@@ -46,6 +46,14 @@ async def alter_topic(
     request = _request(ResourceType.TOPIC, name, changes)
     [result] = (await connections.request_anywhere(alter.API, request, CHANGE_TIMEOUT)).responses
     check_reply(f"change topic {name}", result.error_code, result.error_message)
+
+
+async def alter_group(
+    connections: Connections, name: str, changes: Mapping[str, str | None]
+) -> None:
+    request = _request(ResourceType.GROUP, name, changes)
+    [result] = (await connections.request_anywhere(alter.API, request, CHANGE_TIMEOUT)).responses
+    check_reply(f"change group {name}", result.error_code, result.error_message)
 
 
 async def alter_broker(

@@ -13,6 +13,8 @@ from floodmark.cli.operating.elect import elect
 from floodmark.cli.operating.explain import explain
 from floodmark.cli.operating.groups import groups
 from floodmark.cli.operating.produce import produce
+from floodmark.cli.operating.quorum import quorum, upgrade
+from floodmark.cli.operating.quotas import quotas
 from floodmark.cli.operating.reassign import reassign
 from floodmark.cli.operating.schemas import schemas
 from floodmark.cli.operating.status import status
@@ -42,7 +44,7 @@ for command in (up, node, registry, sim):
 for job in (ingest, sql, export, replay, run, audit):
     app.command(rich_help_panel="Pipeline")(job)
 app.add_typer(spark, name="spark", rich_help_panel="Pipeline")
-for action in (status, explain, console, produce, consume, elect):
+for action in (status, explain, console, produce, consume, elect, upgrade):
     app.command(rich_help_panel="Operate")(action)
 for name, family in {
     "topics": topics,
@@ -51,6 +53,8 @@ for name, family in {
     "reassign": reassign,
     "users": users,
     "acls": acls,
+    "quotas": quotas,
+    "quorum": quorum,
 }.items():
     app.add_typer(family, name=name, rich_help_panel="Operate")
 

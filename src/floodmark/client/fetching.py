@@ -12,7 +12,7 @@ from floodmark.errors import FloodmarkError
 from floodmark.protocol import batch as batches
 from floodmark.protocol.compression import Decompressor
 from floodmark.protocol.errors import ErrorCode, error_name
-from floodmark.protocol.messages import fetch
+from floodmark.protocol.messages import fetch, share_fetch
 from floodmark.protocol.varint import read_signed
 from floodmark.runtime.world import FileRange
 
@@ -103,7 +103,7 @@ async def fetch_batches(
     reply = await connections.request_at(leader, fetch.API, request, REQUEST_TIMEOUT, FETCH_VERSION)
     [answer] = reply.responses[0].partitions
     _check(topic, offset, answer)
-    if not (found := list(_intact_batches(topic, answer))):
+    if not (found := list(intact_batches(topic, answer))):
         raise RetriableError(f"{topic}-{index} gives no records at offset {offset}")
     return found
 
@@ -119,8 +119,8 @@ def _check(topic: str, offset: int, answer: fetch.PartitionData) -> None:
         raise BrokerError(f"reading {partition} at offset {offset}", answer.error_code, hint)
 
 
-def _intact_batches(
-    topic: str, answer: fetch.PartitionData
+def intact_batches(
+    topic: str, answer: fetch.PartitionData | share_fetch.PartitionData
 ) -> Iterator[tuple[batches.Header, memoryview]]:
     assert not isinstance(answer.records, FileRange)
     for header, batch in batches.split_batches(bytes(answer.records or b"")):
@@ -136,7 +136,7 @@ def _batches(
     """Yield each batch, without records if it is a marker or was aborted."""
     coming = sorted(answer.aborted_transactions or (), key=lambda each: -each.first_offset)
     aborting, decompressor = set(), Decompressor()
-    for header, batch in _intact_batches(topic, answer):
+    for header, batch in intact_batches(topic, answer):
         while coming and coming[-1].first_offset < header.end_offset:
             aborting.add(coming.pop().producer_id)
         if header.attributes & batches.CONTROL:

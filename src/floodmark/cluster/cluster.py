@@ -21,7 +21,6 @@ from floodmark.cluster.layout import check_size
 from floodmark.cluster.local import LocalNodes
 from floodmark.cluster.ports import LOOPBACK, reserve_ports
 from floodmark.config.endpoints import parse_address
-from floodmark.config.parsing import parse_node_config
 from floodmark.config.settings import render
 from floodmark.errors import UsageError
 from floodmark.runtime.world import Address
@@ -191,7 +190,7 @@ class Cluster:
             snapshot = self._admin.run(describe_cluster_state(self._admin.connections))
             return all(each.minimum > 1 for each in snapshot.partitions)
 
-        timeout = parse_node_config(self._nodes.settings[1]).broker_session_timeout_ms / 1000
+        timeout = self._nodes.config.broker_session_timeout_ms / 1000
         return Chaos(self._faults, self.heal, survives_a_loss, timeout).running(seed)
 
     def timeline(self) -> str:

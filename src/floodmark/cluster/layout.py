@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from floodmark.cluster.ports import LOOPBACK
+from floodmark.cluster.providers import with_provided_values
 from floodmark.config.client import check_protocol
 from floodmark.config.node import OLDER_NAMES
 from floodmark.config.parsing import parse_node_config
@@ -78,7 +79,7 @@ def node_settings(
             "log.dirs": str(directory / f"node-{node_id}"),
             **shared,
         }
-        config = parse_node_config(nodes[node_id])
+        config = parse_node_config(with_provided_values(nodes[node_id]))
         if first := config.metrics_listener:
             own = first._replace(port=first.port + node_id - 1)
             nodes[node_id]["metrics.listener"] = str(own)

@@ -13,6 +13,8 @@ from floodmark.cluster.layout import node_settings
 from floodmark.cluster.links import Links
 from floodmark.cluster.ports import LOOPBACK
 from floodmark.cluster.process import NodeProcess, wait_until
+from floodmark.cluster.providers import with_provided_values
+from floodmark.config.node import NodeConfig
 from floodmark.config.parsing import parse_node_config
 from floodmark.config.properties import format_properties
 from floodmark.errors import FloodmarkError, UsageError
@@ -97,11 +99,14 @@ class LocalNodes:
         self.processes[node_id].said.clear()
         self._wiped.add(node_id)
 
+    @property
+    def config(self) -> NodeConfig:
+        """The first node's."""
+        return parse_node_config(with_provided_values(self.settings[1]))
+
     def admin(self) -> Admin:
         """Return a client that asks no broker which is known to be down or cut off."""
-        admin = Admin(
-            self.bootstrap_servers, security=parse_node_config(self.settings[1]).to_brokers
-        )
+        admin = Admin(self.bootstrap_servers, security=self.config.to_brokers)
         admin.connections.is_shunned = lambda address: all(
             self.addresses.get(each.node_id) != str(address) for each in self.connected()
         )

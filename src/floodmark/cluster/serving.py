@@ -5,12 +5,14 @@ import logging
 import os
 import resource
 import signal
+import socket
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
 from floodmark.client.properties_files import read_properties
+from floodmark.cluster.providers import with_provided_values
 from floodmark.config.node import DEFAULT_LOG_DIR, NodeConfig
 from floodmark.config.parsing import parse_node_config
 from floodmark.errors import FloodmarkError, UsageError
@@ -33,7 +35,7 @@ FIRST_DEFAULT_LOG_DIR = "/tmp/kafka-logs"
 
 
 def load_config(path: str, overrides: Mapping[str, str]) -> NodeConfig:
-    values = read_properties(path) | dict(overrides)
+    values = with_provided_values(read_properties(path) | dict(overrides))
     config = parse_node_config(values)
     name = "log.dirs" if "log.dirs" in values or "log.dir" not in values else "log.dir"
     folders = {name: config.log_dirs if name in values else _default_log_dir()}
@@ -68,7 +70,7 @@ def serve(
         logger.warning("installed without a C compiler: checking records is far slower")
     if limit := raise_open_file_limit():
         logger.info("raised the limit on open files to %d", limit)
-    config = _within_the_open_files(config)
+    config = _with_resolved_hosts(_within_the_open_files(config))
     world = make_world()
     _open_stores(world, config)
     skip_old_objects()
@@ -98,6 +100,20 @@ def _open_stores(world: World, config: NodeConfig) -> None:
     for each in config.listeners:
         if tls := config.security.serving(each.name).tls:
             world.network.secured(tls.tls())
+
+
+def _with_resolved_hosts(config: NodeConfig) -> NodeConfig:
+    """Connections are counted by address."""
+    limits = []
+    for each in config.max_connections_per_ip_overrides:
+        try:
+            found = socket.getaddrinfo(each.host, None, type=socket.SOCK_STREAM)
+        except (OSError, UnicodeError):
+            raise UsageError(
+                f"max.connections.per.ip.overrides has the unknown host {each.host}"
+            ) from None
+        limits += [each._replace(host=str(address[0])) for *_, address in found]
+    return replace(config, max_connections_per_ip_overrides=tuple(limits))
 
 
 def _within_the_open_files(config: NodeConfig) -> NodeConfig:

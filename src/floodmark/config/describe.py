@@ -5,6 +5,7 @@ from dataclasses import Field
 from enum import IntEnum
 from typing import Any, NamedTuple
 
+from floodmark.config.group import GroupConfig
 from floodmark.config.node import DYNAMIC_SETTINGS, NodeConfig
 from floodmark.config.settings import LONG_MAX, declared, render
 from floodmark.config.topic import BROKER_FORMS, TopicConfig
@@ -13,6 +14,7 @@ from floodmark.config.topic import BROKER_FORMS, TopicConfig
 class ResourceType(IntEnum):
     TOPIC = 2
     BROKER = 4
+    GROUP = 32
 
 
 class Source(IntEnum):
@@ -21,6 +23,7 @@ class Source(IntEnum):
     CLUSTER = 3
     FILE = 4
     DEFAULT = 5
+    GROUP = 8
 
 
 class Kind(IntEnum):
@@ -72,6 +75,18 @@ class Layers:
             described.append(Described(name, value, _kind(field), synonyms))
         return described
 
+    def describe_group(self, own: Mapping[str, str]) -> list[Described]:
+        config, described = GroupConfig.of(self._effective, own), []
+        for name, field in declared(GroupConfig).items():
+            synonyms = [Synonym(name, own[name], Source.GROUP)] if name in own else []
+            synonyms += self._synonyms(
+                [f"group.{name}" if "bounded" in field.metadata else name], field
+            )
+            described.append(
+                Described(name, render(getattr(config, field.name)), _kind(field), synonyms)
+            )
+        return described
+
     def describe_broker(self) -> list[Described]:
         described = [
             self._describe(name, field, getattr(self._effective, field.name))
@@ -115,7 +130,7 @@ def _kind(field: Field[Any]) -> Kind:
     if not isinstance(field.default, int):
         return Kind.LIST if isinstance(field.default, tuple) else Kind.STRING
     try:
-        field.metadata["parse"](str(LONG_MAX))
+        field.metadata.get("kind_from", field.metadata["parse"])(str(LONG_MAX))
     except ValueError:
         return Kind.INT
     return Kind.LONG

@@ -29,6 +29,21 @@ class Voter(NamedTuple):
         return f"{self.node_id}@{self.address}"
 
 
+class HostLimit(NamedTuple):
+    host: str
+    connections: int
+
+    def __str__(self) -> str:
+        return f"{self.host}:{self.connections}"
+
+
+def parse_host_limits(text: str) -> tuple[HostLimit, ...]:
+    found = [re.fullmatch(r"\[?(.+?)\]?\s*:\s*([0-9]{1,10})", item) for item in text_list(text)]
+    if not all(found):
+        raise ValueError("it must be a list of HOST:COUNT")
+    return tuple(HostLimit(each[1], int(each[2])) for each in found if each)
+
+
 def parse_address(text: str) -> Address:
     found = re.fullmatch(r"(?:\[([0-9A-Za-z:.%]+)\]|([0-9A-Za-z._-]*)):([0-9]{1,5})", text)
     if not found or not 0 < int(found[3]) < 65536:

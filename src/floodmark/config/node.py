@@ -6,10 +6,12 @@ from dataclasses import dataclass, field, replace
 from floodmark.config.client import ClientSecurity
 from floodmark.config.endpoints import (
     Endpoint,
+    HostLimit,
     Voter,
     optional_address,
     parse_addresses,
     parse_endpoints,
+    parse_host_limits,
     parse_voters,
 )
 from floodmark.config.security import (
@@ -32,6 +34,7 @@ from floodmark.config.settings import (
     text_list,
 )
 from floodmark.config.topic import BROKER_FORMS, TopicConfig
+from floodmark.errors import UsageError
 from floodmark.runtime.world import Address
 
 MEBIBYTE = 1024 * 1024
@@ -98,7 +101,8 @@ class NodeConfig:
     sasl_server_max_receive_size: int = setting(MEBIBYTE // 2, integer(1))
     queued_max_request_bytes: int = setting(512 * MEBIBYTE, long(-1))
     max_connections: int = setting(20_000, integer(1))
-    max_connections_per_ip: int = setting(INT_MAX, integer(1))
+    max_connections_per_ip: int = setting(INT_MAX, integer(0))
+    max_connections_per_ip_overrides: tuple[HostLimit, ...] = setting((), parse_host_limits)
     connections_max_idle_ms: int = setting(600_000, long(-1))
     max_partitions: int = setting(100_000, integer(1))
     max_groups_per_partition: int = setting(20_000, integer(1))
@@ -140,7 +144,33 @@ class NodeConfig:
     )
     group_consumer_heartbeat_interval_ms: int = setting(5000, integer(1))
     group_consumer_session_timeout_ms: int = setting(45_000, integer(1))
+    group_consumer_migration_policy: str = setting(
+        "bidirectional",
+        lambda text: one_of("bidirectional", "upgrade", "downgrade", "disabled")(text.lower()),
+    )
     group_consumer_max_size: int = setting(INT_MAX, integer(1))
+    group_consumer_min_heartbeat_interval_ms: int = setting(5000, integer(1))
+    group_consumer_max_heartbeat_interval_ms: int = setting(15_000, integer(1))
+    group_consumer_min_session_timeout_ms: int = setting(45_000, integer(1))
+    group_consumer_max_session_timeout_ms: int = setting(60_000, integer(1))
+    group_share_delivery_count_limit: int = setting(5, integer(2, 10))
+    group_share_min_delivery_count_limit: int = setting(2, integer(2, 5))
+    group_share_max_delivery_count_limit: int = setting(10, integer(5, 25))
+    group_share_heartbeat_interval_ms: int = setting(5000, integer(1))
+    group_share_min_heartbeat_interval_ms: int = setting(5000, integer(1))
+    group_share_max_heartbeat_interval_ms: int = setting(15_000, integer(1))
+    group_share_partition_max_record_locks: int = setting(2000, integer(100, 10_000))
+    group_share_min_partition_max_record_locks: int = setting(100, integer(100, 2000))
+    group_share_max_partition_max_record_locks: int = setting(4000, integer(2000, 10_000))
+    group_share_record_lock_duration_ms: int = setting(30_000, integer(1000, 3_600_000))
+    group_share_min_record_lock_duration_ms: int = setting(15_000, integer(1000, 30_000))
+    group_share_max_record_lock_duration_ms: int = setting(60_000, integer(30_000, 3_600_000))
+    group_share_session_timeout_ms: int = setting(45_000, integer(1))
+    group_share_min_session_timeout_ms: int = setting(45_000, integer(1))
+    group_share_max_session_timeout_ms: int = setting(60_000, integer(1))
+    group_share_max_share_sessions: int = setting(2000, integer(1))
+    group_share_max_size: int = setting(200, integer(1, 1000))
+    errors_deadletterqueue_topic_name_prefix: str = setting("dlq.", str)
     offset_metadata_max_bytes: int = setting(4096, integer(0, 32767))
     offsets_commit_timeout_ms: int = setting(5000, integer(1))
     offsets_retention_minutes: int = setting(10_080, integer(1))
@@ -209,6 +239,16 @@ class NodeConfig:
             [each.name for each in self.listeners],
             self.controller_listener_names,
         )
+
+    @property
+    def reaches_brokers(self) -> bool:
+        """A controller need not have a login for the brokers. It then goes by heartbeats alone."""
+        try:
+            return self.to_brokers is not None
+        except UsageError:
+            if self.is_broker:
+                raise
+            return False
 
     @property
     def to_brokers(self) -> ClientSecurity:

@@ -4,9 +4,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from floodmark.config.client import check_protocol
-from floodmark.config.endpoints import (
-    Voter,
-)
 from floodmark.config.node import OLDER_NAMES, NodeConfig
 from floodmark.config.settings import (
     declared,
@@ -28,7 +25,10 @@ def parse_node_config(given: Mapping[str, str]) -> NodeConfig:
         topic_defaults=TopicConfig().with_broker_settings(values),
         given=dict(given),
     )
-    config = replace(config, controller_quorum_voters=_voters(config))
+    _check_voters(config)
+    if "queued.max.request.bytes" not in given:
+        most = max(config.queued_max_request_bytes, config.socket_request_max_bytes)
+        config = replace(config, queued_max_request_bytes=most)
     config.topic_defaults.check_together()
     if "inter.broker.listener.name" not in given:
         protocol = check_protocol(
@@ -43,19 +43,17 @@ def parse_node_config(given: Mapping[str, str]) -> NodeConfig:
     return config
 
 
-def _voters(config: NodeConfig) -> tuple[Voter, ...]:
-    voters, seeds = config.controller_quorum_voters, config.controller_quorum_bootstrap_servers
-    own_ports = [each.address.port for each in config.controller_listeners]
-    if not voters and config.is_controller and len(seeds) == 1 and seeds[0].port in own_ports:
-        # Kafka's stock file for a single node names no voters, only itself to bootstrap from.
-        voters = (Voter(config.node_id, seeds[0]),)
-    if not voters:
-        raise UsageError("controller.quorum.voters is not set: list every ID@HOST:PORT that votes")
-    if config.is_controller != any(voter.node_id == config.node_id for voter in voters):
+def _check_voters(config: NodeConfig) -> None:
+    voters = config.controller_quorum_voters
+    if not voters and not config.controller_quorum_bootstrap_servers:
+        raise UsageError(
+            "neither controller.quorum.bootstrap.servers nor controller.quorum.voters is set"
+        )
+    if voters and config.is_controller != any(voter.node_id == config.node_id for voter in voters):
         must = "must" if config.is_controller else "must not"
         roles = ",".join(config.process_roles)
         raise UsageError(
             f"with process.roles={roles}, node.id {config.node_id} {must} be in "
-            "controller.quorum.voters"
+            "controller.quorum.voters; a node that joins later sets only "
+            "controller.quorum.bootstrap.servers"
         )
-    return voters

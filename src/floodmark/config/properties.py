@@ -7,13 +7,17 @@ from collections.abc import Mapping
 _LINE = re.compile(r"[ \t\f]*(?:[#!][^\n]*|((?:\\.|[^\\\n])*))\\?(?:\n|\Z)", re.DOTALL)
 _CONTINUATION = re.compile(r"(\\[^\n])|\\\n[ \t\f]*")
 _PAIR = re.compile(r"((?:\\.|[^\\=: \t\f])*)[ \t\f]*[=:]?[ \t\f]*(.*)")
-_ESCAPE = re.compile(r"\\(u[0-9A-Fa-f]{4}|.)")
+_ESCAPE = re.compile(
+    r"\\(u[Dd][89ABab][0-9A-Fa-f]{2}\\u[Dd][C-Fc-f][0-9A-Fa-f]{2}|u[0-9A-Fa-f]{4}|.)"
+)
 _CONTROL_CHARACTERS = {"t": "\t", "n": "\n", "r": "\r", "f": "\f"}
 
 
 def _unescape(found: re.Match[str]) -> str:
     code = found[1]
-    return chr(int(code[1:], 16)) if len(code) == 5 else _CONTROL_CHARACTERS.get(code, code)
+    if len(code) == 1:
+        return _CONTROL_CHARACTERS.get(code, code)
+    return bytes.fromhex(code[1:5] + code[7:]).decode("utf-16-be", "surrogatepass")
 
 
 def parse_properties(text: str) -> dict[str, str]:
@@ -29,6 +33,9 @@ def format_properties(values: Mapping[str, str]) -> str:
         return re.sub(special, lambda found: f"\\u{ord(found[0]):04x}", text)
 
     return "".join(
-        escape(r"[\\\x00-\x20=:#!]", name) + "=" + escape(r"[\\\x00-\x1f]|^ ", value) + "\n"
+        escape(r"[\\\x00-\x20=:#!]", name)
+        + "="
+        + escape(r"[\\\x00-\x1f\udc80-\udcff]|^ ", value)
+        + "\n"
         for name, value in values.items()
     )

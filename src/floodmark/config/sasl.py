@@ -8,6 +8,7 @@ from floodmark.errors import UsageError
 PLAIN = "PLAIN"
 SCRAM_HASHES = {"SCRAM-SHA-256": "sha256", "SCRAM-SHA-512": "sha512"}
 MECHANISMS = (PLAIN, *SCRAM_HASHES)
+"""Those with passwords, by which nodes and commands log in."""
 JAAS = "sasl.jaas.config"
 USER_PREFIX = "user_"
 
@@ -25,9 +26,9 @@ class Login:
     password: str = field(repr=False)
 
 
-def check_mechanism(setting: str, mechanism: str) -> str:
-    if mechanism not in MECHANISMS:
-        raise UsageError(f"{setting} must be {' or '.join(MECHANISMS)}")
+def check_mechanism(setting: str, mechanism: str, offered: tuple[str, ...] = MECHANISMS) -> str:
+    if mechanism not in offered:
+        raise UsageError(f"{setting} must be {' or '.join(offered)}")
     return mechanism
 
 
@@ -44,7 +45,9 @@ def parse_jaas(text: str) -> dict[str, str]:
     ):
         raise UsageError(f"{JAAS} has an option other than username, password and user_NAME")
     if any(re.search(r"\$\{.*:.*\}", each) for each in options.values()):
-        raise UsageError(f"{JAAS} has a ${{...}} reference, and Floodmark has no config.providers")
+        raise UsageError(
+            f"{JAAS} has a ${{...}} reference that no provider of a node's config.providers fills"
+        )
     return options
 
 

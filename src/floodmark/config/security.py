@@ -5,14 +5,21 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from floodmark.config.client import PROTOCOLS, ClientSecurity, check_protocol
+from floodmark.config.oauth import OAUTHBEARER, OAuthConfig
 from floodmark.config.sasl import JAAS, MECHANISMS, check_mechanism, login_from, users_from
-from floodmark.config.settings import declared, text_list
+from floodmark.config.settings import declared, long, parse_value, text_list
 from floodmark.config.tls import TlsConfig
 from floodmark.errors import UsageError
 
 ANONYMOUS = "User:ANONYMOUS"
 STANDARD_AUTHORIZER = "org.apache.kafka.metadata.authorizer.StandardAuthorizer"
 ENABLED_MECHANISMS = "sasl.enabled.mechanisms"
+MAX_REAUTH = "connections.max.reauth.ms"
+_SERVED = (*MECHANISMS, OAUTHBEARER)
+_TLS, _OAUTH, _OF_A_MECHANISM = (
+    "|".join(map(re.escape, names))
+    for names in (declared(TlsConfig), declared(OAuthConfig), (JAAS, MAX_REAUTH))
+)
 _PREFIX = r"(listener\.name\.[^.]+\.)?"
 # Wide, so that a misspelt name is caught too.
 _ANY = re.compile(
@@ -20,9 +27,9 @@ _ANY = re.compile(
     re.IGNORECASE,
 )
 _KNOWN = re.compile(
-    _PREFIX
-    + f"({'|'.join(map(re.escape, [*declared(TlsConfig), ENABLED_MECHANISMS, JAAS]))})"
-    + rf"|listener\.name\.[^.]+\.({'|'.join(MECHANISMS).lower()})\.{re.escape(JAAS)}"
+    rf"{_PREFIX}({_TLS}|{_OAUTH}|{_OF_A_MECHANISM}|{re.escape(ENABLED_MECHANISMS)})"
+    rf"|listener\.name\.[^.]+\.({'|'.join(_SERVED).lower()})\.({_OF_A_MECHANISM})"
+    rf"|listener\.name\.[^.]+\.oauthbearer\.({_OAUTH})"
 )
 
 
@@ -31,6 +38,9 @@ class ListenerSecurity:
     tls: TlsConfig | None = None
     passwords: Mapping[str, Mapping[str, str]] = field(default_factory=dict, repr=False)
     """By each enabled mechanism, the users that the file names. Empty without SASL."""
+    oauth: OAuthConfig | None = None
+    max_session_ms: Mapping[str, int] = field(default_factory=dict)
+    """By mechanism. 0 sets no limit."""
 
 
 def is_security_setting(name: str) -> bool:
@@ -64,7 +74,10 @@ class SecuritySettings:
             if not _KNOWN.fullmatch(name):
                 raise UsageError(f"{name} is a security setting that Floodmark does not have")
             if name.startswith("listener.name."):
-                listener, kind = name.split(".")[2], "SASL" if ".sasl." in name else "SSL"
+                listener, kind = (
+                    name.split(".")[2],
+                    "SSL" if ".ssl." in name and ".sasl." not in name else "SASL",
+                )
                 if listener != listener.lower() or kind not in self._protocols.get(
                     listener.upper(), ""
                 ):
@@ -93,9 +106,15 @@ class SecuritySettings:
             return ListenerSecurity(tls)
         mechanisms = text_list(values.get(ENABLED_MECHANISMS, "")) or ("",)
         for each in mechanisms:
-            check_mechanism(f"{ENABLED_MECHANISMS} of listener {listener}", each)
+            check_mechanism(f"{ENABLED_MECHANISMS} of listener {listener}", each, _SERVED)
         return ListenerSecurity(
-            tls, {each: users_from(each, self._jaas(values, each)) for each in mechanisms}
+            tls,
+            {
+                each: {} if each == OAUTHBEARER else users_from(each, self._jaas(values, each))
+                for each in mechanisms
+            },
+            OAuthConfig.of(values) if OAUTHBEARER in mechanisms else None,
+            {each: _max_session_ms(values, each) for each in mechanisms},
         )
 
     def as_client(self, listener: str, setting: str, mechanism: str | None) -> ClientSecurity:
@@ -122,3 +141,8 @@ class SecuritySettings:
     @staticmethod
     def _jaas(values: Mapping[str, str], mechanism: str) -> str | None:
         return values.get(f"{mechanism.lower()}.{JAAS}") or values.get(JAAS)
+
+
+def _max_session_ms(values: Mapping[str, str], mechanism: str) -> int:
+    text = values.get(f"{mechanism.lower()}.{MAX_REAUTH}") or values.get(MAX_REAUTH) or "0"
+    return int(parse_value(MAX_REAUTH, long(0), text))

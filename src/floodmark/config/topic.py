@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 
 from floodmark.config.settings import (
     LONG_MAX,
+    Parser,
+    Value,
     boolean,
     declared,
     fraction,
@@ -15,6 +17,7 @@ from floodmark.config.settings import (
     one_of,
     parse_declared,
     parse_value,
+    render,
     setting,
     text_list,
 )
@@ -22,6 +25,7 @@ from floodmark.errors import UsageError
 
 MINUTE, HOUR = 60_000, 3_600_000
 UNLIMITED = -1
+_TIERS = "tiered storage"
 MIN_INSYNC_REPLICAS = "min.insync.replicas"
 
 
@@ -32,17 +36,42 @@ def _throttled_replicas(text: str) -> tuple[str, ...]:
     return items
 
 
+def _gzip_level(text: str) -> int:
+    return -1 if text == "-1" else int(integer(1, 9)(text))
+
+
+def _only(default: Value, parse: Parser, feature: str) -> Value:
+    """Tools copy a topic's whole list of settings, so Kafka's default must be taken."""
+
+    def parse_default(text: str) -> Value:
+        if parse(text) != default:
+            raise ValueError(f"Floodmark lacks {feature}, and takes only {render(default)}")
+        return default
+
+    return setting(default, parse_default, broker=None, version=2, kind_from=parse)
+
+
 @dataclass(frozen=True, slots=True)
 class TopicConfig:
-    """`broker` names a setting's broker-wide form where that differs, and is None without one."""
+    """`broker` names a setting's broker-wide form where that differs, and is None without one.
+
+    `version` is the metadata version from which every node knows the setting.
+    """
 
     cleanup_policy: tuple[str, ...] = setting(
         ("delete",), list_of(one_of("delete", "compact")), broker="log.cleanup.policy"
     )
+    compression_gzip_level: int = setting(-1, _gzip_level, version=2)
+    compression_lz4_level: int = setting(9, integer(1, 17), version=2)
+    compression_zstd_level: int = setting(3, integer(-131_072, 22), version=2)
     compression_type: str = setting(
         "producer", one_of("producer", "uncompressed", "gzip", "snappy", "lz4", "zstd")
     )
     delete_retention_ms: int = setting(24 * HOUR, long(0), broker="log.cleaner.delete.retention.ms")
+    errors_deadletterqueue_group_enable: bool = setting(False, boolean, broker=None, version=2)
+    file_delete_delay_ms: int = setting(
+        60_000, long(0), broker="log.segment.delete.delay.ms", version=2
+    )
     flush_messages: int = setting(LONG_MAX, long(1), broker="log.flush.interval.messages")
     flush_ms: int = setting(LONG_MAX, long(0), broker="log.flush.interval.ms")
     follower_replication_throttled_replicas: tuple[str, ...] = setting(
@@ -52,6 +81,8 @@ class TopicConfig:
     leader_replication_throttled_replicas: tuple[str, ...] = setting(
         (), _throttled_replicas, broker=None
     )
+    local_retention_bytes: int = _only(-2, long(-2), _TIERS)
+    local_retention_ms: int = _only(-2, long(-2), _TIERS)
     max_compaction_lag_ms: int = setting(
         LONG_MAX, long(1), broker="log.cleaner.max.compaction.lag.ms"
     )
@@ -70,6 +101,12 @@ class TopicConfig:
     )
     min_compaction_lag_ms: int = setting(0, long(0), broker="log.cleaner.min.compaction.lag.ms")
     min_insync_replicas: int = setting(1, integer(1))
+    preallocate: bool = setting(False, boolean, broker="log.preallocate", version=2)
+    remote_copy_lag_bytes: int = _only(-1, long(-1), _TIERS)
+    remote_copy_lag_ms: int = _only(0, long(-1), _TIERS)
+    remote_log_copy_disable: bool = _only(False, boolean, _TIERS)
+    remote_log_delete_on_disable: bool = _only(False, boolean, _TIERS)
+    remote_storage_enable: bool = _only(False, boolean, _TIERS)
     retention_bytes: int = setting(UNLIMITED, long(UNLIMITED), broker="log.retention.bytes")
     retention_ms: int = setting(168 * HOUR, long(UNLIMITED), broker="log.retention.ms")
     segment_bytes: int = setting(1024**3, integer(1024), broker="log.segment.bytes")

@@ -12,14 +12,26 @@ def check_coherent(config: NodeConfig, declared: Mapping[str, object]) -> None:
     _check_listeners(config)
     if 0 <= config.queued_max_request_bytes < config.socket_request_max_bytes:
         raise UsageError("queued.max.request.bytes must be -1, or socket.request.max.bytes or more")
+    if not (config.max_connections_per_ip or config.max_connections_per_ip_overrides):
+        raise UsageError(
+            "max.connections.per.ip can be 0 only with max.connections.per.ip.overrides"
+        )
     if config.replica_fetch_wait_max_ms > config.replica_lag_time_max_ms:
         raise UsageError("replica.fetch.wait.max.ms must not exceed replica.lag.time.max.ms")
     if config.broker_heartbeat_interval_ms >= config.broker_session_timeout_ms:
         raise UsageError("broker.heartbeat.interval.ms must be below broker.session.timeout.ms")
-    if config.group_consumer_heartbeat_interval_ms >= config.group_consumer_session_timeout_ms:
-        raise UsageError(
-            "group.consumer.heartbeat.interval.ms must be below group.consumer.session.timeout.ms"
-        )
+    for kind, interval, timeout in (
+        (
+            "consumer",
+            config.group_consumer_heartbeat_interval_ms,
+            config.group_consumer_session_timeout_ms,
+        ),
+        ("share", config.group_share_heartbeat_interval_ms, config.group_share_session_timeout_ms),
+    ):
+        if interval >= timeout:
+            raise UsageError(
+                f"group.{kind}.heartbeat.interval.ms must be below group.{kind}.session.timeout.ms"
+            )
     if not config.group_consumer_assignors:
         raise UsageError("group.consumer.assignors cannot be empty")
 
@@ -28,10 +40,9 @@ def _check_security(config: NodeConfig, declared: Mapping[str, object]) -> None:
     security = config.security
     security.check_known(declared)
     serving = {each.name: security.serving(each.name) for each in config.listeners}
-    as_client = {
-        config.controller_listener_names[0]: config.to_voters,
-        config.inter_broker_listener_name: config.to_brokers,
-    }
+    as_client = {config.controller_listener_names[0]: config.to_voters}
+    if config.reaches_brokers:
+        as_client[config.inter_broker_listener_name] = config.to_brokers
     if config.super_users and not config.authorizer_class_name:
         raise UsageError(
             f"super.users has no effect without authorizer.class.name={STANDARD_AUTHORIZER}"

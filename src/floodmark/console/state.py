@@ -101,7 +101,7 @@ async def group_lags(connections: Connections, topic: str) -> Document:
         async with asyncio.timeout(TIMEOUT):
             for listed in (await group_reports.all_groups(connections))[:MAX_GROUPS]:
                 found = await group_reports.positions(
-                    group_reports.coordinator_of(connections, listed.group)
+                    group_reports.coordinator_of(connections, listed.group), kind=listed.type
                 )
                 if here := [each for each in found if each.topic == topic]:
                     lags[listed.group] = group_reports.total_lag(here)

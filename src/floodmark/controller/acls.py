@@ -3,7 +3,10 @@
 They are metadata records, so every node enforces the same ones, and a change survives any failover.
 """
 
+from ipaddress import ip_network
+
 from floodmark.controller.outcome import Outcome
+from floodmark.metadata.features import version_problem
 from floodmark.metadata.image import Image
 from floodmark.metadata.records import AclCreated, AclDeleted
 from floodmark.protocol.acls import (
@@ -30,7 +33,7 @@ def create(
         try:
             if len(request.creations) > MAX_IN_A_REQUEST:
                 raise ValueError(f"One request may create {MAX_IN_A_REQUEST} ACLs at most.")
-            created[_checked(wanted)] = None
+            created[_checked(image, wanted)] = None
             results.append(create_acls.AclCreationResult(error_message=None))
         except ValueError as error:
             results.append(
@@ -61,7 +64,7 @@ def delete(
     )
 
 
-def _checked(wanted: create_acls.AclCreation) -> Acl:
+def _checked(image: Image, wanted: create_acls.AclCreation) -> Acl:
     try:
         acl = Acl(
             Resource(wanted.resource_type),
@@ -81,7 +84,14 @@ def _checked(wanted: create_acls.AclCreation) -> Acl:
     if ":" not in acl.principal:
         raise ValueError("A principal is written as User:NAME.")
     if "/" in acl.host:
-        raise ValueError("A host is one address, or *: ranges are not supported.")
+        try:
+            ip_network(acl.host)
+        except ValueError:
+            raise ValueError(
+                "A range is written as its first address and a length, such as 10.0.0.0/8."
+            ) from None
+        if problem := version_problem(image, 2, "Address ranges"):
+            raise ValueError(problem)
     return acl
 
 

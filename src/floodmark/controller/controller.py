@@ -22,7 +22,12 @@ from floodmark.metadata.records import (
     ClusterCreated,
     ClusterSettingsChanged,
     MetadataRecord,
+    MetadataVersionRaised,
+    PartitionChanged,
+    Voter,
+    VotersChanged,
 )
+from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.ids import PartitionKey, id_text, new_id
 from floodmark.raft.quorum import Quorum
 from floodmark.raft.state import LeaderState
@@ -59,6 +64,7 @@ class Controller:
         )
         self._session_timeout = config.broker_session_timeout_ms / 1000
         self._active: ActiveState | None = None
+        self.unclean_elections = 0
         self._tasks.start(self._run())
 
     @property
@@ -84,11 +90,23 @@ class Controller:
             return None
         return outcome.reply
 
+    async def change_voters(self, decision: Callable[[ActiveState], tuple[Voter, ...]]) -> None:
+        """Q16: wait for any earlier change to commit, and then make this one."""
+        voters = self.quorum.voters
+        await self._state.changed.until(lambda: not (self.active and voters.is_changing))
+        if self.active is None or not await self.decide(
+            lambda active: Outcome(True, [VotersChanged(decision(active))])
+        ):
+            raise ApiError(ErrorCode.NOT_CONTROLLER)
+
     def _write(self, active: ActiveState, records: Sequence[MetadataRecord]) -> None:
         if records:
+            if not active.image.voters and any(map(_lets_voters_change, records)):
+                records = [*records, VotersChanged(tuple(self.quorum.voters.latest.values()))]
             self._log.append(records)
             changes = Changes()
             for record in records:
+                self.unclean_elections += _begins_recovery(active.image, record)
                 active.image.replay(record, changes)
 
     async def _run(self) -> None:
@@ -164,3 +182,16 @@ class Controller:
                 continue
             records = brokers.deactivate(active.image, broker.broker_id, fenced=True, cause=cause)
             self._write(active, records)
+
+
+def _begins_recovery(image: Image, record: MetadataRecord) -> bool:
+    if not (isinstance(record, PartitionChanged) and record.partition.recovering):
+        return False
+    before = image.partition((record.topic_id, record.index))
+    return before is not None and not before.recovering
+
+
+def _lets_voters_change(record: MetadataRecord) -> bool:
+    return (
+        isinstance(record, ClusterCreated | MetadataVersionRaised) and record.metadata_version >= 2
+    )

@@ -8,14 +8,13 @@ from floodmark.controller.outcome import Outcome
 from floodmark.metadata import records
 from floodmark.metadata.features import finalized_features
 from floodmark.metadata.image import Image
-from floodmark.network.client import Unreachable
-from floodmark.protocol import private
 from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.messages.update_features import (
     FeatureUpdateKey,
     UpdateFeaturesRequest,
     UpdateFeaturesResponse,
 )
+from floodmark.raft.discovery import ask_voter
 from floodmark.raft.quorum import Quorum
 
 SILENT = 0
@@ -24,18 +23,10 @@ SILENT = 0
 async def ask_voters(quorum: Quorum) -> dict[int, int]:
     """Return the newest version of each voter. Those that are not brokers never register."""
     newest = {quorum.state.node_id: records.METADATA_VERSIONS[-1]}
-    request = private.VoterEpochRequest(cluster_id=quorum.identity.cluster_id)
-    for voter in quorum.state.others:
-        client = quorum.voters.client_for(voter)
-        try:
-            answer = await client.request(
-                private.VOTER_EPOCH, request, quorum.voters.request_timeout
-            )
-            newest[voter] = answer.newest_metadata_version
-        except Unreachable:
-            newest[voter] = SILENT
-        finally:
-            client.close()
+    for voter, address in quorum.voters.addresses().items():
+        if voter not in newest:
+            answer = await ask_voter(quorum.voters, quorum.identity, address)
+            newest[voter] = answer.newest_metadata_version if answer else SILENT
     return newest
 
 

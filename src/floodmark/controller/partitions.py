@@ -45,7 +45,7 @@ def complete_reassignment(partition: Partition, min_insync_replicas: int) -> Par
     if awaited or not enough_would_remain(isr, target, min_insync_replicas):
         return partition
     Mark.R3_REASSIGNMENT_COMPLETED.reach()
-    return replace(partition, replicas=target, isr=isr, adding=(), removing=())
+    return replace(partition, replicas=target, isr=isr, adding=(), removing=(), original=())
 
 
 def enough_would_remain(

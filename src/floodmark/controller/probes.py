@@ -42,13 +42,14 @@ class Probes:
         self._interval = config.broker_heartbeat_interval_ms / 1000
         self._reached: dict[int, int] = {}
         self._watches: dict[int, asyncio.Task[None]] = {}
+        self._can_log_in = config.reaches_brokers
         view.listeners.append(self._follow_image)
 
     def probe_again(self, broker_id: int) -> None:
         if watch := self._watches.pop(broker_id, None):
             watch.cancel()
         broker = self._image.brokers.get(broker_id)
-        if broker is not None and not (broker.fenced and broker.shutting_down):
+        if self._can_log_in and broker is not None and not (broker.fenced and broker.shutting_down):
             self._watches[broker_id] = self._tasks.start(self._watch(broker))
 
     def _follow_image(self, changes: Changes) -> None:

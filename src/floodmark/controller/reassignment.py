@@ -69,7 +69,10 @@ def _started(old: Partition, target: tuple[int, ...]) -> Partition:
         Mark.R4_TARGET_REPLACED.reach()
     removing = tuple(sorted(without(old.replicas, *target)))
     adding = tuple(sorted((*old.adding, *without(target, *old.replicas))))
-    return replace(old, replicas=target + removing, adding=adding, removing=removing)
+    original = (old.original or without(old.replicas, *old.adding)) if adding or removing else ()
+    return replace(
+        old, replicas=target + removing, adding=adding, removing=removing, original=original
+    )
 
 
 def _cancelled(image: Image, topic: Topic, old: Partition) -> Partition:
@@ -77,7 +80,8 @@ def _cancelled(image: Image, topic: Topic, old: Partition) -> Partition:
     if not old.is_reassigning:
         raise ApiError(ErrorCode.NO_REASSIGNMENT_IN_PROGRESS, "No reassignment is in progress.")
     config = image.config_of(topic)
-    replicas, isr = without(old.replicas, *old.adding), without(old.isr, *old.adding)
+    replicas = old.original or without(old.replicas, *old.adding)
+    isr = without(old.isr, *old.adding)
     enough = partitions.enough_would_remain(isr, replicas, config.min_insync_replicas)
     if not enough and config.recovery_strategy != "Aggressive":
         Mark.R5_CANCEL_REFUSED.reach()
@@ -87,7 +91,7 @@ def _cancelled(image: Image, topic: Topic, old: Partition) -> Partition:
             "now could lose records. Bring the others back first.",
         )
     Mark.R5_CANCELLED.reach()
-    return replace(old, replicas=replicas, isr=isr, adding=(), removing=())
+    return replace(old, replicas=replicas, isr=isr, adding=(), removing=(), original=())
 
 
 def list_reassignments(

@@ -4,7 +4,7 @@ Only the active controller answers. Any other voter says NOT_CONTROLLER, or clos
 if the reply has no place for that, and the broker asks again.
 """
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from floodmark.controller import (
     acls,
@@ -13,12 +13,14 @@ from floodmark.controller import (
     elections,
     features,
     isr,
+    quotas,
     reassignment,
     settings,
     stepping_down,
     topics,
     unclean_recovery,
     users,
+    voters,
 )
 from floodmark.controller.controller import ActiveState, Controller
 from floodmark.controller.outcome import Outcome
@@ -27,7 +29,7 @@ from floodmark.metadata.records import ProducerIdsAllocated
 from floodmark.network.request_context import CloseConnection, RequestContext
 from floodmark.network.routes import Route, route
 from floodmark.protocol import messages, private
-from floodmark.protocol.errors import ErrorCode
+from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.messages import (
     allocate_producer_ids,
     alter_partition,
@@ -65,6 +67,18 @@ def controller_routes(controller: Controller) -> list[Route]:
     ) -> Route:
         return decided(api, lambda active, request: decision(active.image, request))
 
+    def changing_voters(
+        api: Api[Request, Response], change: Callable[[Controller, Request], Awaitable[None]]
+    ) -> Route:
+        async def handle(request: Request, _: RequestContext) -> Response:
+            try:
+                await change(controller, request)
+            except ApiError as refusal:
+                return api.response(error_code=refusal.code, error_message=refusal.message)
+            return api.response(error_message=None)
+
+        return route(api, handle)
+
     def elect(
         active: ActiveState, request: elect_leaders.ElectLeadersRequest
     ) -> Outcome[elect_leaders.ElectLeadersResponse]:
@@ -75,9 +89,9 @@ def controller_routes(controller: Controller) -> list[Route]:
     async def raise_version(
         request: update_features.UpdateFeaturesRequest, _: RequestContext
     ) -> update_features.UpdateFeaturesResponse:
-        voters = await features.ask_voters(controller.quorum)
+        versions = await features.ask_voters(controller.quorum)
         reply = await controller.decide(
-            lambda active: features.update_features(active.image, request, voters)
+            lambda active: features.update_features(active.image, request, versions)
         )
         return reply or update_features.UpdateFeaturesResponse(error_code=ErrorCode.NOT_CONTROLLER)
 
@@ -116,7 +130,10 @@ def controller_routes(controller: Controller) -> list[Route]:
         by_image(messages.CREATE_ACLS, acls.create),
         by_image(messages.DELETE_ACLS, acls.delete),
         by_image(messages.ALTER_USER_SCRAM_CREDENTIALS, users.alter_users),
+        by_image(messages.ALTER_CLIENT_QUOTAS, quotas.alter_quotas),
         by_image(private.STEP_DOWN, stepping_down.step_down),
+        changing_voters(messages.ADD_RAFT_VOTER, voters.add_voter),
+        changing_voters(messages.REMOVE_RAFT_VOTER, voters.remove_voter),
         decided(elect_leaders.API, elect),
         route(update_features.API, raise_version),
         decided(private.REPORT_LOGS, report_logs),

@@ -1,4 +1,4 @@
-"""Changing the settings of a topic, of one broker or of all brokers at run time.
+"""Changing the settings of a topic, of a group, of one broker or of all brokers at run time.
 
 A new min.insync.replicas changes the affected partitions in the same batch. Otherwise a leader on
 the old minimum could commit past a replica that still counts as eligible (E11).
@@ -12,17 +12,20 @@ from enum import IntEnum
 from msgspec.structs import asdict
 
 from floodmark.config.describe import Described, Kind, ResourceType
+from floodmark.config.group import check_group_settings
 from floodmark.config.node import DYNAMIC_SETTINGS, NodeConfig
 from floodmark.config.settings import declared, text_list
 from floodmark.config.topic import BROKER_FORMS, MIN_INSYNC_REPLICAS
 from floodmark.controller.outcome import Draft, Outcome
 from floodmark.controller.partitions import change
 from floodmark.errors import UsageError
+from floodmark.metadata.features import require_known_everywhere, require_version
 from floodmark.metadata.image import Image
 from floodmark.metadata.names import check_topic_name
 from floodmark.metadata.records import (
     BrokerSettingsChanged,
     ClusterSettingsChanged,
+    GroupSettingsChanged,
     MetadataRecord,
     TopicSettingsChanged,
 )
@@ -115,7 +118,9 @@ def _alter(
 
     def edited(current: dict[str, str], described: list[Described]) -> dict[str, str]:
         lists = {each.name: each.value or "" for each in described if each.kind is Kind.LIST}
-        return _edit({} if replacing else current, resource.configs, lists)
+        settings = _edit({} if replacing else current, resource.configs, lists)
+        require_known_everywhere(image, settings)
+        return settings
 
     if resource.resource_type == ResourceType.TOPIC:
         if not name:
@@ -125,6 +130,13 @@ def _alter(
         settings = edited(topic.settings, layers.describe_topic(topic.settings))
         image.default_config.with_topic_settings(settings).check_together()
         return TopicSettingsChanged(topic.topic_id, settings)
+    if resource.resource_type == ResourceType.GROUP:
+        require_version(image, 2, "Group settings")
+        if not name:
+            raise ApiError(ErrorCode.INVALID_REQUEST, "Groups have no default resource.")
+        settings = edited(image.group_settings.get(name, {}), [])
+        check_group_settings(image.node_file, settings)
+        return GroupSettingsChanged(name, settings)
     if resource.resource_type != ResourceType.BROKER:
         message = f"Resources of type {resource.resource_type} have no settings."
         raise ApiError(ErrorCode.INVALID_REQUEST, message)

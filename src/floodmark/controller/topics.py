@@ -12,6 +12,7 @@ from floodmark.controller.outcome import Outcome
 from floodmark.controller.placement import Placer
 from floodmark.controller.settings import check_length
 from floodmark.errors import UsageError
+from floodmark.metadata.features import require_known_everywhere
 from floodmark.metadata.image import Image
 from floodmark.metadata.names import METADATA_TOPIC, check_topic_name
 from floodmark.metadata.records import (
@@ -118,6 +119,7 @@ class _Creation:
             for name, value in settings.items():
                 check_length(name, value)
             self._image.default_config.with_topic_settings(settings).check_together()
+            require_known_everywhere(self._image, settings)
         except UsageError as error:
             raise ApiError(ErrorCode.INVALID_CONFIG, str(error)) from None
         return settings

@@ -11,9 +11,11 @@ from msgspec import json
 from floodmark.coordination.shard import Entry, Shard
 from floodmark.groups import offsets
 from floodmark.groups.classic.group import ClassicGroup
+from floodmark.groups.consumer.classic_members import ClassicMembers
 from floodmark.groups.consumer.group import MEMBER, ConsumerGroup
 from floodmark.groups.group import EMPTY, Group, GroupEnvironment
 from floodmark.groups.offsets import NEVER, Committed, OffsetTable, TopicPartition
+from floodmark.groups.share.group import SHARE_MEMBER, SHARE_PARTITION, ShareGroup
 from floodmark.metadata.authorizer import Authorizer
 from floodmark.protocol.batch import Header, Record
 from floodmark.protocol.errors import ApiError, ErrorCode
@@ -51,17 +53,21 @@ class GroupShard(Shard):
     def begin(self) -> None:
         stored = [(json.decode(key, type=list[str]), value) for key, value in self._stored.items()]
         self._stored.clear()
-        members = defaultdict(list)
+        parts = defaultdict(list)
         for (kind, group_id, *_), value in stored:
-            if kind == MEMBER:
-                members[group_id].append(value)
+            parts[kind, group_id].append(value)
         for (kind, group_id, *_), value in stored:
             if kind == ClassicGroup.kind:
                 self.groups[group_id] = classic = ClassicGroup(group_id, self.around)
                 classic.restore(value)
             elif kind == ConsumerGroup.kind:
                 self.groups[group_id] = consumer = ConsumerGroup(group_id, self.around)
-                consumer.restore(value, members[group_id])
+                consumer.restore(value, parts[MEMBER, group_id])
+            elif kind == ShareGroup.kind:
+                self.groups[group_id] = share = ShareGroup(group_id, self.around)
+                share.restore(
+                    value, parts[SHARE_MEMBER, group_id], parts[SHARE_PARTITION, group_id]
+                )
         for group_id in self.offsets.group_ids():
             self.groups.setdefault(group_id, ClassicGroup(group_id, self.around))
         for group in self.groups.values():
@@ -77,7 +83,7 @@ class GroupShard(Shard):
         for _, timer in self._timers.values():
             timer.cancel()
         for group in self.groups.values():
-            group.abandon()
+            group.abandon(ErrorCode.NOT_COORDINATOR)
 
     def find(self, group_id: str, kind: type[Kind], otherwise: ErrorCode) -> Kind:
         group = self.groups.get(group_id)
@@ -90,9 +96,16 @@ class GroupShard(Shard):
         """An empty group can change its protocol. A new one exists only once it is watched."""
         group = self.groups.get(group_id)
         self.check_room(group_id)
-        if group is None or (not isinstance(group, kind) and group.state == EMPTY):
+        may_change = kind.has_offsets and group and group.has_offsets and group.state == EMPTY
+        if group is None or (may_change and not isinstance(group, kind)):
             return kind(group_id, self.around)
         return self.find(group_id, kind, otherwise)
+
+    def for_classic_member(self, group_id: str) -> ClassicGroup | ClassicMembers:
+        group = self.groups.get(group_id)
+        if isinstance(group, ConsumerGroup):
+            return ClassicMembers(group)
+        return self.find(group_id, ClassicGroup, ErrorCode.UNKNOWN_MEMBER_ID)
 
     def check_room(self, group_id: str) -> None:
         if group_id not in self.groups and len(self.groups) >= self.config.max_groups_per_partition:
@@ -104,6 +117,7 @@ class GroupShard(Shard):
         """Call after anything that may have made a group, or brought a deadline of it nearer."""
         if (old := self.groups.get(group.group_id, group)) is not group:
             self.write(old.tombstones())
+            old.abandon(ErrorCode.REBALANCE_IN_PROGRESS)
         self.groups[group.group_id] = group
         deadline = group.next_deadline()
         planned, timer = self._timers.get(group.group_id, (inf, None))
@@ -174,6 +188,9 @@ class GroupShard(Shard):
 
     def _expire_offsets(self, group_id: str) -> None:
         if (group := self.groups.get(group_id)) is None:
+            return
+        if isinstance(group, ShareGroup):
+            group.forget(each for each, _ in group.partitions if each not in self.host.image.topics)
             return
         now, pending = self.clock.wall_milliseconds(), self.offsets.pending(group_id)
         retention, subscribed = (

@@ -1,4 +1,4 @@
-"""What groups of both protocols have in common."""
+"""What groups of every protocol have in common."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ from floodmark.coordination.shard import Entry
 from floodmark.groups.offsets import TopicPartition
 from floodmark.metadata.authorizer import Authorizer
 from floodmark.metadata.image import Image
+from floodmark.protocol.errors import ErrorCode
 from floodmark.runtime.world import Clock, Random
 
 CONSUMER_PROTOCOL = "consumer"
@@ -54,6 +55,8 @@ def record_key(*parts: str) -> bytes:
 class Group:
     kind: ClassVar[str]
     protocol_type: str
+    has_offsets: ClassVar[bool] = True
+    """Such a group can change its protocol while it is empty, and ends with its last offset."""
 
     def __init__(self, group_id: str, around: GroupEnvironment) -> None:
         self.group_id = group_id
@@ -86,8 +89,8 @@ class Group:
         """Act on every deadline that has passed."""
         raise NotImplementedError
 
-    def abandon(self) -> None:
-        """Another coordinator takes over."""
+    def abandon(self, error: ErrorCode) -> None:
+        """Answer those who wait, since another coordinator or another protocol takes over."""
 
     def tombstones(self) -> list[Entry]:
         return [(record_key(self.kind, self.group_id), None)]

@@ -1,7 +1,7 @@
 """Decides who may do what, as Kafka's standard authorizer does."""
 
 from functools import lru_cache
-from ipaddress import IPv6Address
+from ipaddress import IPv6Address, ip_address, ip_network
 
 from floodmark.metadata.image import Image
 from floodmark.protocol.acls import (
@@ -30,6 +30,15 @@ def _canonical(host: str) -> str:
     except ValueError:
         return host
     return str(address.ipv4_mapped or address)
+
+
+def _takes(rule: str, host: str) -> bool:
+    if "/" not in rule:
+        return _canonical(rule) in (host, WILDCARD)
+    try:
+        return ip_address(host) in ip_network(rule)
+    except ValueError:
+        return False
 
 
 class Authorizer:
@@ -87,11 +96,11 @@ class Authorizer:
         ]
         if not (rules := [rule for key in keys for rule in self._rules.get(key, ())]):
             return self._open_by_default
-        hosts = (_canonical(host), WILDCARD)
+        host = _canonical(host)
         own = [
             each
             for each in rules
-            if each.principal in (principal, EVERYONE) and _canonical(each.host) in hosts
+            if each.principal in (principal, EVERYONE) and _takes(each.host, host)
         ]
         exact = (operation, Operation.ALL)
         if any(each.permission == Permission.DENY and each.operation in exact for each in own):

@@ -7,15 +7,17 @@ from typing import assert_never
 from msgspec import Struct, field, structs
 
 from floodmark.config.describe import Layers
+from floodmark.config.group import GroupConfig
 from floodmark.config.node import NodeConfig
 from floodmark.config.topic import TopicConfig
 from floodmark.errors import FloodmarkError
 from floodmark.metadata import records
-from floodmark.metadata.records import Broker, MetadataRecord, Partition
+from floodmark.metadata.records import Broker, MetadataRecord, Partition, Voter
 from floodmark.protocol.acls import Acl
 from floodmark.protocol.credentials import Credential
 from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.ids import PartitionKey
+from floodmark.protocol.quotas import Entity
 
 
 class Topic(Struct):
@@ -40,6 +42,7 @@ class Image:
         self.end_offset = 0
         self.cluster_id: str | None = None
         self.metadata_version = 0
+        self.voters: tuple[Voter, ...] = ()
         self.brokers: dict[int, Broker] = {}
         self.topics: dict[bytes, Topic] = {}
         self.topics_by_name: dict[str, Topic] = {}
@@ -51,6 +54,9 @@ class Image:
         """Rises whenever the ACLs may have changed."""
         self.credentials: dict[tuple[str, str], Credential] = {}
         """By user and mechanism."""
+        self.quotas: dict[Entity, dict[str, float]] = {}
+        self.group_settings: dict[str, dict[str, str]] = {}
+        self._group_configs: dict[str | None, GroupConfig] = {}
         self.node = node
         """This node's settings, with those that were changed at run time."""
         self.node_file = node
@@ -65,13 +71,15 @@ class Image:
         return other
 
     def become(self, other: "Image") -> None:
-        self.end_offset = other.end_offset
+        self.end_offset, self.voters = other.end_offset, other.voters
         self.cluster_id, self.metadata_version = other.cluster_id, other.metadata_version
         self.brokers, self.settings = dict(other.brokers), other.settings
         self.broker_settings = dict(other.broker_settings)
         self.next_producer_id = other.next_producer_id
         self.acls, self.credentials = dict(other.acls), dict(other.credentials)
         self.acl_changes += 1
+        self.quotas, self.group_settings = dict(other.quotas), dict(other.group_settings)
+        self._group_configs = {}
         self.topics, self.topics_by_name = {}, {}
         for topic in other.topics.values():
             self._add(structs.replace(topic, partitions=list(topic.partitions)))
@@ -81,10 +89,14 @@ class Image:
         """Q9: yield records that build this image from nothing."""
         if self.cluster_id is not None:
             yield records.ClusterCreated(self.cluster_id, self.metadata_version)
+        if self.voters:
+            yield records.VotersChanged(self.voters)
         yield records.ClusterSettingsChanged(self.settings)
         yield records.ProducerIdsAllocated(self.next_producer_id)
         yield from map(records.AclCreated, self.acls)
         yield from (records.CredentialChanged(*key, each) for key, each in self.credentials.items())
+        yield from starmap(records.QuotasChanged, self.quotas.items())
+        yield from starmap(records.GroupSettingsChanged, self.group_settings.items())
         yield from map(records.BrokerRegistered, self.brokers.values())
         yield from starmap(records.BrokerSettingsChanged, self.broker_settings.items())
         for topic in self.topics.values():
@@ -106,6 +118,14 @@ class Image:
             config = self.default_config.with_topic_settings(topic.settings)
             self._configs[topic.topic_id] = config
         return config
+
+    def group_config(self, group_id: str) -> GroupConfig:
+        key = group_id if group_id in self.group_settings else None
+        if key not in self._group_configs:
+            self._group_configs[key] = GroupConfig.of(
+                self.node_file, self.group_settings.get(group_id, {})
+            )
+        return self._group_configs[key]
 
     def partition(self, key: PartitionKey) -> Partition | None:
         topic = self.topics.get(key[0])
@@ -143,6 +163,8 @@ class Image:
                 changes.partitions[topic_id, index] = None
             case records.LeaderChanged():
                 changes.new_controller = True
+            case records.VotersChanged(voters):
+                self.voters = voters
             case records.ClusterCreated(cluster_id, metadata_version):
                 self.cluster_id = cluster_id
                 self._adopt_version(metadata_version)
@@ -194,6 +216,13 @@ class Image:
                 self.credentials.pop((user, mechanism), None)
                 if credential is not None:
                     self.credentials[user, mechanism] = credential
+            case records.QuotasChanged(entity, quotas):
+                self.quotas.pop(entity, None)
+                self.quotas |= {entity: quotas} if quotas else {}
+            case records.GroupSettingsChanged(group_id, settings):
+                self._group_configs.pop(group_id, None)
+                self.group_settings.pop(group_id, None)
+                self.group_settings |= {group_id: settings} if settings else {}
             case _:
                 assert_never(record)
 

@@ -6,10 +6,15 @@ from msgspec import Struct, json
 
 from floodmark.protocol.acls import Acl
 from floodmark.protocol.credentials import Credential
+from floodmark.protocol.quotas import Entity
+from floodmark.protocol.schema import ZERO_ID
 from floodmark.runtime.world import Address
 
-METADATA_VERSIONS = range(1, 2)
-"""Q15: the versions of these records, and of the requests between nodes, that this code speaks."""
+METADATA_VERSIONS = range(1, 3)
+"""Q15: the versions of these records, and of the requests between nodes, that this code speaks.
+
+Version 2 has quotas, group settings, share groups, voters and more topic settings.
+"""
 METADATA_VERSION_FEATURE = "floodmark.metadata.version"
 NO_LEADER = -1
 GONE, SILENT, RETIRED = "gone", "silent", "retired"
@@ -29,6 +34,8 @@ class Partition(Struct, frozen=True, omit_defaults=True, gc=False):
     recovering: bool = False
     adding: tuple[int, ...] = ()
     removing: tuple[int, ...] = ()
+    original: tuple[int, ...] = ()
+    """During a reassignment, the replicas before it, in their order of preference."""
 
     @property
     def is_reassigning(self) -> bool:
@@ -59,12 +66,29 @@ class Broker(Struct, frozen=True, omit_defaults=True):
         return next(iter(self.endpoints.values()))
 
 
+class Voter(Struct, frozen=True, omit_defaults=True):
+    node_id: int
+    address: Address
+    directory_id: bytes = ZERO_ID
+    """Of the disk that an added voter keeps its votes on."""
+
+    @property
+    def is_founder(self) -> bool:
+        return self.directory_id == ZERO_ID
+
+
 class _Record(Struct, frozen=True, tag=True):
     pass
 
 
 class LeaderChanged(_Record, frozen=True):
     leader: int
+
+
+class VotersChanged(_Record, frozen=True):
+    """All of the voters. Unlike any other record, it takes effect before it is committed."""
+
+    voters: tuple[Voter, ...]
 
 
 class ClusterCreated(_Record, frozen=True):
@@ -146,8 +170,21 @@ class CredentialChanged(_Record, frozen=True):
     credential: Credential | None
 
 
+class QuotasChanged(_Record, frozen=True):
+    """All of an entity's quotas, replacing the earlier ones."""
+
+    entity: Entity
+    quotas: dict[str, float]
+
+
+class GroupSettingsChanged(_Record, frozen=True):
+    group_id: str
+    settings: dict[str, str]
+
+
 MetadataRecord: TypeAlias = (
     LeaderChanged
+    | VotersChanged
     | ClusterCreated
     | MetadataVersionRaised
     | BrokerRegistered
@@ -163,6 +200,8 @@ MetadataRecord: TypeAlias = (
     | AclCreated
     | AclDeleted
     | CredentialChanged
+    | QuotasChanged
+    | GroupSettingsChanged
 )
 
 _DECODER: "json.Decoder[MetadataRecord]" = json.Decoder(MetadataRecord)

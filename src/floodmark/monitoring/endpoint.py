@@ -9,8 +9,14 @@ from typing import Any, TypeVar
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Metric, generate_latest
 from prometheus_client.registry import Collector
 
-from floodmark.monitoring.group_lag import group_lag
-from floodmark.monitoring.metrics import broker_metrics, controller_metrics, trouble
+from floodmark.monitoring.group_lag import group_metrics
+from floodmark.monitoring.metrics import (
+    broker_metrics,
+    connection_metrics,
+    controller_metrics,
+    trouble,
+)
+from floodmark.monitoring.process import ProcessUsage
 from floodmark.monitoring.requests import RequestTimes
 from floodmark.node.node import Node
 from floodmark.runtime.real.web import WebReply, WebRequest, plain, web_server
@@ -32,11 +38,12 @@ class _Scrape(Collector):
 def metrics_endpoint(node: Node, address: Address) -> AbstractContextManager[int]:
     loop, times = asyncio.get_running_loop(), RequestTimes(node.world.clock)
     node.middleware.append(times.timed)
+    usage = ProcessUsage()
 
     async def read() -> list[Metric]:
-        metrics = [*controller_metrics(node)]
+        metrics = [*controller_metrics(node), connection_metrics(node), *usage.metrics()]
         if node.broker is not None and node.broker.serving and (context := node.broker.context):
-            metrics += [*broker_metrics(context), *times.metrics(), await group_lag(context)]
+            metrics += [*broker_metrics(context), *times.metrics(), *await group_metrics(context)]
         return metrics
 
     async def check() -> str | None:

@@ -1,75 +1,45 @@
-"""The lag of the groups that a broker coordinates."""
+"""The offsets and lag of the groups that a broker coordinates, under kafka-exporter's names."""
 
-import asyncio
-from collections import defaultdict
-from collections.abc import Iterable
 from contextlib import suppress
 
 from prometheus_client import Metric
 from prometheus_client.core import GaugeMetricFamily
 
 from floodmark.groups.offsets import TopicPartition
+from floodmark.groups.share.group import ShareGroup
+from floodmark.groups.share.window import Progress
 from floodmark.node.broker_context import BrokerContext
+from floodmark.node.end_offsets import end_offsets
 from floodmark.protocol.errors import ApiError
-from floodmark.protocol.ids import PartitionKey
-from floodmark.protocol.messages import list_offsets
-from floodmark.protocol.offset_queries import LATEST
-
-TIMEOUT = 1.0
 
 
-async def group_lag(broker: BrokerContext) -> Metric:
-    """A partition whose leader does not answer is left out."""
-    committed: dict[tuple[str, TopicPartition], int] = {}
+async def group_metrics(broker: BrokerContext) -> list[Metric]:
+    """A partition whose leader does not answer has no lag."""
+    places: dict[tuple[str, TopicPartition], Progress] = {}
     with suppress(ApiError):
-        committed = {
-            (group_id, topic_partition): each.offset
-            for shard in await broker.groups.all()
-            for group_id in shard.offsets.groups
-            for topic_partition, each in shard.committed_offsets(group_id).items()
-            if each.offset >= 0
-        }
-    ends = await _ends(broker, {topic_partition for _, topic_partition in committed})
-    gauge = GaugeMetricFamily(
-        "kafka_consumergroup_lag",
-        "Offsets between a group's commit and the high watermark.",
-        labels=["consumergroup", "topic", "partition"],
+        for shard in await broker.groups.all():
+            for group_id, group in shard.groups.items():
+                committed = shard.committed_offsets(group_id).items()
+                places |= {
+                    (group_id, key): Progress(each.offset)
+                    for key, each in committed
+                    if each.offset >= 0
+                }
+                shared = group.named_partitions().items() if isinstance(group, ShareGroup) else ()
+                places |= {(group_id, key): each.progress for key, each in shared if each.progress}
+    ends = await end_offsets(broker, {topic_partition for _, topic_partition in places})
+    labels = ["consumergroup", "topic", "partition"]
+    offsets = GaugeMetricFamily(
+        "kafka_consumergroup_current_offset", "Where a group goes on.", labels=labels
     )
-    for (group_id, topic_partition), offset in committed.items():
+    lags = GaugeMetricFamily(
+        "kafka_consumergroup_lag",
+        "Offsets below the high watermark that a group has yet to commit or acknowledge.",
+        labels=labels,
+    )
+    for (group_id, topic_partition), progress in places.items():
+        place = [group_id, topic_partition.topic, str(topic_partition.partition)]
+        offsets.add_metric(place, progress.start)
         if topic_partition in ends:
-            labels = [group_id, topic_partition.topic, str(topic_partition.partition)]
-            gauge.add_metric(labels, max(ends[topic_partition] - offset, 0))
-    return gauge
-
-
-async def _ends(
-    broker: BrokerContext, topic_partitions: Iterable[TopicPartition]
-) -> dict[TopicPartition, int]:
-    by_leader: defaultdict[int, dict[PartitionKey, TopicPartition]] = defaultdict(dict)
-    for topic_partition in topic_partitions:
-        with suppress(ApiError):
-            topic, partition = broker.image.find_partition(*topic_partition)
-            by_leader[partition.leader][topic.topic_id, topic_partition.partition] = topic_partition
-
-    async def ask(
-        led: dict[PartitionKey, TopicPartition],
-    ) -> list_offsets.ListOffsetsResponse | None:
-        wanted = defaultdict(list)
-        for name, index in led.values():
-            wanted[name].append(
-                list_offsets.ListOffsetsPartition(partition_index=index, timestamp=LATEST)
-            )
-        topics = [
-            list_offsets.ListOffsetsTopic(name=name, partitions=each)
-            for name, each in wanted.items()
-        ]
-        request = list_offsets.ListOffsetsRequest(replica_id=-1, topics=topics)
-        return await broker.peers.ask_leader(next(iter(led)), list_offsets.API, request, TIMEOUT)
-
-    return {
-        TopicPartition(topic.name, each.partition_index): each.offset
-        for reply in await asyncio.gather(*map(ask, by_leader.values()))
-        for topic in (reply.topics if reply else ())
-        for each in topic.partitions
-        if not each.error_code
-    }
+            lags.add_metric(place, progress.lag(ends[topic_partition]))
+    return [offsets, lags]

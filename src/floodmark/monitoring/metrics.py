@@ -1,6 +1,6 @@
 """A node's state as metrics (M1-M3), under the names that dashboards for Kafka query."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily as Counter
@@ -49,6 +49,23 @@ def controller_metrics(node: Node) -> Iterator[Metric]:
         ("fencedbrokercount", "Brokers that are fenced.", fenced),
     ):
         yield Gauge(CONTROLLER + name, meaning, value)
+    yield Counter(
+        "kafka_controller_controllerstats_uncleanleaderelections",
+        "Leaders that this controller elected without knowing their logs to be complete.",
+        node.controller.unclean_elections,
+    )
+
+
+def connection_metrics(node: Node) -> Metric:
+    gauge = Gauge(
+        "kafka_server_socket_server_metrics_connection_count",
+        "Open connections.",
+        labels=["listener"],
+    )
+    for listeners in (node.listeners, node.broker and node.broker.listeners):
+        for endpoint, server in listeners.servers.items() if listeners else ():
+            gauge.add_metric([endpoint.name], len(server.connections))
+    return gauge
 
 
 def broker_metrics(context: BrokerContext) -> Iterator[Metric]:
@@ -76,6 +93,10 @@ def broker_metrics(context: BrokerContext) -> Iterator[Metric]:
         ("bytesin", "Bytes stored from producers.", "bytes_in"),
         ("messagesin", "Records stored from producers.", "records_in"),
         ("bytesout", "Bytes sent to consumers.", "bytes_out"),
+        ("totalproducerequests", "Writes, counted for each partition.", "writes"),
+        ("failedproducerequests", "Those that were refused.", "failed_writes"),
+        ("totalfetchrequests", "Consumers' reads, counted for each partition.", "fetches"),
+        ("failedfetchrequests", "Those that were refused.", "failed_fetches"),
     ):
         counter = Counter(TOPICS + name, meaning, labels=["topic"])
         for topic, traffic in metrics.topics.items():
@@ -102,7 +123,39 @@ def broker_metrics(context: BrokerContext) -> Iterator[Metric]:
         ),
     ):
         yield Gauge(f"floodmark_{name}", meaning, value)
+    yield Gauge(
+        "floodmark_share_sessions",
+        "Members of share groups that fetch here.",
+        len(context.shares.sessions),
+    )
+    throttled = Counter(
+        "floodmark_throttled_seconds",
+        "Waiting that quotas have imposed on clients.",
+        labels=["quota"],
+    )
+    for quota, seconds in context.quotas.throttled_seconds.items():
+        throttled.add_metric([quota], seconds)
+    yield throttled
     yield _replica_lag(led)
+    yield from _partition_metrics(replicas)
+
+
+def _partition_metrics(replicas: Iterable[Replica]) -> list[Metric]:
+    labels = ["topic", "partition"]
+    sizes = Gauge("kafka_log_log_size", "The bytes of a replica's log.", labels=labels)
+    at_minimum = Gauge(
+        "kafka_cluster_partition_atminisr", "1 on a leader with no replica to spare.", labels=labels
+    )
+    under = Gauge(
+        "kafka_cluster_partition_underminisr", "1 on a leader that refuses acks=all.", labels=labels
+    )
+    for replica in replicas:
+        place = [replica.topic_name, str(replica.key[1])]
+        sizes.add_metric(place, replica.log.size)
+        if leadership := replica.leadership:
+            at_minimum.add_metric(place, len(replica.partition.isr) == leadership.min_isr)
+            under.add_metric(place, leadership.under_min_isr)
+    return [sizes, at_minimum, under]
 
 
 def _replica_lag(led: list[Replica]) -> Metric:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from math import inf
 from typing import Any, cast
@@ -41,7 +41,11 @@ class _Call:
     deadline: float = inf
 
 
-class _Connection:
+Ask = Callable[[Api[Any, Any], Any, int], Awaitable[Any]]
+"""Sends a request at a version, and returns its reply."""
+
+
+class ClientConnection:
     def __init__(self) -> None:
         self.calls: deque[_Call] = deque()
         self.failure: Unreachable | None = None
@@ -52,6 +56,9 @@ class _Connection:
         self._link: Link | None = None
         self._unsent: list[Part] = []
         self._correlation_id = 0
+        self._login_due = inf
+        self._held: list[tuple[_Call, list[Part]]] = []
+        """The requests that wait while it logs in again."""
         self._now = asyncio.get_running_loop().time
         self._alarm = Alarm(self._time_out)
 
@@ -68,18 +75,48 @@ class _Connection:
                 )
             )
 
-    def send(self, call: _Call, request: Any) -> None:
+    def send(self, call: _Call, request: Any, *, is_login: bool = False) -> None:
         call.correlation_id = self._correlation_id = (self._correlation_id + 1) & 0x7FFFFFFF
         parts = request_frame(call.api, call.version, call.correlation_id, request)
-        self.calls.append(call)
         now = self._now()
         call.deadline = now + call.timeout
         if call.deadline < self._alarm.due:
             self._alarm.ring_by(call.deadline, now)
+        if now >= self._login_due and not is_login:
+            if not self._held:
+                self._renewal = asyncio.get_running_loop().create_task(self._log_in_again())
+            self._held.append((call, parts))
+            return
+        self.calls.append(call)
         if self._link is None:
             self._unsent += parts
         else:
             self._link.send(parts)
+
+    def renew_login(self, after: float, log_in: Callable[[Ask], Awaitable[float]]) -> None:
+        """Log in before the first request after that time. `log_in` returns the next such time."""
+        self._login_due, self._log_in = self._now() + after, log_in
+
+    async def _log_in_again(self) -> None:
+        async def ask(api: Api[Any, Any], request: Any, version: int) -> Any:
+            if self.failure is None:
+                # The timeouts of the requests that wait are the limit.
+                call = _Call(
+                    api, version, inf, result := asyncio.get_running_loop().create_future()
+                )
+                self.send(call, request, is_login=True)
+                if not isinstance(response := await result, Unreachable):
+                    return response
+            raise Unreachable(CLOSED)
+
+        try:
+            self.renew_login(await self._log_in(ask), self._log_in)
+        except Unreachable as error:
+            self.fail(error)
+        held, self._held = self._held, []
+        for call, parts in held:
+            self.calls.append(call)
+            cast(Link, self._link).send(parts)
 
     def fail(self, failure: Unreachable) -> None:
         if self.failure is not None:
@@ -90,6 +127,8 @@ class _Connection:
             self._link.close()
         elif self.as_client is not None:
             self.as_client.cancel()
+        self.calls.extend(call for call, _ in self._held)
+        self._held.clear()
         while self.calls:
             result = self.calls.popleft().result
             if result is not None and not result.done():
@@ -145,7 +184,7 @@ class _Connection:
             call.result.set_exception(error)
 
     def _time_out(self, now: float) -> None:
-        for call in self.calls:
+        for call in (*self.calls, *(call for call, _ in self._held)):
             if call.deadline <= now:
                 self.fail(Unreachable(f"no reply within {call.timeout:.3g} s"))
                 return
@@ -161,7 +200,7 @@ class Client:
     def __init__(self, network: Connector, address: Address) -> None:
         self.address = address
         self._network = network
-        self._connection: _Connection | None = None
+        self._connection: ClientConnection | None = None
 
     async def request(
         self,
@@ -202,10 +241,10 @@ class Client:
         if self._connection is not None:
             self._connection.fail(Unreachable("the connection was given up"))
 
-    def _send(self, call: _Call, request: Any) -> _Connection:
+    def _send(self, call: _Call, request: Any) -> ClientConnection:
         connection = self._connection
         if connection is None or connection.failure is not None:
-            connection = self._connection = _Connection()
+            connection = self._connection = ClientConnection()
             connection.as_client = asyncio.get_running_loop().create_task(
                 connection.dial(self._network, self.address)
             )

@@ -3,6 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Callable
+from math import inf
 from typing import Any, Protocol
 
 from floodmark.config.security import ANONYMOUS
@@ -16,7 +17,13 @@ from floodmark.network.routes import Route
 from floodmark.network.sasl.server import LINGER, Authenticator, SaslSession
 from floodmark.protocol.codec import MALFORMED, decoder
 from floodmark.protocol.errors import ErrorCode
-from floodmark.protocol.messages import alter_user_scram_credentials, api_versions, fetch, produce
+from floodmark.protocol.messages import (
+    alter_user_scram_credentials,
+    api_versions,
+    fetch,
+    produce,
+    sasl_handshake,
+)
 from floodmark.protocol.schema import Api
 from floodmark.runtime.limited_log import LimitedLog
 from floodmark.runtime.tasks import Alarm
@@ -38,6 +45,7 @@ class Acceptor(Protocol):
     ready_queue: ReadyQueue
     share: FairShare
     routes: dict[int, Route]
+    new_context: Callable[..., RequestContext]
     ready: bool
     holding: bool
     on_failure: Callable[[BaseException], None]
@@ -68,6 +76,10 @@ class Connection:
         self.is_urgent = False
         """It is a follower's, so commits wait for it and it never waits in line."""
         self._login: SaslSession | None = None
+        self._login_ends = inf
+        self._unmuting: asyncio.TimerHandle | None = None
+        self._muted_until = 0.0
+        self.on_end: dict[object, Callable[[], None]] = {}
 
     def connected(self, link: Link) -> None:
         self.loop = asyncio.get_running_loop()
@@ -78,8 +90,14 @@ class Connection:
             self._frames.max_frame_bytes = self.server.limits.request_bytes_before_login
         self.server.enter(self)
 
-    def admit(self, principal: str) -> None:
-        self.principal, self.sasl = principal, None
+    def log_in_again(self) -> SaslSession | None:
+        """Only a login that ends can be renewed. Until it has been, nothing else is served."""
+        if self._login is not None and self._login_ends != inf:
+            self.sasl = self._login = self._login.authenticator.open_session(self)
+        return self.sasl
+
+    def admit(self, principal: str, lifetime: float) -> None:
+        self.principal, self.sasl, self._login_ends = principal, None, self.loop.time() + lifetime
         self._frames.max_frame_bytes = self.server.limits.request_bytes
 
     def check_login(self) -> None:
@@ -92,6 +110,16 @@ class Connection:
             self.loop.call_later(LINGER, self.check_login)
         else:
             self.refuse("its user was deleted, or has a new password")
+
+    def mute(self, seconds: float) -> None:
+        if (until := self.loop.time() + seconds) > self._muted_until and not self.closed:
+            if self._unmuting is not None:
+                self._unmuting.cancel()
+            self._muted_until, self._unmuting = until, self.loop.call_later(seconds, self._unmute)
+
+    def _unmute(self) -> None:
+        self._unmuting = None
+        self.serve()
 
     def give_up_buffer(self) -> None:
         self._frames.give_up_buffer()
@@ -153,6 +181,10 @@ class Connection:
         self.alarm.cancel()
         if self.sasl is not None:
             self.sasl.end()
+        if self._unmuting is not None:
+            self._unmuting.cancel()
+        while self.on_end:
+            self.on_end.popitem()[1]()
         self.server.leave(self)
         # The connection is in a cycle of references, and would keep its buffer until a collection.
         self._frames.shrink()
@@ -198,6 +230,7 @@ class Connection:
         # A client with acks=0 may have closed already, which must not be seen before its writes.
         last = self._unanswered[-1] if self._unanswered else None
         is_behind = self._in_line or (last is not None and last.exclusive and last.reply is None)
+        is_behind |= waiting and self._unmuting is not None
         self._waiting = waiting or is_behind
         reading = not is_behind and (not waiting or self._frames.unread < READ_AHEAD)
         if reading != self._reading and not self.closed:
@@ -252,6 +285,12 @@ class Connection:
                 sasl.check(key)
             elif not self.principal:
                 self._name_the_peer()
+            elif (
+                self._login_ends != inf
+                and key != sasl_handshake.API.key
+                and self.loop.time() > self._login_ends
+            ):
+                raise BadFrame("its login has ended, and it has not logged in again")
             found = self.server.routes.get(key)
             if found is None and self.server.ready:
                 raise BadFrame(f"request {key} is not served here")
@@ -266,7 +305,7 @@ class Connection:
         return False
 
     def _may_start(self, api: Api[Any, Any]) -> bool:
-        if self._link.congested or self._is_revoked:
+        if self._link.congested or self._is_revoked or self._unmuting:
             return False
         if not self._unanswered:
             return True
@@ -309,9 +348,10 @@ class Connection:
             request = decoder(api, version, True)(frame, position)
         except MALFORMED as error:
             raise BadFrame(f"malformed {api.name} v{version} request: {error}") from error
-        context = RequestContext(self, api, version, correlation_id)
-        if api is not produce.API and api is not fetch.API:
+        context = self.server.new_context(self, api, version, correlation_id)
+        if context.is_metered or (api is not produce.API and api is not fetch.API):
             context.client_id = str(frame[REQUEST_HEADER.size :][:skipped], "utf-8", "ignore")
+            context.meter(request, len(frame))
         self._unanswered.append(context)
         context.run(found.handler(request, context))
 

@@ -1,6 +1,6 @@
 """What a listener's connections may use up, each and together."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -15,6 +15,7 @@ class Limits:
     buffered_bytes: int
     connections: int
     connections_per_host: int
+    host_overrides: Mapping[str, int]
     idle_seconds: float
 
 

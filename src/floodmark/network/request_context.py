@@ -55,6 +55,10 @@ class ServingConnection(Protocol):
     loop: asyncio.AbstractEventLoop
     alarm: Alarm
     ready_queue: ReadyQueue
+    on_end: dict[object, Callable[[], None]]
+
+    def mute(self, seconds: float) -> None:
+        """Start no request for that long."""
 
     def give_up_buffer(self) -> None:
         """Receive into a new buffer, so that the frames read so far stay as they are."""
@@ -72,7 +76,8 @@ class RequestContext:
     """One request, from its arrival until its reply is sent."""
 
     client_id = ""
-    """Not read for Produce and Fetch, which have no use for it."""
+    """Not read for Produce and Fetch, unless the request is metered."""
+    is_metered = False
     exclusive = False
     """Set by a write that has to wait before it appends, so that no later one overtakes it."""
     on_followed: Callable[[], None] | None = None
@@ -100,6 +105,9 @@ class RequestContext:
     @property
     def client_host(self) -> str:
         return self.connection.host
+
+    def meter(self, request: Any, size: int) -> None:
+        """Called before the handler, once `client_id` is known."""
 
     def keep_frame(self) -> None:
         """For a write that waits before it has stored all its batches, which lie in the frame."""

@@ -8,7 +8,7 @@ from floodmark.config.tls import TlsConfig
 from floodmark.network.connection import SWEEPS_UNTIL_IDLE, Connection
 from floodmark.network.fairness import FairShare
 from floodmark.network.limits import BufferBudget, Limits
-from floodmark.network.request_context import ReadyQueue
+from floodmark.network.request_context import ReadyQueue, RequestContext
 from floodmark.network.routes import Route
 from floodmark.network.sasl.server import Authenticator
 from floodmark.runtime.limited_log import LimitedLog
@@ -35,6 +35,7 @@ class Server:
         self._hosts: Counter[str] = Counter()
         self._sweeping: asyncio.TimerHandle | None = None
         self.on_failure = on_failure
+        self.new_context: Callable[..., RequestContext] = RequestContext
         self.routes: dict[int, Route] = {}
         self.connections: dict[Connection, None] = {}
         self.ready = False
@@ -65,7 +66,9 @@ class Server:
         self._hosts[connection.host] += 1
         if len(self.connections) > self.limits.connections:
             connection.refuse(f"the listener has its {self.limits.connections} of max.connections")
-        elif self._hosts[connection.host] > self.limits.connections_per_host:
+        elif self._hosts[connection.host] > self.limits.host_overrides.get(
+            connection.host, self.limits.connections_per_host
+        ):
             connection.refuse("its host is at max.connections.per.ip")
         elif self._sweeping is None and self.limits.idle_seconds > 0:
             self._sweep()

@@ -3,8 +3,10 @@
 import asyncio
 import logging
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from floodmark.network.fairness import FairShare
+from floodmark.network.request_context import RequestContext
 from floodmark.node.apis import probe
 from floodmark.node.apis.chain import Chain, Middleware
 from floodmark.node.broker_context import BrokerContext
@@ -12,6 +14,7 @@ from floodmark.node.isolation import watch_for_isolation
 from floodmark.node.lifecycle import BrokerLifecycle
 from floodmark.node.listeners import Listeners
 from floodmark.node.node_context import NodeContext
+from floodmark.node.quotas import MeteredContext
 from floodmark.node.routes import BROKER_APIS
 from floodmark.protocol.ids import new_id
 from floodmark.replication.alter_partition import AlterPartitionSender
@@ -44,7 +47,7 @@ class BrokerRole:
         self._tasks = Tasks(node.tasks.on_failure)
         self._storage_tasks = Tasks(node.tasks.on_failure)
         self.incarnation = new_id(node.world.random)
-        self._listeners = Listeners(
+        self.listeners = Listeners(
             node, node.config.broker_listeners, FairShare(node.world.clock.now)
         )
         self._lifecycle = BrokerLifecycle(node, self._tasks)
@@ -61,9 +64,9 @@ class BrokerRole:
         route = probe.probe_route(
             self._node.quorum.identity, self._node.config.node_id, self.incarnation
         )
-        self._listeners.add_routes([self._chain.authorized(route, probe.authorize)])
-        await self._listeners.bind()
-        asyncio.get_running_loop().call_later(HOLDING_TIME, self._listeners.stop_holding)
+        self.listeners.add_routes([self._chain.authorized(route, probe.authorize)])
+        await self.listeners.bind()
+        asyncio.get_running_loop().call_later(HOLDING_TIME, self.listeners.stop_holding)
         self._tasks.start(self._run())
 
     async def stop(self, *, hand_over: bool) -> None:
@@ -96,7 +99,7 @@ class BrokerRole:
     def _halt(self) -> None:
         if not self.halted:
             self.halted, self.serving = True, False
-            self._listeners.close()
+            self.listeners.close()
             self._tasks.cancel()
             self._lifecycle.close()
             if self.replicas is not None:
@@ -147,14 +150,23 @@ class BrokerRole:
         await replicas.caught_up()
         self.open(replicas)
 
+    async def _follow_quotas(self, context: BrokerContext) -> None:
+        """Requests are measured only while there is a quota, so a cluster without pays nothing."""
+        while True:
+            metered = partial(MeteredContext, context.quotas) if context.image.quotas else None
+            for server in self.listeners.servers.values():
+                server.new_context = metered or RequestContext
+            await self._node.view.changed.wait()
+
     def open(self, replicas: ReplicaManager) -> None:
         node = self._node
         self.context = BrokerContext(node, replicas)
         routes = [self._chain.route_for(self.context, each) for each in BROKER_APIS]
-        self._listeners.open(routes)
+        self.listeners.open(routes)
         self._tasks.start(
-            watch_for_isolation(self.context, self._lifecycle, self._listeners, routes)
+            watch_for_isolation(self.context, self._lifecycle, self.listeners, routes)
         )
+        self._tasks.start(self._follow_quotas(self.context))
         self.serving = True
         logger.info("serving on %s", ", ".join(map(str, node.config.broker_listeners)))
         node.quorum.state.changed.notify()

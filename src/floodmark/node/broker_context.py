@@ -1,13 +1,18 @@
 """What request handlers work with: the parts of a broker that serves."""
 
 from functools import partial
+from typing import Protocol
 
+from floodmark.config.node import NodeConfig
 from floodmark.coordination.shards import Shards
 from floodmark.groups.coordinator import GroupShard
+from floodmark.groups.share.sessions import ShareSessions
+from floodmark.metadata.image import Image
 from floodmark.metadata.names import OFFSETS_TOPIC, TRANSACTIONS_TOPIC
 from floodmark.node.described_topics import DescribedTopics
 from floodmark.node.forwarding import Forwarder
 from floodmark.node.node_context import NodeContext
+from floodmark.node.quotas import Quotas
 from floodmark.protocol.compression import Decompressor
 from floodmark.protocol.messages import allocate_producer_ids
 from floodmark.replication.fetch_sessions import FetchSessionCache
@@ -18,6 +23,16 @@ from floodmark.transactions.coordinator import TransactionShard
 from floodmark.transactions.producer_ids import ProducerIds
 
 ALLOCATION_TIMEOUT_MS = 5000
+
+
+class MetadataReader(Protocol):
+    """All that some handlers need, so that a controller can serve them too."""
+
+    @property
+    def image(self) -> Image: ...
+
+    @property
+    def config(self) -> NodeConfig: ...
 
 
 class BrokerContext:
@@ -46,6 +61,8 @@ class BrokerContext:
             OFFSETS_TOPIC,
             partial(GroupShard, random=random, authorizer=self.view.authorizer),
         )
+        self.shares = ShareSessions(replicas, self.peers, node.world.workers)
+        self.quotas = Quotas(self.image, node.world.clock)
         self.transactions = Shards(
             replicas,
             TRANSACTIONS_TOPIC,

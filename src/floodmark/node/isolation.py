@@ -24,6 +24,7 @@ CHECKS_PER_SESSION_TIMEOUT = 8
 REFUSED = (
     *(messages.PRODUCE, messages.FETCH, messages.LIST_OFFSETS, messages.FIND_COORDINATOR),
     *(messages.HEARTBEAT, messages.CONSUMER_GROUP_HEARTBEAT, messages.OFFSET_COMMIT),
+    *(messages.SHARE_FETCH, messages.SHARE_ACKNOWLEDGE, messages.SHARE_GROUP_HEARTBEAT),
 )
 """What applications send. An operator's questions are still answered."""
 

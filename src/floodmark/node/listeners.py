@@ -1,19 +1,22 @@
 """The sockets of one role."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from floodmark.config.endpoints import Endpoint
+from floodmark.config.oauth import OAuthConfig
 from floodmark.errors import FloodmarkError
 from floodmark.metadata.image import Changes
 from floodmark.network.fairness import FairShare
 from floodmark.network.limits import Limits
 from floodmark.network.request_context import ReadyQueue
 from floodmark.network.routes import Route
+from floodmark.network.sasl.mechanism import Mechanism
 from floodmark.network.sasl.server import Authenticator
 from floodmark.network.server import Server
 from floodmark.node.apis.api_versions import api_versions_route
 from floodmark.node.node_context import NodeContext
+from floodmark.runtime.tasks import Tasks
 from floodmark.runtime.world import DiskError, Listener
 
 logger = logging.getLogger(__name__)
@@ -27,6 +30,7 @@ class Listeners:
         self._node, self._share = node, share
         node.view.listeners.append(self._check_logins)
         self._sockets: list[Listener] = []
+        self._tasks = Tasks(node.tasks.on_failure)
         self.servers = {each: self._server(each.name, ready_queue) for each in endpoints}
 
     async def bind(self) -> None:
@@ -60,6 +64,7 @@ class Listeners:
     def close(self) -> None:
         if self._check_logins in self._node.view.listeners:
             self._node.view.listeners.remove(self._check_logins)
+        self._tasks.cancel()
         while self._sockets:
             self._sockets.pop().close()
         for server in self.servers.values():
@@ -78,15 +83,17 @@ class Listeners:
             config.queued_max_request_bytes,
             config.max_connections,
             config.max_connections_per_ip,
+            dict(config.max_connections_per_ip_overrides),
             config.connections_max_idle_ms / 1000,
         )
         security, authenticator = config.security.serving(name), None
         if security.passwords:
             authenticator = Authenticator(
-                security.passwords,
+                security,
                 lambda user, mechanism: image.credentials.get((user, mechanism)),
                 self._node.world.random,
                 config.connection_failed_authentication_delay_ms / 1000,
+                self._token_checker(security.oauth) if security.oauth else None,
             )
         return Server(
             name,
@@ -97,6 +104,14 @@ class Listeners:
             authenticator,
             self._share,
         )
+
+    def _token_checker(self, config: OAuthConfig) -> Callable[[], Mechanism]:
+        # Imported here, so that a node without tokens starts sooner and stays smaller.
+        from floodmark.network.sasl.oauth import KeySet
+
+        keys = KeySet(config, self._node.world)
+        self._tasks.start(keys.keep_reading())
+        return keys.begin
 
     def _handler_failed(self, error: BaseException) -> None:
         if isinstance(error, DiskError):

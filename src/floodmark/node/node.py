@@ -2,17 +2,21 @@
 
 import logging
 
+from floodmark.config.client import ClientSecurity
 from floodmark.config.node import NodeConfig
 from floodmark.config.topic import MIN_INSYNC_REPLICAS
 from floodmark.controller.controller import Controller
 from floodmark.controller.service import controller_routes
+from floodmark.controller.voters import keep_recording_new_disks
 from floodmark.network.sasl.client import secure_connector
 from floodmark.node.apis.chain import Chain, Middleware
 from floodmark.node.authorization import authorize_cluster
 from floodmark.node.broker import BrokerRole
+from floodmark.node.controller_apis import describing_routes
 from floodmark.node.listeners import Listeners
 from floodmark.node.node_context import NodeContext
 from floodmark.protocol.acls import Operation
+from floodmark.protocol.ids import id_text
 from floodmark.raft.elections import Elections
 from floodmark.raft.fetcher import QuorumFetcher
 from floodmark.raft.quorum import Quorum
@@ -42,7 +46,7 @@ class Node:
         self._hand_over = True
         self._tasks = Tasks(self._fail)
         self._following: QuorumFetcher | None = None
-        self._listeners: Listeners | None = None
+        self.listeners: Listeners | None = None
         self._finished = False
 
     def stop_broker(self) -> None:
@@ -80,7 +84,8 @@ class Node:
         quorum = self.quorum = await Quorum.open(
             self.world, self._tasks, config, directory, metadata_directory.path
         )
-        to_brokers = secure_connector(self.world.network, config.to_brokers, self.world.random)
+        security = config.to_brokers if config.reaches_brokers else ClientSecurity()
+        to_brokers = secure_connector(self.world.network, security, self.world.random)
         node = NodeContext(
             self.world, config, self._tasks, directory, reserves[0], quorum.view, quorum, to_brokers
         )
@@ -102,15 +107,17 @@ class Node:
         self.changed.notify()
 
     async def _start_voter(self, node: NodeContext) -> Elections:
-        self._listeners = Listeners(node, self.config.controller_listeners)
-        await self._listeners.bind()
+        self.listeners = Listeners(node, self.config.controller_listeners)
+        await self.listeners.bind()
         self.controller = Controller(
             self.config, self.world, self._tasks, node.quorum, node.to_brokers
         )
+        self._tasks.start(keep_recording_new_disks(self.controller))
         routes = node.quorum.service().routes() + controller_routes(self.controller)
-        # Only nodes talk to a voter. What a broker passes on for a client, it has checked itself.
+        routes += describing_routes(node)
+        # Whoever talks to a voter needs a node's rights. A broker has checked what it passes on.
         chain, authorize = Chain(node.view), authorize_cluster(Operation.CLUSTER_ACTION)
-        self._listeners.open([chain.authorized(each, authorize) for each in routes])
+        self.listeners.open([chain.authorized(each, authorize) for each in routes])
         return node.quorum.start_elections()
 
     async def _start_broker(self, node: NodeContext) -> None:
@@ -122,21 +129,45 @@ class Node:
             await self.broker.start()
 
     async def _become_ready(self, quorum: Quorum, directories: list[DataDirectory]) -> None:
-        image = quorum.view.image
+        state, image = quorum.state, quorum.view.image
         while not await quorum.state.changed.until(lambda: image.cluster_id, NOTICE_INTERVAL):
-            voters = ",".join(map(str, self.config.controller_quorum_voters))
-            logger.warning("waiting for the metadata quorum: %s", voters)
+            listed = (
+                self.config.controller_quorum_voters
+                or self.config.controller_quorum_bootstrap_servers
+            )
+            logger.warning("waiting for the metadata quorum: %s", ",".join(map(str, listed)))
         assert image.cluster_id is not None
         for each in reversed(directories):
             await each.join(image.cluster_id)
         quorum.state.changed.notify()
-        await quorum.state.changed.until(
-            lambda: not quorum.state.durable.joining and (not self.broker or self.broker.serving)
+        self._tasks.start(self._follow_the_voters(quorum, directories))
+        await state.changed.until(
+            lambda: (
+                (state.is_active_voter or not self._is_awaited(quorum))
+                and (not self.broker or self.broker.serving)
+            )
         )
         await quorum.store.stored()
         self._warn_of_another_minimum(image.default_config.min_insync_replicas)
         self.ready = True
         self.changed.notify()
+
+    def _is_awaited(self, quorum: Quorum) -> bool:
+        """Return whether this node is listed as a voter, or has yet to find out."""
+        state = quorum.state
+        return self.config.is_controller and (
+            state.node_id in state.voters or not state.heard_from_leader
+        )
+
+    async def _follow_the_voters(self, quorum: Quorum, directories: list[DataDirectory]) -> None:
+        state = quorum.state
+        await state.changed.until(lambda: quorum.view.image.voters)
+        for each in directories:
+            await each.forget_voters()
+        if self.config.is_controller:
+            await state.changed.until(lambda: state.node_id not in state.voters)
+            await quorum.store.stored()
+            await directories[-1].describe_for_kafka(id_text(state.durable.directory_id))
 
     def _warn_of_another_minimum(self, recorded: int) -> None:
         """min.insync.replicas belongs to the cluster, so a node's own value is unused (E11)."""
@@ -156,8 +187,8 @@ class Node:
     def _abort(self) -> None:
         if self.broker is not None:
             self.broker.abort()
-        if self._listeners is not None:
-            self._listeners.close()
+        if self.listeners is not None:
+            self.listeners.close()
         if self._following is not None:
             self._following.close()
         self._tasks.cancel()

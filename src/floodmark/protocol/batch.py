@@ -7,7 +7,7 @@ from typing import NamedTuple
 from fastcrc import crc32
 from msgspec import Struct
 
-from floodmark.protocol.compression import USUAL_ZSTD_LEVEL, Codec, Decompressor, compress
+from floodmark.protocol.compression import Codec, Decompressor, compress
 from floodmark.protocol.varint import read_signed, write_signed
 from floodmark.runtime.world import Bytes
 
@@ -146,10 +146,10 @@ def locate_records(header: Header, data: memoryview) -> Iterator[tuple[Record, m
 
 
 def with_records(
-    header: Header, records: Bytes, codec: int, zstd_level: int = USUAL_ZSTD_LEVEL
+    header: Header, records: Bytes, codec: int, level: int | None = None
 ) -> memoryview:
     """Return a batch of these uncompressed records, and fit the header to it."""
-    batch = memoryview(bytearray(HEADER_BYTES) + compress(codec, records, zstd_level))
+    batch = memoryview(bytearray(HEADER_BYTES) + compress(codec, records, level))
     header.length = len(batch) - LENGTH_END
     header.attributes = header.attributes & ~CODEC_MASK | codec
     seal(header, batch)
@@ -180,6 +180,7 @@ def build_batch(
     timestamp: int,
     *,
     keys: Sequence[bytes | None] | None = None,
+    headers: Sequence[Sequence[tuple[bytes, bytes]]] | None = None,
     attributes: int = 0,
     producer_id: int = -1,
     producer_epoch: int = -1,
@@ -193,7 +194,10 @@ def build_batch(
         for field in (None if keys is None else keys[index], value):
             write_signed(record, -1 if field is None else len(field))
             record += field or b""
-        record.append(0)
+        write_signed(record, len(own := headers[index] if headers else ()))
+        for part in (each for pair in own for each in pair):
+            write_signed(record, len(part))
+            record += part
         write_signed(out, len(record))
         out += record
     header = new_header(len(values), timestamp, timestamp, attributes)

@@ -12,6 +12,7 @@ from floodmark.runtime.world import Bytes, Result, Workers
 MAX_DECOMPRESSED_BYTES = 256 * 1024 * 1024
 USUAL_DECOMPRESSED_BYTES = 4 * 1024 * 1024
 USUAL_ZSTD_LEVEL = 3
+MAX_LZ4_LEVEL = 12
 XERIAL_MAGIC = b"\x82SNAPPY\x00"
 XERIAL_HEADER_BYTES = 16
 XERIAL_VERSIONS = 2 * (1).to_bytes(4)
@@ -119,14 +120,20 @@ def _decompress_into(codec: int, data: memoryview, out: memoryview) -> int | Non
         raise ApiError(ErrorCode.INVALID_RECORD, message) from error
 
 
-def compress(codec: int, data: Bytes, zstd_level: int = USUAL_ZSTD_LEVEL) -> Bytes:
+def compress(codec: int, data: Bytes, level: int | None = None) -> Bytes:
     """Write the form that Java's client does, which all others can read."""
     if codec == Codec.GZIP:
-        return bytes(cramjam.gzip.compress(data))
+        return bytes(cramjam.gzip.compress(data, level=level))
     if codec == Codec.ZSTD:
-        return bytes(cramjam.zstd.compress(data, level=zstd_level))
+        return bytes(
+            cramjam.zstd.compress(data, level=USUAL_ZSTD_LEVEL if level is None else level)
+        )
     if codec == Codec.LZ4:
-        frame = cramjam.lz4.Compressor(level=1, content_checksum=False, block_linked=False)
+        frame = cramjam.lz4.Compressor(
+            level=1 if level is None else min(max(level, 3), MAX_LZ4_LEVEL),
+            content_checksum=False,
+            block_linked=False,
+        )
         frame.compress(bytes(data))
         return bytes(frame.finish())
     if codec == Codec.SNAPPY:

@@ -12,10 +12,20 @@ class VoterEpochRequest(Message, kw_only=True):
     cluster_id: Annotated[str | None, Wire("string", null_since=0)] = None
 
 
+class Leader(Message, kw_only=True):
+    node_id: Annotated[int, Wire("int32")] = -1
+    directory_id: Annotated[bytes, Wire("uuid")] = ZERO_ID
+    host: Annotated[str, Wire("string")] = ""
+    port: Annotated[int, Wire("uint16")] = 0
+
+
 class VoterEpochResponse(Message, kw_only=True):
     error_code: Annotated[int, Wire("int16")] = 0
     epoch: Annotated[int, Wire("int32")] = 0
     newest_metadata_version: Annotated[int, Wire("int16")] = 0
+    node_id: Annotated[int, Wire("int32", tag=0)] = -1
+    directory_id: Annotated[bytes, Wire("uuid", tag=1)] = ZERO_ID
+    leader: Annotated[Leader | None, Wire("struct", tag=2)] = None
 
 
 class ProbeRequest(Message, kw_only=True):
@@ -176,6 +186,23 @@ class InspectResponse(Message, kw_only=True):
     disk_is_full: Annotated[bool, Wire("bool", tag=2)] = False
 
 
+class ShareProgressRequest(Message, kw_only=True):
+    group_id: Annotated[str, Wire("string")] = ""
+    topic_id: Annotated[bytes, Wire("uuid")] = ZERO_ID
+    partition_index: Annotated[int, Wire("int32")] = 0
+    leader_epoch: Annotated[int, Wire("int32")] = 0
+    fence: Annotated[int, Wire("int64")] = -1
+    """Without one, the request loads the progress, and gets one."""
+    sequence: Annotated[int, Wire("int64")] = 0
+    progress: Annotated[bytes, Wire("bytes")] = b""
+
+
+class ShareProgressResponse(Message, kw_only=True):
+    error_code: Annotated[int, Wire("int16")] = 0
+    fence: Annotated[int, Wire("int64")] = -1
+    progress: Annotated[bytes, Wire("bytes")] = b""
+
+
 VOTER_EPOCH = Api("VoterEpoch", FIRST_PRIVATE_KEY, 0, 0, 0, VoterEpochRequest, VoterEpochResponse)
 """Q12: a voter that starts empty asks the others how far the quorum has come.
 Q15: the controller asks them which metadata versions they read."""
@@ -203,3 +230,7 @@ CHECK_LOG = Api("CheckLog", FIRST_PRIVATE_KEY + 6, 0, 0, 0, CheckLogRequest, Che
 """D3, D4: a replica in trouble asks whether another can read a range of offsets."""
 STEP_DOWN = Api("StepDown", FIRST_PRIVATE_KEY + 7, 0, 0, 0, StepDownRequest, StepDownResponse)
 """D3, D4: a leader asks the controller for a successor, or a follower to leave the ISR."""
+SHARE_PROGRESS = Api(
+    "ShareProgress", FIRST_PRIVATE_KEY + 8, 0, 0, 0, ShareProgressRequest, ShareProgressResponse
+)
+"""C7: a partition's leader loads or stores a share group's progress, at the group's coordinator."""

@@ -1,18 +1,22 @@
 """What a leader checks of a client's batch before it stores anything."""
 
+from msgspec import structs
+
 from floodmark.config.topic import TopicConfig
 from floodmark.protocol import batch as batches
 from floodmark.protocol.batch import Header
 from floodmark.protocol.compression import Codec, Decompressor, TooSlow
 from floodmark.protocol.errors import ApiError, ErrorCode
+from floodmark.protocol.record_errors import BadRecords
 from floodmark.protocol.record_walk import RecordWalk
 
-NO_TIMESTAMP = -1
 CODECS = {"uncompressed": Codec.NONE} | {each.name.lower(): each for each in Codec if each}
 MAGIC_POSITION = 16
 COMPRESSION_COST = 16
 """Beside that of decompressing as many bytes."""
 MAX_COMPRESSED_ON_THE_LOOP = 64 * 1024
+MAX_LEVEL_ON_THE_LOOP = 9
+MAX_RECORDS_READ_ON_THE_LOOP = 1000
 MAX_TIMESTAMP = 2**63 - 1
 
 
@@ -42,7 +46,14 @@ def check_content(
     codec = CODECS.get(config.compression_type)
     if codec == header.attributes & batches.CODEC_MASK:
         codec = None
-    elif codec and decompressor.on_the_loop and len(records) > MAX_COMPRESSED_ON_THE_LOOP:
+    elif (
+        codec
+        and decompressor.on_the_loop
+        and (
+            len(records) > MAX_COMPRESSED_ON_THE_LOOP
+            or (level_for(codec, config) or 0) > MAX_LEVEL_ON_THE_LOOP
+        )
+    ):
         raise TooSlow
     walk = RecordWalk(records)
     try:
@@ -50,26 +61,41 @@ def check_content(
     except ValueError as error:
         message = f"Record {walk.index} of the batch is malformed: {error}."
         raise ApiError(ErrorCode.INVALID_RECORD, message) from error
-    if walk.first_without_key >= 0 and "compact" in config.cleanup_policy:
-        message = f"Record {walk.first_without_key} has no key, and the topic is compacted."
-        raise ApiError(ErrorCode.INVALID_RECORD, message)
-
+    needs_keys, times = "compact" in config.cleanup_policy, None
     if config.message_timestamp_type == "LogAppendTime":
-        attributes, largest = header.attributes | batches.LOG_APPEND_TIME, now
+        attributes, largest, is_in_time = header.attributes | batches.LOG_APPEND_TIME, now, True
     else:
         attributes = header.attributes & ~batches.LOG_APPEND_TIME
+        smallest = header.base_timestamp + walk.smallest_timestamp_delta
         largest = header.base_timestamp + walk.largest_timestamp_delta
-        _check_timestamp(header.base_timestamp + walk.smallest_timestamp_delta, config, now)
-        _check_timestamp(largest, config, now)
+        earliest = now - config.message_timestamp_before_max_ms
+        latest = min(now + config.message_timestamp_after_max_ms, MAX_TIMESTAMP)
+        is_in_time = earliest <= smallest and largest <= latest
+        times = None if is_in_time else range(earliest, latest + 1)
+    if not is_in_time or (needs_keys and walk.first_without_key >= 0):
+        if decompressor.on_the_loop and header.count > MAX_RECORDS_READ_ON_THE_LOOP:
+            raise TooSlow
+        located = batches.locate_records(structs.replace(header, attributes=attributes), records)
+        if (bad := BadRecords((each for each, _ in located), times, needs_keys)).by_index:
+            raise bad
     # Some clients leave the largest timestamp unset, and the time index depends on it.
     if attributes != header.attributes or largest != header.max_timestamp:
         header.attributes, header.max_timestamp = attributes, largest
         batches.seal(header, batch)
     if codec is not None:
         decompressor.work += COMPRESSION_COST * len(records)
-        batch = batches.with_records(header, records, codec)
+        batch = batches.with_records(header, records, codec, level_for(codec, config))
         _check_size(batch, config)
     return batch
+
+
+def level_for(codec: int, config: TopicConfig) -> int | None:
+    """Kafka's defaults for gzip and lz4 stand for each library's usual, fast mode."""
+    if codec == Codec.GZIP and config.compression_gzip_level != -1:
+        return config.compression_gzip_level
+    if codec == Codec.LZ4 and config.compression_lz4_level != 9:
+        return config.compression_lz4_level
+    return config.compression_zstd_level if codec == Codec.ZSTD else None
 
 
 def _check_size(batch: memoryview, config: TopicConfig) -> None:
@@ -91,11 +117,3 @@ def _check_header(header: Header) -> None:
         raise ApiError(ErrorCode.INVALID_RECORD, "A transactional batch needs a producer id.")
     if header.producer_id >= 0 and header.base_sequence < 0:
         raise ApiError(ErrorCode.INVALID_RECORD, "A batch with a producer id needs a sequence.")
-
-
-def _check_timestamp(timestamp: int, config: TopicConfig, now: int) -> None:
-    earliest = now - config.message_timestamp_before_max_ms
-    latest = min(now + config.message_timestamp_after_max_ms, MAX_TIMESTAMP)
-    if not earliest <= timestamp <= latest and timestamp != NO_TIMESTAMP:
-        message = f"Timestamp {timestamp} is outside the accepted range, {earliest} to {latest}."
-        raise ApiError(ErrorCode.INVALID_TIMESTAMP, message)

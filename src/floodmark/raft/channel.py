@@ -7,7 +7,7 @@ whether it is safe to repeat.
 
 from floodmark.network.client import Client, Unreachable
 from floodmark.protocol.schema import Api, Request, Response
-from floodmark.raft.state import NO_VOTER, QuorumState
+from floodmark.raft.state import QuorumState
 from floodmark.raft.voters import Voters
 from floodmark.runtime.tasks import Tasks
 
@@ -26,11 +26,12 @@ class ControllerChannel:
     ) -> Response:
         """Try once. Raise Unreachable if no leader appears in time, or it does not answer."""
         state = self._state
-        if not await state.changed.until(lambda: state.leader != NO_VOTER, timeout):
+        await state.changed.until(lambda: self._voters.address_of(state.leader), timeout)
+        if (address := self._voters.address_of(state.leader)) is None:
             raise Unreachable("the metadata quorum has no leader")
-        if self._client is None or self._epoch != state.epoch:
+        if self._client is None or (self._epoch, self._client.address) != (state.epoch, address):
             self._hang_up()
-            self._client, self._epoch = self._voters.client_for(state.leader), state.epoch
+            self._client, self._epoch = self._voters.client_at(address), state.epoch
         return await self._client.request(api, request, timeout)
 
     async def _leave_old_leaders(self) -> None:

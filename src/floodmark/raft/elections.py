@@ -8,6 +8,8 @@ fetch from resigns, so that its clients go looking for its successor (Q3-Q5, Q7)
 import asyncio
 import logging
 
+from msgspec import structs
+
 from floodmark.metadata.names import METADATA_TOPIC
 from floodmark.metadata.records import LeaderChanged
 from floodmark.network.client import Unreachable
@@ -49,8 +51,11 @@ class Elections:
         self._task = self._tasks.start(self._run())
 
     async def stop(self) -> None:
-        """Q7: a leader tells the others, so that they need not wait out a timeout."""
         self._task.cancel()
+        await self._hand_over()
+
+    async def _hand_over(self) -> None:
+        """Q7: a leader tells the others, so that they need not wait out a timeout."""
         state = self._state
         if state.leader_state is None:
             return
@@ -93,17 +98,20 @@ class Elections:
         """Ask the others, and return whether a majority agreed while nothing else changed."""
         state = self._state
         durable, (last_epoch, end_offset) = state.durable, self._metadata_log.position
+        voters = state.voters
         candidacy = vote.RequestPartitionData(
             replica_epoch=state.epoch,
             replica_id=state.node_id,
+            replica_directory_id=voters[state.node_id].directory_id,
             last_offset_epoch=last_epoch,
             last_offset=end_offset,
             pre_vote=pre_vote,
         )
-        topics = [vote.RequestTopicData(topic_name=METADATA_TOPIC, partitions=[candidacy])]
         answers = [True]
 
         async def ask(voter: int) -> None:
+            asked = structs.replace(candidacy, voter_directory_id=voters[voter].directory_id)
+            topics = [vote.RequestTopicData(topic_name=METADATA_TOPIC, partitions=[asked])]
             request = vote.VoteRequest(
                 cluster_id=self._identity.cluster_id, voter_id=voter, topics=topics
             )
@@ -115,13 +123,16 @@ class Elections:
             state.changed.notify()
 
         def is_superseded() -> bool:
-            return state.durable is not durable or state.heard_from_leader
+            is_changed = state.durable is not durable or state.voters is not voters
+            return is_changed or state.heard_from_leader
 
         def decided() -> bool:
             lost = answers.count(False) > len(state.voters) - state.majority
             return lost or answers.count(True) >= state.majority or is_superseded()
 
         await self._store.stored()
+        if is_superseded():
+            return False
         for voter in state.others:
             self._tasks.start(ask(voter))
         await state.changed.until(decided, state.election_timeout)
@@ -135,23 +146,39 @@ class Elections:
         for voter in state.others:
             self._tasks.start(self._begin_epoch(voter, leader_state, state.epoch))
         while not await state.changed.until(
-            lambda: state.leader_state is not leader_state, state.fetch_timeout / 4
+            lambda: state.leader_state is not leader_state or leader_state.should_hand_over,
+            state.fetch_timeout / 4,
         ):
             if not state.has_quorum(leader_state, self._clock.now()):
                 Mark.Q7_RESIGNED_WITHOUT_QUORUM.reach()
                 logger.warning("resigning: most voters have stopped fetching")
                 state.resign(self._clock.now())
                 state.changed.notify()
+        await self._hand_over()
 
     async def _begin_epoch(self, voter: int, leader_state: LeaderState, epoch: int) -> None:
         state = self._state
         begun = begin_quorum_epoch.RequestPartitionData(leader_id=state.node_id, leader_epoch=epoch)
         topic = begin_quorum_epoch.RequestTopicData(topic_name=METADATA_TOPIC, partitions=[begun])
         backoff = Backoff(0.01, state.fetch_timeout / 2)
+        if state.leader_state is not leader_state:
+            return
+        host, port = self._voters.addresses()[state.node_id]
+        own = begin_quorum_epoch.LeaderEndpoint(
+            name=self._voters.listener_name, host=host, port=port
+        )
+
+        def is_awaited() -> bool:
+            progress = leader_state.voters.get(voter)
+            return progress is not None and progress.fetched_at is None
+
         await self._store.stored()
-        while state.leader_state is leader_state and leader_state.voters[voter].fetched_at is None:
+        while state.leader_state is leader_state and is_awaited():
             request = begin_quorum_epoch.BeginQuorumEpochRequest(
-                cluster_id=self._identity.cluster_id, voter_id=voter, topics=[topic]
+                cluster_id=self._identity.cluster_id,
+                voter_id=voter,
+                topics=[topic],
+                leader_endpoints=[own],
             )
             response = await self._ask(
                 voter, begin_quorum_epoch.API, request, self._voters.request_timeout
@@ -166,8 +193,10 @@ class Elections:
     async def _ask(
         self, voter: int, api: Api[Request, Response], request: Request, timeout: float
     ) -> Response | None:
+        if (address := self._voters.address_of(voter)) is None:
+            return None
         # Elections are rare, and a new connection cannot be one that died without notice.
-        client = self._voters.client_for(voter)
+        client = self._voters.client_at(address)
         try:
             return await client.request(api, request, timeout)
         except Unreachable:

@@ -22,14 +22,14 @@ from floodmark.raft.state_store import StateStore
 from floodmark.raft.voters import Voters
 from floodmark.runtime.marks import Mark
 from floodmark.runtime.tasks import Backoff, Tasks
-from floodmark.runtime.world import Clock
+from floodmark.runtime.world import Address, Clock
 from floodmark.storage.tail import valid_batches
 
 logger = logging.getLogger(__name__)
 
 FETCH_BYTES = 1024 * 1024
 VOTING = 0
-"""The replica epoch of a voter whose log counts towards a majority. All others send -1."""
+"""The replica epoch of a controller that has joined. All others send -1."""
 WAITING_NOTICE_INTERVAL = 5.0
 
 
@@ -56,24 +56,45 @@ class QuorumFetcher:
         self._tasks = tasks
         self._voter_epochs: dict[int, int] = {}
         self._foreign_voters: set[int] = set()
-        self._clients = [self._voters.client_for(voter) for voter in self._state.others]
-        for voter, client in zip(self._state.others, self._clients, strict=True):
-            self._tasks.start(self._follow(voter, client))
+        self._clients: dict[tuple[int, Address], Client] = {}
+        self._tasks.start(self._keep_following())
         if self._state.durable.joining:
-            self._join_if_all_are_new()
             self._tasks.start(self._say_what_is_awaited())
 
     def close(self) -> None:
-        for client in self._clients:
+        for client in self._clients.values():
             client.close()
+
+    async def _keep_following(self) -> None:
+        while True:
+            for voter in self._voters.known():
+                address = self._voters.address_of(voter)
+                if (
+                    address
+                    and voter != self._state.node_id
+                    and (voter, address) not in self._clients
+                ):
+                    self._clients[voter, address] = client = self._voters.client_at(address)
+                    self._tasks.start(self._follow(voter, client))
+            self._join_if_all_are_new()
+            await self._state.changed.wait()
 
     async def _follow(self, voter: int, client: Client) -> None:
         state = self._state
         backoff = Backoff(0.01, 0.1)
+
+        def is_gone() -> bool:
+            return self._voters.address_of(voter) != client.address
+
         while True:
             await state.changed.until(
-                lambda: state.wants_to_fetch_from(voter) or self._must_ask(voter)
+                lambda: state.wants_to_fetch_from(voter) or self._must_ask(voter) or is_gone()
             )
+            if is_gone():
+                self._voter_epochs.pop(voter, None)
+                self._foreign_voters.discard(voter)
+                self._clients.pop((voter, client.address)).close()
+                return
             before = state.durable
             try:
                 if self._must_ask(voter):
@@ -126,11 +147,13 @@ class QuorumFetcher:
         assert isinstance(records, memoryview)
         headers = valid_batches(records, log.end_offset, log.epochs.last_epoch)
         if headers:
-            log.append(headers, records[: sum(header.size for header in headers)])
+            self._metadata_log.append_batches(
+                headers, records[: sum(header.size for header in headers)]
+            )
         elif records:
             logger.error("voter %d sent corrupt metadata at offset %d", voter, log.end_offset)
             return False
-        elif state.durable.joining and self._may_join_at(epoch):
+        elif self._may_join_at(epoch):
             Mark.Q12_JOINED_BY_COPYING.reach()
             state.finish_joining()
         state.high_watermark = max(state.high_watermark, min(answer.high_watermark, log.end_offset))
@@ -149,13 +172,14 @@ class QuorumFetcher:
             last_fetched_epoch=self._log.epochs.last_epoch,
             partition_max_bytes=FETCH_BYTES,
             high_watermark=state.high_watermark,
+            replica_directory_id=state.durable.directory_id,
         )
         # An empty answer is how a joining voter learns that it holds the whole log.
-        urgent = state.durable.joining and self._may_join_at(state.epoch)
+        urgent = self._may_join_at(state.epoch)
         return fetch.FetchRequest(
             cluster_id=self._identity.cluster_id,
             replica_state=fetch.ReplicaState(
-                replica_id=state.node_id, replica_epoch=VOTING if state.is_active_voter else -1
+                replica_id=state.node_id, replica_epoch=VOTING if state.has_joined else -1
             ),
             max_wait_ms=0 if urgent else round(min(state.fetch_timeout / 4, 0.5) * 1000),
             topics=[fetch.FetchTopic(topic_id=METADATA_TOPIC_ID, partitions=[wanted])],
@@ -169,7 +193,7 @@ class QuorumFetcher:
                 f"the voters have lost committed metadata from offset {offset}: restart this node"
             )
         Mark.Q1_METADATA_TRUNCATED.reach()
-        log.truncate(offset)
+        self._metadata_log.truncate(offset)
 
     def _is_foreign(self, voter: int, error_code: int) -> bool:
         """Q14: when most voters say so, it is this node that has the wrong directory."""
@@ -184,7 +208,7 @@ class QuorumFetcher:
         return True
 
     def _must_ask(self, voter: int) -> bool:
-        return self._state.durable.joining and voter not in self._voter_epochs
+        return self._state.must_join and voter not in self._voter_epochs
 
     async def _ask_epoch(self, voter: int, client: Client) -> None:
         request = private.VoterEpochRequest(cluster_id=self._identity.cluster_id)
@@ -195,18 +219,24 @@ class QuorumFetcher:
 
     def _may_join_at(self, epoch: int) -> bool:
         """Q12: any vote or acknowledgement that this voter lost was for an epoch it was told."""
-        answers = self._voter_epochs
-        return len(answers) == len(self._state.others) and epoch >= max(answers.values(), default=0)
+        newest = max(self._voter_epochs.values(), default=0)
+        return self._state.must_join and not self._silent_voters() and epoch >= newest
+
+    def _silent_voters(self) -> list[int]:
+        """One whose removal is not committed may have been elected too."""
+        answered = {self._state.node_id, *self._voter_epochs}
+        return [voter for voter in self._voters.recent if voter not in answered]
 
     def _join_if_all_are_new(self) -> None:
-        if self._may_join_at(0):
+        if self._state.epoch == 0 and self._may_join_at(0):
             self._state.finish_joining()
             self._state.changed.notify()
 
     async def _say_what_is_awaited(self) -> None:
         state = self._state
-        while not await state.changed.until(lambda: state.is_active_voter, WAITING_NOTICE_INTERVAL):
-            silent = [voter for voter in state.others if voter not in self._voter_epochs]
+        await state.changed.until(lambda: state.must_join)
+        while not await state.changed.until(lambda: not state.must_join, WAITING_NOTICE_INTERVAL):
+            silent = self._silent_voters()
             logger.warning(
                 "this voter started empty, and takes no part in the quorum until %s",
                 f"voters {silent} answer" if silent else "it has copied a leader's log",

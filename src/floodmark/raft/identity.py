@@ -21,5 +21,8 @@ class ClusterIdentity:
     def is_foreign(self, cluster_id: str | None) -> bool:
         return None not in (cluster_id, self.cluster_id) and cluster_id != self.cluster_id
 
+    def allows_founders(self, node_ids: list[int]) -> bool:
+        return self._directory.voters in ([], node_ids)
+
     def mismatch_error(self) -> FloodmarkError:
         return self._directory.of_another_cluster()

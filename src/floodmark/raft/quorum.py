@@ -1,14 +1,19 @@
 """Puts together a node's share of the metadata quorum, and hands each part what it needs.
 
-Every node has the state, the log and the fetcher. A voter also has the elections and the service.
+Every node has the state, the log and the fetcher. A controller adds elections and the service.
 The quorum guarantees one leader in an epoch, and that committed metadata never changes (S1).
 """
+
+from msgspec import structs
 
 from floodmark.config.node import NodeConfig
 from floodmark.config.topic import TopicConfig
 from floodmark.metadata.view import MetadataView
 from floodmark.network.sasl.client import secure_connector
+from floodmark.protocol.ids import new_id
+from floodmark.protocol.schema import ZERO_ID
 from floodmark.raft.channel import ControllerChannel
+from floodmark.raft.discovery import Discovery
 from floodmark.raft.elections import Elections
 from floodmark.raft.fetcher import QuorumFetcher
 from floodmark.raft.identity import ClusterIdentity
@@ -39,17 +44,22 @@ class Quorum:
         self._clock, self._tasks = world.clock, tasks
         self.log, self.view, self.snapshots = log, view, snapshots
         self.identity = ClusterIdentity(directory, view.image)
-        self.voters = Voters(
-            config, secure_connector(world.network, config.to_voters, world.random)
-        )
-
+        self._seeds = config.controller_quorum_bootstrap_servers
         stored = read_state(world.disk, log.directory)
         # Q12: without its state a voter cannot know what it once promised.
-        empty = ElectionState(max(log.epochs.last_epoch, 0), joining=config.is_controller)
-        self.state = QuorumState(config, stored or empty, world.random, world.clock.now())
+        durable = stored or ElectionState(
+            max(log.epochs.last_epoch, 0), joining=config.is_controller
+        )
+        if durable.directory_id == ZERO_ID:
+            durable = structs.replace(durable, directory_id=new_id(world.random))
+        self.state = QuorumState(config, durable, world.random, world.clock.now())
         self.state.high_watermark = view.image.end_offset
+        network = secure_connector(world.network, config.to_voters, world.random)
+        self.voters = Voters(config, view.image, self.state, world.clock, network)
         self.store = StateStore(world.disk, log.directory, self.state, stored)
-        self.metadata_log = MetadataLog(log, snapshots, view, self.state, world.clock, tasks)
+        self.metadata_log = MetadataLog(
+            log, snapshots, view, self.state, self.voters, world.clock, tasks
+        )
         tasks.start(self.store.keep_storing())
         tasks.start(self.metadata_log.keep_applying())
         tasks.start(snapshots.keep_taking())
@@ -64,13 +74,17 @@ class Quorum:
         log_parent: str,
     ) -> "Quorum":
         path = f"{log_parent}/{METADATA_DIRECTORY}"
-        log_config = TopicConfig(segment_bytes=config.metadata_log_segment_bytes)
+        log_config = TopicConfig(
+            segment_bytes=config.metadata_log_segment_bytes, file_delete_delay_ms=0
+        )
         log = await open_log(world, tasks, path, log_config, urgent=True)
         view = MetadataView(config)
         snapshots = Snapshots(world, config, log, view)
         await snapshots.load()
         await log.flush()
-        return cls(world, tasks, config, directory, log, view, snapshots)
+        quorum = cls(world, tasks, config, directory, log, view, snapshots)
+        await quorum.metadata_log.find_voters()
+        return quorum
 
     def start_elections(self) -> Elections:
         return Elections(
@@ -84,6 +98,10 @@ class Quorum:
         )
 
     def start_fetching(self) -> QuorumFetcher:
+        discovery = Discovery(
+            self._seeds, self.state, self.voters, self.identity, self._clock, self._tasks
+        )
+        self._tasks.start(discovery.keep_searching())
         return QuorumFetcher(
             self.state,
             self.store,

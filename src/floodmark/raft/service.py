@@ -5,6 +5,7 @@ leader counts a fetcher's offset only after checking that the fetcher's log is a
 (Q1, Q2, Q6).
 """
 
+from collections.abc import Mapping
 from typing import Any
 
 from floodmark.metadata import records
@@ -21,14 +22,15 @@ from floodmark.protocol.messages import (
     fetch_snapshot,
     vote,
 )
+from floodmark.protocol.schema import ZERO_ID
 from floodmark.raft.fetcher import FETCH_BYTES, VOTING
 from floodmark.raft.identity import ClusterIdentity
 from floodmark.raft.metadata_log import METADATA_TOPIC_ID, MetadataLog
 from floodmark.raft.snapshot_transfer import read_chunk
-from floodmark.raft.state import NO_VOTER, LeaderState, Progress, QuorumState
+from floodmark.raft.state import NO_VOTER, LeaderState, Progress, QuorumState, is_voter
 from floodmark.raft.state_store import StateStore
 from floodmark.raft.voters import Voters
-from floodmark.runtime.world import Clock
+from floodmark.runtime.world import Address, Clock
 from floodmark.storage.verification import read_verified
 
 OBSERVER_MEMORY = 300.0
@@ -72,8 +74,10 @@ class QuorumService:
             route(private.VOTER_EPOCH, self._voter_epoch),
         ]
 
-    def _admit(self, sender: int, epoch: int, leader: int) -> ErrorCode:
-        if sender not in self._state.others:
+    def _admit(self, sender: int, epoch: int, leader: int, *, was_added: bool = False) -> ErrorCode:
+        # Once the voters can change, this node's log may simply not know of the sender.
+        is_fixed = self._state.voters and not (self._voters.are_in_the_log or was_added)
+        if sender == self._state.node_id or (is_fixed and sender not in self._state.voters):
             return ErrorCode.INCONSISTENT_VOTER_SET
         self._state.observe(epoch, leader, self._clock.now())
         return ErrorCode.FENCED_LEADER_EPOCH if epoch < self._state.epoch else ErrorCode.NONE
@@ -89,15 +93,16 @@ class QuorumService:
         if self._identity.is_foreign(request.cluster_id):
             return vote.VoteResponse(error_code=FOREIGN)
         asked: vote.RequestPartitionData = _only_partition(request)
-        error = self._admit(asked.replica_id, asked.replica_epoch, NO_VOTER)
+        was_added, listed = asked.replica_directory_id != ZERO_ID, asked.voter_directory_id
+        error = self._admit(asked.replica_id, asked.replica_epoch, NO_VOTER, was_added=was_added)
         if request.voter_id not in (NO_VOTER, self._state.node_id):
             # Two entries of someone's voter list lead here, and one node must not count twice.
             error = ErrorCode.INCONSISTENT_VOTER_SET
         candidate, own = (asked.last_offset_epoch, asked.last_offset), self._metadata_log.position
         granted = not error and (
-            self._state.grants_pre_vote(candidate, own)
+            self._state.grants_pre_vote(candidate, own, listed)
             if asked.pre_vote
-            else self._state.vote(asked.replica_id, candidate, own, self._clock.now())
+            else self._state.vote(asked.replica_id, candidate, own, listed, self._clock.now())
         )
         answer = vote.ResponsePartitionData(vote_granted=granted, **await self._epoch_fields(error))
         topic = vote.ResponseTopicData(topic_name=METADATA_TOPIC, partitions=[answer])
@@ -110,6 +115,10 @@ class QuorumService:
             return begin_quorum_epoch.BeginQuorumEpochResponse(error_code=FOREIGN)
         begun = _only_partition(request)
         error = self._admit(begun.leader_id, begun.leader_epoch, begun.leader_id)
+        for each in request.leader_endpoints[:1]:
+            if not error and self._voters.address_of(begun.leader_id) is None:
+                leader = records.Voter(begun.leader_id, Address(each.host, each.port))
+                self._voters.note_leader(begun.leader_epoch, leader)
         answer = begin_quorum_epoch.ResponsePartitionData(**await self._epoch_fields(error))
         topic = begin_quorum_epoch.ResponseTopicData(topic_name=METADATA_TOPIC, partitions=[answer])
         return begin_quorum_epoch.BeginQuorumEpochResponse(topics=[topic])
@@ -132,9 +141,21 @@ class QuorumService:
     ) -> private.VoterEpochResponse:
         if self._identity.is_foreign(request.cluster_id):
             return private.VoterEpochResponse(error_code=FOREIGN)
+        state = self._state
         response = private.VoterEpochResponse(
-            epoch=self._state.epoch, newest_metadata_version=records.METADATA_VERSIONS[-1]
+            epoch=state.epoch,
+            newest_metadata_version=records.METADATA_VERSIONS[-1],
+            node_id=state.node_id,
+            directory_id=state.durable.directory_id,
         )
+        is_led = state.leader_state is not None or state.heard_from_leader
+        if is_led and (address := self._voters.address_of(state.leader)):
+            response.leader = private.Leader(
+                node_id=state.leader,
+                directory_id=self._voters.known()[state.leader].directory_id,
+                host=address.host,
+                port=address.port,
+            )
         await self._store.stored()
         return response
 
@@ -199,7 +220,7 @@ class QuorumService:
             answer.snapshot_id = fetch.SnapshotId(
                 end_offset=snapshot.end_offset, epoch=snapshot.epoch
             )
-            self._record(leader_state, sender, -1)
+            self._record(leader_state, sender, wanted, -1)
             return
         if diverging := log.epochs.divergence(wanted.last_fetched_epoch, offset, log.end_offset):
             answer.diverging_epoch = fetch.EpochEndOffset(
@@ -209,23 +230,41 @@ class QuorumService:
         if not log.start_offset <= offset <= log.end_offset:
             answer.error_code = ErrorCode.OFFSET_OUT_OF_RANGE
             return
-        self._record(leader_state, sender, offset)
+        self._record(leader_state, sender, wanted, offset)
+
+        def end_offset() -> int:
+            return self._voters.withheld_from(sender.replica_id) or log.end_offset
+
         await state.changed.until(
             lambda: (
                 state.leader_state is not leader_state
-                or log.end_offset > offset
+                or end_offset() > offset
                 or state.high_watermark > wanted.high_watermark
             ),
             wait,
         )
         if state.leader_state is leader_state and offset >= log.start_offset:
-            found = log.read(offset, log.end_offset, FETCH_BYTES, overshoot=True)
+            found = log.read(offset, max(end_offset(), offset), FETCH_BYTES, overshoot=True)
             answer.records = read_verified(log, offset, found) if found else b""
             answer.high_watermark = state.high_watermark
 
-    def _record(self, leader_state: LeaderState, sender: fetch.ReplicaState, offset: int) -> None:
-        now = self._clock.now()
-        if sender.replica_id in leader_state.voters and sender.replica_epoch == VOTING:
+    def _record(
+        self,
+        leader_state: LeaderState,
+        sender: fetch.ReplicaState,
+        wanted: fetch.FetchPartition,
+        offset: int,
+    ) -> None:
+        now, directory_id = self._clock.now(), wanted.replica_directory_id
+        voter, has_joined = (
+            self._state.voters.get(sender.replica_id),
+            sender.replica_epoch == VOTING,
+        )
+        if (
+            voter
+            and voter.node_id in leader_state.voters
+            and is_voter(voter.directory_id, directory_id, has_joined)
+        ):
             progress = leader_state.voters[sender.replica_id]
             leader_state.observers.pop(sender.replica_id, None)
         else:
@@ -233,6 +272,7 @@ class QuorumService:
             if sender.replica_id in leader_state.voters:
                 leader_state.voters[sender.replica_id].end_offset = -1
         progress.end_offset, progress.fetched_at = offset, now
+        progress.directory_id, progress.has_joined = directory_id, has_joined
         if offset == self._log.end_offset:
             progress.caught_up_at = now
         self._metadata_log.advance_high_watermark()
@@ -248,7 +288,7 @@ class QuorumService:
         voters, observers = {}, {}
         if state.leader_state is not None:
             voters = {
-                state.node_id: Progress(self._log.end_offset, now, now),
+                state.node_id: Progress(self._log.end_offset, now, now, state.durable.directory_id),
                 **state.leader_state.voters,
             }
             observers = {
@@ -259,8 +299,8 @@ class QuorumService:
         answer = describe_quorum.ResponsePartitionData(
             partition_index=index,
             high_watermark=state.high_watermark,
-            current_voters=self._replica_states(voters),
-            observers=self._replica_states(observers),
+            current_voters=self._replica_states(voters, state.voters),
+            observers=self._replica_states(observers, {}),
             **await self._epoch_fields(error),
         )
         listener_name = self._voters.listener_name
@@ -271,19 +311,23 @@ class QuorumService:
                     node_id=node_id,
                     listeners=[describe_quorum.Listener(name=listener_name, host=host, port=port)],
                 )
-                for node_id, (host, port) in self._voters.addresses.items()
+                for node_id, (host, port) in self._voters.addresses().items()
             ],
         )
 
-    def _replica_states(self, nodes: dict[int, Progress]) -> list[describe_quorum.ReplicaState]:
+    def _replica_states(
+        self, nodes: dict[int, Progress], listed: Mapping[int, records.Voter]
+    ) -> list[describe_quorum.ReplicaState]:
         def wall_time(moment: float | None) -> int:
             if moment is None:
                 return -1
             return self._clock.wall_milliseconds() - round((self._clock.now() - moment) * 1000)
 
+        added = {key: each.directory_id for key, each in listed.items() if not each.is_founder}
         return [
             describe_quorum.ReplicaState(
                 replica_id=node_id,
+                replica_directory_id=added.get(node_id, nodes[node_id].directory_id),
                 log_end_offset=nodes[node_id].end_offset,
                 last_fetch_timestamp=wall_time(nodes[node_id].fetched_at),
                 last_caught_up_timestamp=wall_time(nodes[node_id].caught_up_at),

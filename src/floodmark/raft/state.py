@@ -9,12 +9,15 @@ Nothing here waits or touches the world. The callers store `durable` before they
 that was built from this state.
 """
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from msgspec import Struct, structs
 
 from floodmark.config.node import NodeConfig
+from floodmark.metadata.records import Voter
+from floodmark.protocol.schema import ZERO_ID
 from floodmark.runtime.marks import Mark
 from floodmark.runtime.tasks import Signal
 from floodmark.runtime.world import Random
@@ -32,6 +35,8 @@ class ElectionState(Struct, frozen=True):
     voted_for: int = NO_VOTER
     leader: int = NO_VOTER
     joining: bool = False
+    directory_id: bytes = ZERO_ID
+    """Drawn when this state is first stored, and so lost together with the votes."""
 
 
 @dataclass(slots=True)
@@ -39,6 +44,8 @@ class Progress:
     end_offset: int = -1
     fetched_at: float | None = None
     caught_up_at: float | None = None
+    directory_id: bytes = ZERO_ID
+    has_joined: bool = False
 
 
 @dataclass(slots=True)
@@ -50,6 +57,12 @@ class LeaderState:
     voters: dict[int, Progress]
     """The others."""
     observers: dict[int, Progress] = field(default_factory=dict)
+    should_hand_over: bool = False
+
+
+def is_voter(listed: bytes, directory_id: bytes, has_joined: bool) -> bool:
+    """Return whether a node is the voter that is listed under its id with this directory id."""
+    return has_joined if listed == ZERO_ID else listed == directory_id
 
 
 class QuorumState:
@@ -57,9 +70,8 @@ class QuorumState:
         self, config: NodeConfig, durable: ElectionState, random: Random, now: float
     ) -> None:
         self.node_id = config.node_id
-        self.voters = [voter.node_id for voter in config.controller_quorum_voters]
-        self.others = [voter for voter in self.voters if voter != self.node_id]
-        self.majority = len(self.voters) // 2 + 1
+        self.voters: Mapping[int, Voter] = {}
+        self._is_controller = config.is_controller
         self.fetch_timeout = config.controller_quorum_fetch_timeout_ms / 1000
         self.election_timeout = config.controller_quorum_election_timeout_ms / 1000
         self._votes_while_joining = config.controller_quorum_unclean_recovery_enable
@@ -88,8 +100,43 @@ class QuorumState:
         return NO_VOTER if resigned else self.durable.leader
 
     @property
+    def others(self) -> list[int]:
+        return [voter for voter in self.voters if voter != self.node_id]
+
+    @property
+    def majority(self) -> int:
+        return len(self.voters) // 2 + 1
+
+    @property
+    def has_joined(self) -> bool:
+        return self._is_controller and not self.durable.joining
+
+    @property
     def is_active_voter(self) -> bool:
-        return self.node_id in self.voters and not self.durable.joining
+        own = self.voters.get(self.node_id)
+        return own is not None and self._is_listed_as(own.directory_id)
+
+    @property
+    def must_join(self) -> bool:
+        return self.durable.joining and self.node_id in self.voters
+
+    def set_voters(self, voters: Mapping[int, Voter], now: float) -> None:
+        before, self.voters = self.voters, voters
+        if (leading := self.leader_state) is not None:
+            # What another disk has acknowledged counts for nothing.
+            leading.voters = {
+                each: leading.voters[each]
+                if before.get(each) == voters[each]
+                else Progress(-1, now)
+                for each in self.others
+            }
+
+    def note_committed_voters(self, voters: Iterable[Voter]) -> None:
+        """Q18: a voter that was added with this disk has promised nothing that is not on it."""
+        if self.durable.joining and any(
+            each.directory_id == self.durable.directory_id for each in voters
+        ):
+            self.finish_joining()
 
     def wants_to_fetch_from(self, voter: int) -> bool:
         return self.leader_state is None and (self.leader in (voter, NO_VOTER) or self.leader_gone)
@@ -98,14 +145,15 @@ class QuorumState:
         """Q1: take in the epoch and the leader that a message names."""
         before = self.durable
         if epoch > self.epoch:
-            self.durable = ElectionState(epoch, joining=self.durable.joining)
+            self._enter(epoch, NO_VOTER)
             self.heard_from_leader = False
             # Someone is standing. Give them a moment, but do not put off our own turn for ever.
-            if self.leader_state is not None or self.leader_gone:
+            self.leader_gone |= self.leader_state is not None
+            if self.leader_gone:
                 self._attempts += 1
                 self.deadline = now + self._delay()
             self.leader_state = None
-        if epoch == self.epoch and leader in self.voters and self.durable.leader == NO_VOTER:
+        if epoch == self.epoch and leader != NO_VOTER and self.durable.leader == NO_VOTER:
             self.durable = structs.replace(self.durable, leader=leader)
             if leader != self.node_id:
                 self.leader_gone = False
@@ -124,18 +172,20 @@ class QuorumState:
             self.deadline = now + self._delay()
             self.changed.notify()
 
-    def grants_pre_vote(self, candidate: LogPosition, own: LogPosition) -> bool:
+    def grants_pre_vote(self, candidate: LogPosition, own: LogPosition, listed: bytes) -> bool:
         """Whoever still hears a leader refuses, so a healthy one is not deposed (Q3)."""
         led = self.leader_state is not None or self.heard_from_leader
-        return self._may_vote and not led and candidate >= own
+        return self._may_vote(listed) and not led and candidate >= own
 
-    def vote(self, candidate_id: int, candidate: LogPosition, own: LogPosition, now: float) -> bool:
+    def vote(
+        self, candidate_id: int, candidate: LogPosition, own: LogPosition, listed: bytes, now: float
+    ) -> bool:
         """Vote once an epoch, and only for a log at least as complete as our own (Q4)."""
         free = self.durable.leader == NO_VOTER and self.durable.voted_for in (
             NO_VOTER,
             candidate_id,
         )
-        if not (self._may_vote and free and candidate >= own):
+        if not (self._may_vote(listed) and free and candidate >= own):
             Mark.Q4_VOTE_REFUSED.reach()
             return False
         self.durable = structs.replace(self.durable, voted_for=candidate_id)
@@ -146,7 +196,7 @@ class QuorumState:
         self.heard_from_leader = False
 
     def become_candidate(self) -> None:
-        self.durable = ElectionState(self.epoch + 1, voted_for=self.node_id)
+        self._enter(self.epoch + 1, self.node_id)
 
     def retry_later(self, now: float) -> None:
         self._attempts += 1
@@ -159,6 +209,11 @@ class QuorumState:
             end_offset, now, {voter: Progress() for voter in self.others}
         )
         return self.leader_state
+
+    def hand_over(self) -> None:
+        if self.leader_state is not None:
+            self.leader_state.should_hand_over = True
+            self.changed.notify()
 
     def resign(self, now: float) -> None:
         self.leader_state = None
@@ -187,9 +242,17 @@ class QuorumState:
         )
         return 1 + heard >= self.majority
 
-    @property
-    def _may_vote(self) -> bool:
-        return self.is_active_voter or self._votes_while_joining
+    def _enter(self, epoch: int, voted_for: int) -> None:
+        self.durable = structs.replace(
+            self.durable, epoch=epoch, voted_for=voted_for, leader=NO_VOTER
+        )
+
+    def _is_listed_as(self, listed: bytes) -> bool:
+        return self._is_controller and is_voter(listed, self.durable.directory_id, self.has_joined)
+
+    def _may_vote(self, listed: bytes) -> bool:
+        """The candidate says how it lists this node, whose own log may lack that change."""
+        return self._is_listed_as(listed) or self._votes_while_joining
 
     def _delay(self) -> float:
         if not self.leader_gone:

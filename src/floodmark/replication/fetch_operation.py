@@ -87,9 +87,9 @@ class FetchOperation:
         if self._throttled_bytes:
             self._manager.host.leader_throttle.spend(self._throttled_bytes)
         for entry, answer, rests in self._found:
+            if self._session.replica_id < 0 and entry.replica is not None:
+                entry.replica.traffic.note_fetch(len(answer.records or b""), answer.error_code)
             if records := answer.records:
-                if self._session.replica_id < 0 and entry.replica is not None:
-                    entry.replica.traffic.bytes_out += len(records)
                 small = len(records) < SENDFILE_BYTES and copied < MAX_COPIED_BYTES
                 if small and isinstance(records, FileRange):
                     answer.records = records.read()
@@ -240,7 +240,7 @@ class FetchOperation:
                 return False
         log, committed_only = replica.log, self._request.isolation_level
         limit = answer.last_stable_offset if committed_only else replica.high_watermark
-        first = log.skip_fillers(offset, limit) if offset < log.cleaned_offset else offset
+        first = log.skip_empty_batches(offset, limit) if offset < log.cleaned_offset else offset
         if first < limit and (
             found := self._take(replica, first, limit, wanted.partition_max_bytes)
         ):

@@ -11,6 +11,15 @@ class Traffic:
     bytes_in: int = 0
     records_in: int = 0
     bytes_out: int = 0
+    writes: int = 0
+    failed_writes: int = 0
+    fetches: int = 0
+    failed_fetches: int = 0
+
+    def note_fetch(self, size: int, error_code: int) -> None:
+        self.bytes_out += size
+        self.fetches += 1
+        self.failed_fetches += bool(error_code)
 
 
 class ReplicaMetrics:

@@ -19,6 +19,8 @@ class Mark(Enum):
     Q9_SNAPSHOT_LOADED = auto()
     Q9_SNAPSHOT_FETCHED = auto()
     Q12_JOINED_BY_COPYING = auto()
+    Q16_VOTER_ADDED = auto()
+    Q16_VOTER_REMOVED = auto()
     B1_DUPLICATE_REGISTRATION = auto()
     B3_TORN_TAIL_DROPPED = auto()
     B4_STALE_BROKER_EPOCH = auto()

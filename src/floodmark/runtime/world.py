@@ -95,6 +95,9 @@ class Disk(Protocol):
     def allocate(self, path: str, size: int) -> None:
         """Make a file take up this much room, and no more. It never calls `on_full`."""
 
+    def preallocate(self, path: str, size: int) -> None:
+        """Set room aside for a file to grow to this size, if there is plenty. 0 gives it back."""
+
     def space(self, directory: str) -> tuple[int, int]:
         """Return the total and the usable bytes of the file system that holds a directory."""
 
@@ -220,6 +223,9 @@ class Network(Endpoints, Protocol):
         """Return this network under TLS. Raise UsageError if a store cannot be used."""
 
     def host_name(self) -> str: ...
+
+    async def download(self, url: str) -> bytes:
+        """Return a small document. Raise OSError on failure."""
 
 
 class Workers(Protocol):

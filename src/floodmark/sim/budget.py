@@ -20,7 +20,7 @@ class Budget:
     def spend(self, node_id: int, *, wipe: bool) -> bool:
         """Return whether a node may lose data now. If so, it is taken to have."""
         sim, plan = self._sim, self._plan
-        loses_metadata = wipe and node_id in sim.voters
+        loses_metadata = wipe and node_id in sim.controllers
         if loses_metadata and not self._may_wipe_voter(node_id):
             return False
         if node_id in sim.brokers and not plan.reckless:
@@ -66,8 +66,12 @@ class Budget:
     def _may_wipe_voter(self, node_id: int) -> bool:
         """Q12: the quorum survives the loss of one voter's disk at a time."""
         previous = self._wiped_voter
-        others_count = previous in (None, node_id) or self._sim.machines[previous or 0].ready
+        others_count = previous is None or previous == node_id or self._has_rejoined(previous)
         return len(self._sim.voters) > 1 and others_count
+
+    def _has_rejoined(self, node_id: int) -> bool:
+        machine = self._sim.machines[node_id]
+        return machine.ready and machine.is_among(self._sim.image.voters) is not False
 
     def _note_repairs(self, _: Changes) -> None:
         for broker, keys in list(self._damaged.items()):

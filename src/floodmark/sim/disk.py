@@ -290,6 +290,9 @@ class SimulatedDisk:
         drive.give_back(content.allocated - size)
         content.allocated = size
 
+    def preallocate(self, path: str, size: int) -> None:
+        """Where a file's bytes lie makes no difference here."""
+
     def space(self, directory: str) -> tuple[int, int]:
         left = self.drive.bytes_left
         return CAPACITY, CAPACITY if left is None else left

@@ -182,7 +182,7 @@ class Faults:
 
     def blackout(self, node_id: int) -> None:
         """Every broker, or every voter, goes down. As many lose data as the budget allows."""
-        group = self._sim.brokers if node_id in self._sim.brokers else self._sim.voters
+        group = self._sim.brokers if node_id in self._sim.brokers else self._sim.controllers
         for each in self._random.sample(group, len(group)):
             self._random.choice((self.power_off, self.power_off, self.wipe))(each)
 

@@ -26,6 +26,8 @@ def shortfall(sim: Simulation) -> Violation | None:
             return Violation("L4", f"node {node_id} has not finished stopping")
         if not machine.ready or not quorum:
             return Violation("L1", f"node {node_id} is not ready: {machine.failure or 'it waits'}")
+        if machine.is_among(sim.image.voters) is False:
+            return Violation("L1", f"node {node_id} is a voter, but does not count")
         if quorum.view.image.end_offset != sim.image.end_offset:
             return Violation("L1", f"node {node_id} lacks the current metadata")
     if inactive := sorted({*sim.brokers} - sim.image.active_brokers()):

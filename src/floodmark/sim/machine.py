@@ -1,13 +1,15 @@
 """A simulated host that runs one production node, and the ways in which it can fail."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from random import Random
 
 from floodmark.config.node import NodeConfig
 from floodmark.errors import FloodmarkError
+from floodmark.metadata.records import Voter
 from floodmark.node.node import Node
 from floodmark.protocol.ids import PartitionKey
+from floodmark.raft.state import is_voter
 from floodmark.replication.replica import Replica
 from floodmark.runtime.world import World
 from floodmark.sim.disk import Drive, SimulatedDisk
@@ -52,6 +54,17 @@ class Machine:
     def replicas(self) -> dict[PartitionKey, Replica]:
         broker = self.node and self.node.broker
         return broker.replicas.replicas if broker and broker.replicas and not broker.halted else {}
+
+    def is_among(self, voters: Iterable[Voter]) -> bool | None:
+        """Return False if its id is listed but it does not count, and None if it is not listed."""
+        if (
+            listed := next((each for each in voters if each.node_id == self.node_id), None)
+        ) is None:
+            return None
+        state = self.node and self.node.quorum and self.node.quorum.state
+        return bool(
+            state and is_voter(listed.directory_id, state.durable.directory_id, state.has_joined)
+        )
 
     def flips_in_use(self) -> list[str]:
         """Return the files with a flipped bit, but for bits among records that are deleted."""

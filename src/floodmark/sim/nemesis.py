@@ -124,6 +124,9 @@ class Nemesis:
         if packet.api_key == messages.ALTER_PARTITION.key:
             if packet.is_request and self._ambush("proposal"):
                 self._disturb_proposal(packet)
+        elif packet.api_key in (messages.ADD_RAFT_VOTER.key, messages.REMOVE_RAFT_VOTER.key):
+            if packet.is_request and packet.source in self._nodes and self._ambush("change"):
+                self._disturb_voter_change(self._nodes[packet.destination])
         elif packet.api_key == messages.VOTE.key:
             if not packet.is_request and self._ambush("vote", 0.3):
                 self._disturb_vote(self._nodes[packet.source], self._nodes[packet.destination])
@@ -167,6 +170,13 @@ class Nemesis:
         self._soon(self._random.choice(on_the_wire))
         for action in self._random.choice(meanwhile):
             self._soon(action)
+
+    def _disturb_voter_change(self, leader: int) -> None:
+        """Leave the change with some voters only, and then have another leader make another."""
+        fault, other = self._faults, self._random.choice(self._sim.controllers)
+        self._soon(partial(fault.delay, other, faults.METADATA))
+        self._soon(partial(self._random.choice((fault.isolate, fault.kill)), leader), 0.02)
+        self._soon(partial(self._operator.change_voters, (b"", 0)), 3)
 
     def _disturb_vote(self, voter: int, candidate: int) -> None:
         fault = self._faults

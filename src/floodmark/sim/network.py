@@ -274,6 +274,9 @@ class SimulatedNetwork:
     def secured(self, tls: Tls) -> NoReturn:
         raise UsageError("the simulated network has no TLS")
 
+    async def download(self, url: str) -> bytes:
+        raise OSError(f"nothing serves {url} in a simulation")
+
     def host_name(self) -> str:
         return self._host
 

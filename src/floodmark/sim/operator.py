@@ -8,6 +8,7 @@ from floodmark.controller.elections import PREFERRED, UNCLEAN
 from floodmark.protocol import messages
 from floodmark.protocol.ids import PartitionKey
 from floodmark.protocol.messages.delete_topics import DeleteTopicsRequest, DeleteTopicState
+from floodmark.protocol.messages.remove_raft_voter import RemoveRaftVoterRequest
 from floodmark.protocol.messages.unregister_broker import UnregisterBrokerRequest
 from floodmark.protocol.schema import Api
 from floodmark.sim import requests
@@ -25,6 +26,8 @@ class Operator:
         self._sim = sim
         self._plan = plan
         self._random = sim.random
+        self._leaving: list[int] = []
+        """Voters whose removal may still be on its way."""
 
     def actions(self) -> dict[Callable[[PartitionKey], None], float]:
         """Return each action with its weight."""
@@ -39,6 +42,7 @@ class Operator:
             self.add_partition: 0.3,
             self.replace_topic: 0.4,
             self.retire_broker: 0.4,
+            self.change_voters: 40 if self._plan.spares else 0,
         }
 
     def create_topic(self) -> None:
@@ -123,6 +127,19 @@ class Operator:
         broker = self._random.choice(self._sim.brokers)
         request = UnregisterBrokerRequest(broker_id=broker)
         self._send(f"unregister broker {broker}", (messages.UNREGISTER_BROKER, request))
+
+    def change_voters(self, _: PartitionKey) -> None:
+        voters = [each.node_id for each in self._sim.image.voters]
+        node_id = self._random.choice(self._sim.controllers)
+        if node_id not in voters:
+            self._send(
+                f"add voter {node_id}", (messages.ADD_RAFT_VOTER, requests.new_voter(node_id))
+            )
+        # Where a voter may lose its disk, it takes three to go on.
+        elif len(self._plan.voters) == 1 or len({*voters} - {node_id, *self._leaving}) >= 3:
+            self._leaving.append(node_id)
+            request = RemoveRaftVoterRequest(cluster_id=None, voter_id=node_id)
+            self._send(f"remove voter {node_id}", (messages.REMOVE_RAFT_VOTER, request))
 
     def _name(self, key: PartitionKey) -> str:
         topic = self._sim.image.topics.get(key[0])

@@ -28,9 +28,17 @@ class Plan:
     cuts_racks: bool
     """Whole racks may lose power. min.insync.replicas then stays as it is."""
 
+    spares: list[int]
+    """Controllers that begin as observers. With any, the voters change during the run."""
+    lists_voters: bool
+    """Otherwise the nodes have only controller.quorum.bootstrap.servers."""
+
     def __str__(self) -> str:
         budget = "beyond the budget" if self.reckless else "within the budget"
-        return f"brokers {self.racks}, voters {self.voters}, {budget}, {self.settings}"
+        return (
+            f"brokers {self.racks}, voters {self.voters}, spares {self.spares}, {budget}, "
+            f"{self.settings}"
+        )
 
 
 def make_plan(seed: int) -> Plan:
@@ -89,6 +97,8 @@ def make_plan(seed: int) -> Plan:
         duration=random.uniform(5, 11),
         coordinated=coordinated,
         cuts_racks=syncs and not reckless and random.random() < 0.8,
+        spares=[21, 22] if seed % 5 == 4 else [],
+        lists_voters=seed % 10 not in (3, 9),
     )
 
 
@@ -98,6 +108,7 @@ def _coordinator_settings(random: Random, factor: object, minimum: int) -> dict[
         "group.min.session.timeout.ms": 100,
         "group.consumer.heartbeat.interval.ms": 300,
         "group.consumer.session.timeout.ms": 1500,
+        "group.share.min.record.lock.duration.ms": 1000,
         "offsets.commit.timeout.ms": 500,
         "transaction.abort.timed.out.transaction.cleanup.interval.ms": 500,
         "transaction.state.log.min.isr": minimum,

@@ -84,8 +84,9 @@ class QuorumChecks:
 
 
 def _content(image: Image) -> tuple[object, ...]:
-    identity = (image.cluster_id, image.metadata_version, image.next_producer_id)
-    return identity, image.brokers, image.topics, image.settings, image.broker_settings
+    identity = (image.cluster_id, image.metadata_version, image.next_producer_id, image.voters)
+    settings = (image.settings, image.broker_settings, image.group_settings, image.quotas)
+    return identity, image.brokers, image.topics, settings
 
 
 def _flaw(partition: Partition, previous: Partition, minimum: int, active: frozenset[int]) -> str:

@@ -4,14 +4,17 @@ from collections.abc import Mapping, Sequence
 
 from floodmark.config.describe import ResourceType
 from floodmark.controller.settings import Operation
-from floodmark.protocol.messages import alter_partition_reassignments as reassignments
 from floodmark.protocol.messages import (
+    add_raft_voter,
     create_partitions,
     create_topics,
     delete_records,
     elect_leaders,
 )
+from floodmark.protocol.messages import alter_partition_reassignments as reassignments
 from floodmark.protocol.messages import incremental_alter_configs as configs
+from floodmark.sim.clients import CONTROLLER_PORT
+from floodmark.sim.machine import host_of
 
 TIMEOUT_MS = 2000
 
@@ -79,3 +82,12 @@ def setting_change(
         resource_type=resource_type, resource_name=name, configs=edits
     )
     return configs.IncrementalAlterConfigsRequest(resources=[resource])
+
+
+def new_voter(node_id: int) -> add_raft_voter.AddRaftVoterRequest:
+    listener = add_raft_voter.Listener(
+        name="CONTROLLER", host=host_of(node_id), port=CONTROLLER_PORT
+    )
+    return add_raft_voter.AddRaftVoterRequest(
+        cluster_id=None, timeout_ms=TIMEOUT_MS, voter_id=node_id, listeners=[listener]
+    )

@@ -38,7 +38,15 @@ class Run:
 
 def run_seed(seed: int) -> Run:
     plan = make_plan(seed)
-    with Simulation(seed, plan.brokers, plan.voters, plan.settings, plan.racks) as sim:
+    with Simulation(
+        seed,
+        plan.brokers,
+        plan.voters,
+        plan.settings,
+        plan.racks,
+        spares=plan.spares,
+        lists_voters=plan.lists_voters,
+    ) as sim:
         sim.invariants.within_budget = not plan.reckless
         sim.invariants.checks_syncs = plan.cuts_racks
         workload, faults = Workload(sim, plan), Faults(sim, Budget(sim, plan))

@@ -35,10 +35,16 @@ class Simulation(logging.Handler):
         voters: Sequence[int],
         settings: Mapping[str, str],
         racks: Mapping[int, str] | None = None,
+        *,
+        spares: Sequence[int] = (),
+        lists_voters: bool = True,
     ) -> None:
         super().__init__()
         self.seed = seed
         self.brokers, self.voters = list(brokers), list(voters)
+        self.controllers = [*voters, *spares]
+        """The founders, who are `voters`, and the nodes that may become voters later."""
+        self._lists_voters = lists_voters
         self.random = Random(seed)
         self.scheduler = Scheduler(self.random)
         self.digest = hashlib.blake2b(digest_size=16)
@@ -47,7 +53,7 @@ class Simulation(logging.Handler):
         self.marks: Counter[Mark] = Counter()
         self.reused_names: set[str] = set()
         self.machines: dict[int, Machine] = {}
-        for node_id in sorted({*brokers, *voters}):
+        for node_id in sorted({*brokers, *self.controllers}):
             rack = {"broker.rack": racks[node_id]} if racks and node_id in racks else {}
             config = parse_node_config({**self._place(node_id), **rack, **settings})
             self.machines[node_id] = Machine(config, self.fabric, self._fail, self._check)
@@ -170,15 +176,22 @@ class Simulation(logging.Handler):
         roles = {}
         if node_id in self.brokers:
             roles["broker"] = f"PLAINTEXT://{host_of(node_id)}:{BROKER_PORT}"
-        if node_id in self.voters:
+        if node_id in self.controllers:
             roles["controller"] = f"CONTROLLER://{host_of(node_id)}:{CONTROLLER_PORT}"
-        voters = [f"{voter}@{host_of(voter)}:{CONTROLLER_PORT}" for voter in self.voters]
+        addresses = {each: f"{host_of(each)}:{CONTROLLER_PORT}" for each in self.voters}
+        quorum = {"controller.quorum.bootstrap.servers": ",".join(addresses.values())}
+        if self._lists_voters and (node_id in self.voters or node_id not in self.controllers):
+            quorum = {
+                "controller.quorum.voters": ",".join(
+                    f"{each}@{addresses[each]}" for each in addresses
+                )
+            }
         return {
             "node.id": str(node_id),
             "process.roles": ",".join(roles),
             "listeners": ",".join(roles.values()),
             "controller.listener.names": "CONTROLLER",
-            "controller.quorum.voters": ",".join(voters),
+            **quorum,
             "log.dirs": "/data",
         }
 

@@ -4,12 +4,14 @@ import re
 
 from msgspec import DecodeError, Struct, json, structs
 
+from floodmark.config.properties import format_properties
 from floodmark.errors import FloodmarkError
 from floodmark.runtime.world import Disk
 from floodmark.storage.files import parent_of, read_file, replace_file
 
 FORMAT_VERSION = 1
 STAMP_FILE = "floodmark.json"
+KAFKA_STAMP_FILE = "meta.properties"
 LOCK_FILE = ".lock"
 METADATA_DIRECTORY = "__cluster_metadata-0"
 PARTITION_DIRECTORY = re.compile(r"([A-Za-z0-9._-]+)-([0-9]+)")
@@ -22,6 +24,7 @@ class _Version(Struct):
 class Stamp(_Version):
     node_id: int
     voters: list[int]
+    """Empty once the metadata log names them."""
     cluster_id: str | None = None
 
 
@@ -41,6 +44,10 @@ class DataDirectory:
     @property
     def cluster_id(self) -> str | None:
         return self._stamp.cluster_id
+
+    @property
+    def voters(self) -> list[int]:
+        return self._stamp.voters
 
     def for_metadata(self, path: str | None) -> "DataDirectory":
         """Return the directory that holds the metadata log, which metadata.log.dir may name."""
@@ -65,6 +72,17 @@ class DataDirectory:
         elif self.cluster_id != cluster_id:
             raise self.of_another_cluster()
 
+    async def forget_voters(self) -> None:
+        if self.voters:
+            await self._write(structs.replace(self._stamp, voters=[]))
+
+    async def describe_for_kafka(self, directory_id: str) -> None:
+        """kafka-metadata-quorum reads this file when it adds a voter."""
+        values = {"version": "1", "cluster.id": self.cluster_id or ""}
+        values |= {"node.id": str(self._stamp.node_id), "directory.id": directory_id}
+        content = format_properties(values).encode()
+        await replace_file(self._disk, f"{self.path}/{KAFKA_STAMP_FILE}", content)
+
     def of_another_cluster(self) -> FloodmarkError:
         return FloodmarkError(
             f"{self.path} belongs to cluster {self.cluster_id}, but the voters run another"
@@ -79,7 +97,7 @@ class DataDirectory:
         content = read_file(self._disk, f"{self.path}/{STAMP_FILE}")
         if content is None:
             for name in self._disk.names(self.path):
-                if name == "meta.properties" or PARTITION_DIRECTORY.fullmatch(name):
+                if name == KAFKA_STAMP_FILE or PARTITION_DIRECTORY.fullmatch(name):
                     raise FloodmarkError(
                         f"{self.path} is not a Floodmark data directory: it holds {name} "
                         f"but no {STAMP_FILE}"
@@ -99,9 +117,11 @@ class DataDirectory:
             raise FloodmarkError(
                 f"{self.path} belongs to node {found.node_id}, not node {self._stamp.node_id}"
             )
-        if found.voters != self._stamp.voters:
+        # A sole voter may have only its own address to bootstrap from.
+        if found.voters not in ([], self._stamp.voters or [found.node_id]):
             raise FloodmarkError(
                 f"{self.path} belongs to a cluster with voters {found.voters}, not "
-                f"{self._stamp.voters}: the voters cannot be changed"
+                f"{self._stamp.voters}: keep controller.quorum.voters as it was, run floodmark "
+                "upgrade, and change them with floodmark quorum"
             )
         return found

@@ -17,7 +17,7 @@ from floodmark.storage.checkpoint import (
     make_checkpoint,
     read_checkpoint,
 )
-from floodmark.storage.discarding import discard
+from floodmark.storage.discarding import DelayedDiscards, discard
 from floodmark.storage.epochs import EpochTable
 from floodmark.storage.errors import CorruptLog
 from floodmark.storage.files import TEMPORARY_SUFFIX, parent_of
@@ -63,6 +63,7 @@ class Log(Segments):
         self.closed = False
 
         self._tasks = tasks
+        self._discards = DelayedDiscards(world, tasks, directory)
         self._urgent = urgent
         self.flushing = asyncio.Lock()
         """Held by whoever changes what must survive a power loss."""
@@ -91,6 +92,8 @@ class Log(Segments):
                 return
             if segment.size:
                 segment = self.roll()
+        if not segment.size and self.config.preallocate:
+            self.world.disk.preallocate(segment.path, self.config.segment_bytes)
         try:
             segment.file.write(segment.size, data)
         except DiskFull:
@@ -129,6 +132,7 @@ class Log(Segments):
 
     def roll(self) -> Segment:
         self.finish_segment()
+        self.world.disk.preallocate(self.segments[-1].path, 0)
         self._tasks.start(self.flush())
         return self.add_segment(self.end_offset)
 
@@ -208,11 +212,12 @@ class Log(Segments):
                 first_kept = self.segment_number(base_offset)
                 self._expired += reversed(self.segments[:first_kept])
                 del self.segments[:first_kept]
-                self._tasks.start(self.remove_in_slices(self._expired))
+                delay = self.config.file_delete_delay_ms / 1000
+                self._tasks.start(self.remove_in_slices(self._expired, delay))
 
-    async def remove_in_slices(self, segments: list[Segment]) -> None:
+    async def remove_in_slices(self, segments: list[Segment], delay: float = 0) -> None:
         while segments and not self.closed:
-            self.remove_files(segments.pop())
+            self.remove_files(segments.pop(), delay)
             if segments and not len(segments) % FILES_PER_SLICE:
                 await yield_to_loop()
 
@@ -296,12 +301,15 @@ class Log(Segments):
             self.world.disk.sync_now(self.directory)
             segment.checkpointed_size = 0
 
-    def remove_files(self, segment: Segment) -> None:
+    def remove_files(self, segment: Segment, delay: float = 0) -> None:
         segment.close()
         self._pending.checkpoints.pop(segment, None)
         for path in (segment.checkpoint_path, *(index.path for index in segment.indexes)):
             self.world.disk.remove(path)
-        discard(self.world, self._tasks, segment.path)
+        if delay:
+            self._discards.add(segment.path, delay)
+        else:
+            discard(self.world, self._tasks, segment.path)
 
     async def _flush_later(self) -> None:
         await asyncio.sleep(self.config.flush_ms / 1000)

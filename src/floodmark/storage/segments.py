@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterator
 
-from floodmark.protocol.batch import HEADER_BYTES, Header, is_intact
+from floodmark.protocol.batch import Header, is_intact
 from floodmark.runtime.world import FileRange
 from floodmark.storage.epochs import EpochTable
 from floodmark.storage.errors import CorruptLog
@@ -32,16 +32,19 @@ class Segments:
                 stop = start + (next(segment.headers(start))[1].size if overshoot else 0)
         return FileRange(segment.file, start, stop - start) if stop > start else None
 
-    def skip_fillers(self, offset: int, limit: int) -> int:
-        """Return where the next surviving batch is, or the last filler before the limit."""
+    def skip_empty_batches(self, offset: int, limit: int) -> int:
+        """Return where the next batch with records is, or the last empty one before the limit.
+
+        Some clients fail on a fetch that holds only empty batches.
+        """
         while offset < limit:
             segment = self.segments[self.segment_number(offset)]
             position, base_offset = segment.locate(offset)
             _, header = next(segment.headers(position))
-            if not header.is_filler or header.end_offset >= limit:
+            if header.count or header.end_offset >= limit:
                 break
-            filler = memoryview(segment.file.read(position, HEADER_BYTES))
-            if header.base_offset != base_offset or not is_intact(header, filler):
+            empty = memoryview(segment.file.read(position, header.size))
+            if header.base_offset != base_offset or not is_intact(header, empty):
                 raise CorruptLog(segment.path, position, offset)
             offset = header.end_offset
         return offset

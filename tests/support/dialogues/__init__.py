@@ -6,7 +6,9 @@ from tests.support.dialogues import (
     consumer,
     data,
     offsets,
+    quotas,
     security,
+    shares,
     timeouts,
     transactions,
 )
@@ -21,7 +23,9 @@ __all__ = [
     "data",
     "offsets",
     "play",
+    "quotas",
     "security",
+    "shares",
     "timeouts",
     "transactions",
 ]

@@ -149,8 +149,20 @@ def static_consumers(talk):
 @script(CONSUMER_GROUP_HEARTBEAT)
 def mixed_protocols(talk):
     group = Group(talk)
-    group.enter("consumer joins", "a")
-    group.join("classic joins a live group")
+    # Kafka's range assignor orders only static members.
+    group.enter("consumer joins", "a", instance_id="a")
+    group.join("another kind joins", protocol_type="connect")
+    member = group.begin_join("classic joins a live group")()
+    group.sync("classic syncs", member, 3)
+    group.beat("classic waits", member, 3)
+    group.beat("classic of an old generation", member, 2)
+    group.heartbeat("consumer is told to revoke", "a", 2, [0, 1])
+    group.heartbeat("consumer has revoked", "a", 2, [0])
+    group.beat("classic is told to join", member, 3)
+    group.join("classic joins again", member_id=member)
+    group.sync("classic gets its partition", member, 3)
+    group.commit("classic commits", member, 3)
+    group.describe("both")
 
 
 @script(CONSUMER_GROUP_HEARTBEAT)

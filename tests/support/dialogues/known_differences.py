@@ -15,12 +15,6 @@ KNOWN = {
     "Topics on first use": {
         ("first_use", "unknown topic"): {"topics", "topics.error_code", "topics.partitions"},
     },
-    "Bad records": {
-        ("writing", "far future"): {"responses.partition_responses.record_errors"},
-        ("writing", "no key for a compacted topic"): {
-            "responses.partition_responses.record_errors"
-        },
-    },
     "Fetch from an unknown epoch": {
         ("reading", "from a later epoch"): {
             f"responses.partitions.{each}"
@@ -35,12 +29,14 @@ KNOWN = {
         },
         ("consumer", "after leaving: list"): {"groups.group_state"},
     },
-    "Mixed groups": {
-        ("mixed_protocols", "classic joins a live group"): {"error_code", "member_id"},
+    "Voters": {
+        ("cluster", "quorum of __cluster_metadata-0"): {
+            "topics.partitions.current_voters.replica_directory_id"
+        },
     },
     "Settings": {
         ("settings", "all"): {"results.configs"},
-        ("settings", "of a group"): {"results.error_code", "results.configs"},
+        ("settings", "of a group"): {"results.configs"},
         ("settings", "resources of []"): {"config_resources"},
     },
     "Defaults of settings": {

@@ -19,6 +19,7 @@ WORDED = {"error_message", "batch_index_error_message", "documentation"}
 NAMING = (
     *("api_key", "key", "name", "topic", "topic_name", "resource_type", "resource_name", "feature"),
     *("group_id", "transactional_id", "member_id", "topic_id", "producer_id"),
+    *("entity_type", "batch_index"),
     *("user", "mechanism", "pattern_type", "principal", "operation"),
     *("index", "partition", "partition_index", "partition_id"),
 )

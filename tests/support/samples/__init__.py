@@ -1,6 +1,16 @@
 """A sample of every request, with what a sensible answer to it is at any version."""
 
-from tests.support.samples import data, groups, operations, security, settings, topics, transactions
+from tests.support.samples import (
+    data,
+    groups,
+    operations,
+    quotas,
+    security,
+    settings,
+    shares,
+    topics,
+    transactions,
+)
 from tests.support.samples.scene import SAMPLES, Scene
 
 __all__ = [
@@ -9,8 +19,10 @@ __all__ = [
     "data",
     "groups",
     "operations",
+    "quotas",
     "security",
     "settings",
+    "shares",
     "topics",
     "transactions",
 ]

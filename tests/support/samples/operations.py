@@ -1,15 +1,17 @@
 """The requests that change partitions and brokers."""
 
 from floodmark.protocol.errors import ErrorCode
-from floodmark.protocol.messages import alter_partition_reassignments as reassign
 from floodmark.protocol.messages import (
+    add_raft_voter,
     create_partitions,
     delete_records,
     describe_log_dirs,
     elect_leaders,
+    remove_raft_voter,
     unregister_broker,
     update_features,
 )
+from floodmark.protocol.messages import alter_partition_reassignments as reassign
 from floodmark.protocol.messages import describe_topic_partitions as describe
 from floodmark.protocol.messages import list_partition_reassignments as reassignments
 from tests.support.samples.scene import sample
@@ -95,3 +97,16 @@ def refuses_an_unknown_feature(scene):
     response = scene.ask(update_features.UpdateFeaturesRequest(feature_updates=[wanted]))
     errors = {response.error_code, *(each.error_code for each in response.results)}
     assert errors - {0} == {ErrorCode.INVALID_UPDATE_VERSION}
+
+
+@sample(add_raft_voter.API)
+def knows_a_voter_that_it_has(scene):
+    listener = add_raft_voter.Listener(name="CONTROLLER", host="127.0.0.1", port=1)
+    request = add_raft_voter.AddRaftVoterRequest(cluster_id=None, voter_id=1, listeners=[listener])
+    assert scene.ask(request).error_code == ErrorCode.DUPLICATE_VOTER
+
+
+@sample(remove_raft_voter.API)
+def knows_a_voter_that_it_lacks(scene):
+    request = remove_raft_voter.RemoveRaftVoterRequest(cluster_id=None, voter_id=77)
+    assert scene.ask(request).error_code == ErrorCode.VOTER_NOT_FOUND

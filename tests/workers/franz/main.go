@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -18,8 +19,38 @@ func must(err error) {
 	}
 }
 
+func share(servers, group, topic string) {
+	var failed atomic.Bool
+	client, err := kgo.NewClient(
+		kgo.SeedBrokers(strings.Split(servers, ",")...), kgo.ShareGroup(group), kgo.ConsumeTopics(topic),
+		kgo.ShareMaxRecords(20), kgo.MetadataMinAge(100*time.Millisecond), kgo.FetchMaxWait(200*time.Millisecond),
+		kgo.ShareAckCallback(func(_ *kgo.Client, results kgo.ShareAckResults) {
+			if !results.Ok() {
+				failed.Store(true)
+			}
+		}),
+	)
+	must(err)
+	for {
+		records := client.PollFetches(context.Background()).Records()
+		failed.Store(false)
+		for _, record := range records {
+			fmt.Println("saw", string(record.Value))
+			record.Ack(kgo.AckAccept)
+		}
+		if client.FlushAcks(context.Background()) == nil && !failed.Load() {
+			for _, record := range records {
+				fmt.Println("done", string(record.Value))
+			}
+		}
+	}
+}
+
 func main() {
 	mode, servers, group, topic := os.Args[1], os.Args[2], os.Args[3], os.Args[4]
+	if mode == "share" {
+		share(servers, group, topic)
+	}
 	ctx, owned := context.Background(), map[int32]bool{}
 	report := func(gained bool) func(context.Context, *kgo.Client, map[string][]int32) {
 		return func(_ context.Context, _ *kgo.Client, changed map[string][]int32) {

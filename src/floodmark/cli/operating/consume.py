@@ -5,6 +5,7 @@ import os
 import sys
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Annotated
@@ -14,7 +15,7 @@ import typer
 from floodmark.cli.operating.shared import Partition, Topic, connected
 from floodmark.cli.options import SchemaRegistry, Start
 from floodmark.cli.tables import printable
-from floodmark.errors import UsageError
+from floodmark.errors import FloodmarkError, UsageError
 
 if TYPE_CHECKING:
     from floodmark.admin.admin_client import Admin
@@ -24,6 +25,8 @@ TIMEOUT = 30.0
 ELECTION_TIME = 3.0
 """A partition that has no leader for longer is offline."""
 WAIT_MS = 300
+QUIET_ROUNDS = 4
+RECORDS_AT_ONCE = 500
 
 
 @connected
@@ -55,34 +58,32 @@ def consume(
         bool, typer.Option("--json", help="An object a line, with place, time, key and headers.")
     ] = False,
     schema_registry: SchemaRegistry = None,
+    share_group: Annotated[
+        str | None,
+        typer.Option(help="Work in this share group, and accept each record once it is printed."),
+    ] = None,
 ) -> None:
-    """Print a topic's records, from its beginning to its present end. No group is joined."""
-    from floodmark.admin.offset_reset import parse_start, target_offsets
+    """Print a topic's records, from its beginning to its present end."""
     from floodmark.admin.record_text import as_text, message_json
-    from floodmark.client.errors import chosen_partitions
-    from floodmark.client.metadata import existing_topic
     from floodmark.registry.client import RegistryClient
     from floodmark.registry.decoding import RecordDecoder
 
     if sum(each is not None for each in (last, offset, start)) > 1:
         raise UsageError("give only one of --last, --offset and --from")
-    target = parse_start(start or str(offset or 0))
-    assert target is not None
     if as_json and (raw or key_separator is not None):
         raise UsageError("--json goes with neither --raw nor --key-separator")
-    described = admin.run(existing_topic(admin.connections, topic))
-    indexes = chosen_partitions(topic, partition, len(described))
-    _require_leaders(admin, topic, indexes)
-    spans, starts = {}, {}
-    if target.kind == "time":
-        starts = admin.run(target_offsets(admin.connections, topic, partition, target, {}))
-    for index, span in zip(
-        indexes, admin.offsets(topic, indexes, committed=not uncommitted), strict=True
-    ):
-        first = starts.get(index, target.amount) if last is None else span.stop - last
-        spans[index] = range(
-            min(max(first, span.start), span.stop), sys.maxsize if follow else span.stop
-        )
+    messages: Iterable[ConsumerRecord]
+    if share_group is None:
+        spans = _spans(admin, topic, partition, start or str(offset or 0), last, not uncommitted)
+        spans = {
+            index: range(each.start, sys.maxsize) if follow else each
+            for index, each in spans.items()
+        }
+        messages = islice(_messages(admin, topic, spans, not uncommitted), max_records)
+    elif uncommitted or any(each is not None for each in (last, offset, start, partition)):
+        raise UsageError("a share group decides what is read: see floodmark groups alter and reset")
+    else:
+        messages = _shared_messages(admin, topic, share_group, max_records, follow)
 
     decoder = RecordDecoder(RegistryClient(admin, schema_registry))
 
@@ -94,11 +95,63 @@ def consume(
         fields = fields if raw else [printable(as_text(each) or "").encode() for each in fields]
         return os.fsencode(key_separator or "").join(each or b"" for each in fields)
 
-    for message in islice(_messages(admin, topic, spans, not uncommitted), max_records):
+    for message in messages:
         sys.stdout.buffer.write(line(message) + b"\n")
     sys.stdout.buffer.flush()
     if decoder.failure is not None:
         print(f"floodmark: {printable(decoder.failure)}", file=sys.stderr)
+
+
+def _spans(
+    admin: "Admin", topic: str, partition: int | None, start: str, last: int | None, committed: bool
+) -> dict[int, range]:
+    from floodmark.admin.offset_reset import parse_start, target_offsets
+    from floodmark.client.errors import chosen_partitions
+    from floodmark.client.metadata import existing_topic
+
+    target = parse_start(start)
+    assert target is not None
+    described = admin.run(existing_topic(admin.connections, topic))
+    indexes = chosen_partitions(topic, partition, len(described))
+    _require_leaders(admin, topic, indexes)
+    spans, starts = {}, {}
+    if target.kind == "time":
+        starts = admin.run(target_offsets(admin.connections, topic, partition, target, {}))
+    for index, span in zip(
+        indexes, admin.offsets(topic, indexes, committed=committed), strict=True
+    ):
+        first = starts.get(index, target.amount) if last is None else span.stop - last
+        spans[index] = range(min(max(first, span.start), span.stop), span.stop)
+    return spans
+
+
+def _shared_messages(
+    admin: "Admin", topic: str, group: str, max_records: int | None, follow: bool
+) -> Iterator["ConsumerRecord"]:
+    """Without `follow`, end once nothing has come for a while."""
+    from floodmark.client.metadata import existing_topic
+    from floodmark.client.retries import with_retries
+    from floodmark.client.share_consumer import ShareConsumer
+
+    admin.run(existing_topic(admin.connections, topic))
+    consumer = ShareConsumer(admin.connections, group, topic)
+    left, quiet_rounds = sys.maxsize if max_records is None else max_records, 0
+    try:
+        while left > 0 and (follow or quiet_rounds < QUIET_ROUNDS):
+            acquire = partial(consumer.acquire, min(left, RECORDS_AT_ONCE), WAIT_MS)
+            records = admin.run(with_retries(acquire, TIMEOUT, through_outage=True))
+            yield from records
+            sys.stdout.buffer.flush()
+            if not admin.run(consumer.accept()):
+                print(
+                    f"floodmark: the last {len(records)} records may be delivered again",
+                    file=sys.stderr,
+                )
+            left -= len(records)
+            quiet_rounds = 0 if records or not consumer.partitions else quiet_rounds + 1
+    finally:
+        with suppress(FloodmarkError):
+            admin.run(consumer.leave())
 
 
 def _require_leaders(admin: "Admin", topic: str, indexes: Iterable[int]) -> None:

@@ -14,7 +14,7 @@ from floodmark.cli.operating.shared import (
     print_json,
     say,
 )
-from floodmark.cli.options import AsJson
+from floodmark.cli.options import AsJson, parse_pairs
 from floodmark.cli.tables import print_table
 from floodmark.errors import FloodmarkError, UsageError
 
@@ -24,7 +24,9 @@ if TYPE_CHECKING:
 
 Group = Annotated[str, typer.Argument(metavar="GROUP", show_default=False)]
 
-groups = typer.Typer(help="List, describe, reset and delete consumer groups.", no_args_is_help=True)
+groups = typer.Typer(
+    help="List, describe, alter, reset and delete consumer and share groups.", no_args_is_help=True
+)
 
 
 @groups.command("list")
@@ -49,9 +51,9 @@ def describe(admin: "Admin", group: Group, as_json: AsJson = False) -> None:
 
     listed = admin.run(group_reports.existing_group(admin.connections, group))
     coordinator = group_reports.coordinator_of(admin.connections, group)
-    members = admin.run(group_reports.members(coordinator))
+    members = admin.run(group_reports.members(coordinator, listed.type))
     owners = {topic_partition: each for each in members for topic_partition in each.assignment}
-    positions = admin.run(group_reports.positions(coordinator, owners))
+    positions = admin.run(group_reports.positions(coordinator, owners, listed.type))
     lag = group_reports.total_lag(positions)
     behind = "an unknown lag, since a partition is offline" if lag is None else f"a lag of {lag:,}"
     if as_json:
@@ -74,6 +76,27 @@ def describe(admin: "Admin", group: Group, as_json: AsJson = False) -> None:
 
 @groups.command()
 @connected
+def alter(
+    admin: "Admin",
+    group: Group,
+    settings: Annotated[
+        list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="A group setting.")
+    ] = None,
+    unset: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Take a setting back to its default.")
+    ] = None,
+) -> None:
+    """Change a group's settings. The group need not exist yet."""
+    from floodmark.admin.settings import alter_group
+
+    if not (changes := {**dict.fromkeys(unset or ()), **parse_pairs("--set", settings)}):
+        raise UsageError("give --set or --unset")
+    admin.run(alter_group(admin.connections, group, changes))
+    say(f"Changed group {group}.")
+
+
+@groups.command()
+@connected
 def reset(
     admin: "Admin",
     group: Group,
@@ -90,6 +113,7 @@ def reset(
 ) -> None:
     """Move the offsets of a group whose consumers are stopped."""
     from floodmark.admin.offset_reset import parse_target, target_offsets
+    from floodmark.admin.share_groups import SHARE, move_share_offsets, share_offsets
     from floodmark.client.group_offsets import (
         checkpoint_of_group,
         commit_offsets,
@@ -99,13 +123,16 @@ def reset(
     target = parse_target(to)
     if partition is not None and topic is None:
         raise UsageError("--partition needs --topic")
-    coordinator = _idle_group(admin, group)
-    if checkpoint := admin.run(checkpoint_of_group(coordinator)):
+    coordinator, kind = _idle_group(admin, group)
+    if kind != SHARE and (checkpoint := admin.run(checkpoint_of_group(coordinator))):
         raise FloodmarkError(
             f"group {group} only shows the lag of a pipeline job, whose position is kept in its "
             f"checkpoint, {checkpoint}. To read from elsewhere, give the job a new checkpoint"
         )
-    old = admin.run(committed_offsets(coordinator))
+    if kind == SHARE:
+        old = {key: each[0] for key, each in admin.run(share_offsets(coordinator)).items()}
+    else:
+        old = admin.run(committed_offsets(coordinator))
     if not (names := [topic] if topic else sorted({name for name, _ in old})):
         raise UsageError(f"group {group} has no offsets: give --topic")
     new = {
@@ -113,7 +140,9 @@ def reset(
         for name in names
     }
     for name in () if dry_run else names:
-        admin.run(commit_offsets(coordinator, name, new[name]))
+        admin.run(
+            (move_share_offsets if kind == SHARE else commit_offsets)(coordinator, name, new[name])
+        )
     rows = [
         (name, index, old.get((name, index)), offset)
         for name in names
@@ -136,15 +165,17 @@ def delete(admin: "Admin", group: Group, yes: Yes = False) -> None:
     """Delete a group, whose consumers are stopped, with its offsets."""
     from floodmark.admin.group_reports import delete_group
 
-    coordinator = _idle_group(admin, group)
+    coordinator, _ = _idle_group(admin, group)
     confirm(f"Delete group {group} and its offsets?", yes)
     admin.run(delete_group(coordinator))
     say(f"Deleted group {group}.")
 
 
-def _idle_group(admin: "Admin", group: str) -> "Coordinator":
+def _idle_group(admin: "Admin", group: str) -> tuple["Coordinator", str]:
     from floodmark.admin.group_reports import coordinator_of, existing_group
 
-    if (state := admin.run(existing_group(admin.connections, group)).state) != "Empty":
-        raise FloodmarkError(f"group {group} has members (it is {state}): stop its consumers first")
-    return coordinator_of(admin.connections, group)
+    if (listed := admin.run(existing_group(admin.connections, group))).state != "Empty":
+        raise FloodmarkError(
+            f"group {group} has members (it is {listed.state}): stop its consumers first"
+        )
+    return coordinator_of(admin.connections, group), listed.type

@@ -1,9 +1,11 @@
 """C1, C2: how a classic group goes from one generation to the next."""
 
+from collections.abc import Sequence
 from math import inf
 
 from msgspec import Struct, json
 
+from floodmark.coordination.shard import Entry
 from floodmark.groups.classic.members import Member, Members, Profile
 from floodmark.groups.group import EMPTY, STABLE, Group, GroupEnvironment, record_key
 from floodmark.protocol.errors import ErrorCode
@@ -57,7 +59,7 @@ class Generations(Group):
             self.members.add(Member(profile, self.around.clock.now()))
         self._state = STABLE if self.members else EMPTY
 
-    def store(self) -> None:
+    def store(self, also: Sequence[Entry] = ()) -> None:
         profiles = [each.profile for each in self.members.values()]
         stored = _Stored(
             self.generation,
@@ -67,11 +69,11 @@ class Generations(Group):
             self.changed_at,
             profiles,
         )
-        self.around.write([(record_key(self.kind, self.group_id), json.encode(stored))])
+        self.around.write([(record_key(self.kind, self.group_id), json.encode(stored)), *also])
 
-    def abandon(self) -> None:
+    def abandon(self, error: ErrorCode) -> None:
         for member in self.members.values():
-            member.fail(ErrorCode.NOT_COORDINATOR, 0)
+            member.fail(error, 0)
 
     def next_deadline(self) -> float:
         return min(
@@ -128,9 +130,9 @@ class Generations(Group):
             )
         self._begin_if_all_joined()
 
-    def stabilise(self) -> None:
+    def stabilise(self, also: Sequence[Entry] = ()) -> None:
         self._enter(STABLE)
-        self.store()
+        self.store(also)
 
     def join_response(self, member_id: str, *, with_members: bool) -> JoinGroupResponse:
         profiles = [each.profile for each in self.members.values() if with_members]

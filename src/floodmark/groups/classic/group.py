@@ -11,6 +11,7 @@ from floodmark.metadata.names import OFFSETS_TOPIC
 from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.messages.join_group import JoinGroupRequest, JoinGroupResponse
 from floodmark.protocol.messages.sync_group import SyncGroupRequest, SyncGroupResponse
+from floodmark.runtime.world import Random
 
 FIRST_VERSION_THAT_JOINS_TWICE = 4
 FIRST_VERSION_THAT_SKIPS_ASSIGNMENT = 9
@@ -22,7 +23,7 @@ class ClassicGroup(Generations):
         self, request: JoinGroupRequest, caller: Caller, reply: "asyncio.Future[JoinGroupResponse]"
     ) -> None:
         now, members = self.around.clock.now(), self.members
-        profile = self._profile(request, caller)
+        profile = profile_of(request, caller, self.around.random)
         self._check_joiner(request, profile)
         self._check_size(profile.protocols.values())
         replaced = None
@@ -138,23 +139,6 @@ class ClassicGroup(Generations):
             raise ApiError(ErrorCode.ILLEGAL_GENERATION)
         return member
 
-    def _profile(self, request: JoinGroupRequest, caller: Caller) -> Profile:
-        member_id, instance_id = request.member_id, request.group_instance_id
-        if not member_id:
-            digits = self.around.random.randbytes(16).hex()
-            parts = (digits[:8], digits[8:12], digits[12:16], digits[16:20], digits[20:])
-            member_id = "-".join([(instance_id or caller.client_id)[:MAX_ID_PREFIX], *parts])
-        timeout = request.rebalance_timeout_ms if caller.version else request.session_timeout_ms
-        return Profile(
-            member_id,
-            instance_id,
-            caller.client_id,
-            caller.client_host,
-            request.session_timeout_ms,
-            max(timeout, 0),
-            {each.name: each.metadata for each in request.protocols},
-        )
-
     def _check_joiner(self, request: JoinGroupRequest, profile: Profile) -> None:
         members = self.members
         known = request.member_id in members or profile.instance_id in members.by_instance
@@ -218,3 +202,21 @@ class ClassicGroup(Generations):
             # An older client that took itself for the leader would assign, to no effect.
             response.leader = previous_leader
         new.answer_join(response, now)
+
+
+def profile_of(request: JoinGroupRequest, caller: Caller, random: Random) -> Profile:
+    member_id, instance_id = request.member_id, request.group_instance_id
+    if not member_id:
+        digits = random.randbytes(16).hex()
+        parts = (digits[:8], digits[8:12], digits[12:16], digits[16:20], digits[20:])
+        member_id = "-".join([(instance_id or caller.client_id)[:MAX_ID_PREFIX], *parts])
+    timeout = request.rebalance_timeout_ms if caller.version else request.session_timeout_ms
+    return Profile(
+        member_id,
+        instance_id,
+        caller.client_id,
+        caller.client_host,
+        request.session_timeout_ms,
+        max(timeout, 0),
+        {each.name: each.metadata for each in request.protocols},
+    )

@@ -53,6 +53,7 @@ class ConsumerGroup(Group):
         self._owners: dict[PartitionKey, str] = {}
         self._session_ends: dict[str, float] = {}
         self._revocation_ends: dict[str, float] = {}
+        self._step_ends: dict[str, float] = {}
         self._unwritten: dict[bytes, bytes | None] = {}
 
     @property
@@ -89,10 +90,19 @@ class ConsumerGroup(Group):
                 for each in request.topic_partitions
                 for index in each.partitions
             }
-        before = self._admit(request, owned)
-        member = _updated(before, request, caller)
         if request.member_epoch == JOINING:
-            member = replace(member, epoch=JOINING)
+            member_id = request.member_id or id_text(new_id(self.around.random))
+            before = self.admit(member_id, request.instance_id, is_classic=False)
+            member = replace(_updated(before, request, caller), epoch=JOINING)
+        else:
+            before = self.find(request.member_id, request.instance_id)
+            before.check_epoch(request.member_epoch, owned)
+            member = _updated(before, request, caller)
+        member = self.advance(before, member, owned)
+        return member, member.partitions != before.partitions
+
+    def advance(self, before: Member, member: Member, owned: set[PartitionKey] | None) -> Member:
+        """Take in what a member has said, and bring it a step nearer to its target."""
         assignor = self.assignor if member.assignor != before.assignor else None
         self._put(member)
         resubscribed = (member.topics, member.pattern) != (before.topics, before.pattern)
@@ -100,17 +110,52 @@ class ConsumerGroup(Group):
         member = self.members[member.member_id]
         if not member.is_settled(self.epoch):
             own = (None, member.member_id)
-            self._put(
-                member := reconcile(
-                    member, self.epoch, owned, lambda key: self._owners.get(key) in own
-                )
-            )
-        self._session_ends[member.member_id] = self._session_end()
+            member = reconcile(member, self.epoch, owned, lambda key: self._owners.get(key) in own)
+            self._put(member)
+        self.renew_session(member)
         self._write()
-        return member, member.partitions != before.partitions
+        return member
+
+    def take_over(
+        self, generation: int, members: Sequence[Member], tombstones: Sequence[Entry]
+    ) -> None:
+        self.epoch = max(generation, self.epoch)
+        self._unwritten.update(tombstones)
+        for member in members:
+            self._put(member)
+
+    def has_news_for(self, member_id: str) -> bool:
+        self._retarget(force=False)
+        self._write()
+        member = self.members[member_id]
+        is_ready = any(key not in self._owners for key in member.target)
+        return member.epoch != self.epoch or bool(member.revoking) or is_ready
+
+    def renew_session(self, member: Member) -> None:
+        config = self.around.image.group_config(self.group_id)
+        timeout_ms = (
+            member.classic.session_timeout_ms
+            if member.classic
+            else config.consumer_session_timeout_ms
+        )
+        self._session_ends[member.member_id] = self.around.clock.now() + timeout_ms / 1000
+
+    def await_step(self, member: Member, *, renew: bool) -> None:
+        """A classic member must join, or then sync, within its rebalance timeout."""
+        if renew or member.member_id not in self._step_ends:
+            self._step_ends[member.member_id] = (
+                self.around.clock.now() + member.rebalance_timeout_ms / 1000
+            )
+
+    def end_step(self, member: Member) -> None:
+        self._step_ends.pop(member.member_id, None)
+
+    @property
+    def awaits_a_step(self) -> bool:
+        return bool(self._step_ends)
 
     def leave(self, member_id: str, instance_id: str | None, epoch: int) -> None:
-        member = self._find(member_id, instance_id)
+        member = self.find(member_id, instance_id)
         if epoch == LEAVING:
             self.remove([member])
         else:
@@ -125,7 +170,7 @@ class ConsumerGroup(Group):
             static = self._of_instance(instance_id)
             try:
                 self.remove(
-                    [static if static and not member_id else self._find(member_id, instance_id)]
+                    [static if static and not member_id else self.find(member_id, instance_id)]
                 )
                 errors.append(ErrorCode.NONE)
             except ApiError as api_error:
@@ -139,14 +184,12 @@ class ConsumerGroup(Group):
         self._write()
 
     def next_deadline(self) -> float:
-        return min((*self._session_ends.values(), *self._revocation_ends.values()), default=inf)
+        return min(map(self._deadline_of, self.members), default=inf)
 
     def expire(self) -> None:
         now = self.around.clock.now()
         if late := [
-            member
-            for key, member in self.members.items()
-            if min(self._session_ends[key], self._revocation_ends.get(key, inf)) <= now
+            member for key, member in self.members.items() if self._deadline_of(key) <= now
         ]:
             Mark.C2_MEMBER_EXPIRED.reach()
             self.remove(late)
@@ -162,8 +205,11 @@ class ConsumerGroup(Group):
             committer.transactional and committer.is_anonymous
         ):
             return
-        member = self._find(committer.member_id, None)
-        if not committer.transactional and committer.version < FIRST_COMMIT_VERSION:
+        member = self.find(committer.member_id, None)
+        if (
+            not (committer.transactional or member.classic)
+            and committer.version < FIRST_COMMIT_VERSION
+        ):
             raise ApiError(ErrorCode.UNSUPPORTED_VERSION)
         if committer.generation != member.epoch:
             # An epoch moves on for reasons that need not concern the partitions of this commit.
@@ -175,19 +221,32 @@ class ConsumerGroup(Group):
                 (topics[name].topic_id, index) for name, index in topic_partitions if name in topics
             ]
             if not all(since.get(key, inf) <= committer.generation < member.epoch for key in keys):
-                raise ApiError(ErrorCode.STALE_MEMBER_EPOCH)
+                raise ApiError(
+                    ErrorCode.ILLEGAL_GENERATION if member.classic else ErrorCode.STALE_MEMBER_EPOCH
+                )
 
     def check_reader(self, member_id: str | None, epoch: int) -> None:
-        if (member_id is not None or epoch >= 0) and self._find(
+        if (member_id is not None or epoch >= 0) and self.find(
             member_id or "", None
         ).epoch != epoch:
             raise ApiError(ErrorCode.STALE_MEMBER_EPOCH)
+
+    def tombstones(self) -> list[Entry]:
+        members = ((record_key(MEMBER, self.group_id, each), None) for each in self.members)
+        return [*members, *super().tombstones()]
+
+    def _deadline_of(self, key: str) -> float:
+        return min(
+            self._session_ends[key],
+            self._revocation_ends.get(key, inf),
+            self._step_ends.get(key, inf),
+        )
 
     def _of_instance(self, instance_id: str | None) -> Member | None:
         static = (each for each in self.members.values() if each.instance_id == instance_id)
         return None if instance_id is None else next(static, None)
 
-    def _find(self, member_id: str, instance_id: str | None) -> Member:
+    def find(self, member_id: str, instance_id: str | None) -> Member:
         member = self.members.get(member_id)
         if instance_id is not None and (member is None or member.instance_id != instance_id):
             if self._of_instance(instance_id) is not None:
@@ -201,18 +260,13 @@ class ConsumerGroup(Group):
             )
         return member
 
-    def _admit(
-        self, request: ConsumerGroupHeartbeatRequest, owned: set[PartitionKey] | None
-    ) -> Member:
-        if request.member_epoch != JOINING:
-            member = self._find(request.member_id, request.instance_id)
-            member.check_epoch(request.member_epoch, owned)
-            return member
-        member_id = request.member_id or id_text(new_id(self.around.random))
-        static = self._of_instance(request.instance_id)
+    def admit(self, member_id: str, instance_id: str | None, *, is_classic: bool) -> Member:
+        static = self._of_instance(instance_id)
         if static is not None:
-            if static.epoch != AWAY or self.members.get(member_id, static) is not static:
-                message = f"Instance {request.instance_id} is in use by a member that has not left."
+            # A classic member does not say that it leaves, and fences whoever had its instance.
+            has_left = static.epoch == AWAY or is_classic or static.classic is not None
+            if not has_left or self.members.get(member_id, static) is not static:
+                message = f"Instance {instance_id} is in use by a member that has not left."
                 raise ApiError(ErrorCode.UNRELEASED_INSTANCE_ID, message)
             self._drop(static)
             self._put(replace(static, member_id=member_id))
@@ -220,7 +274,7 @@ class ConsumerGroup(Group):
             most := self.around.config.group_consumer_max_size
         ):
             raise ApiError(ErrorCode.GROUP_MAX_SIZE_REACHED, f"The group has its {most} members.")
-        return self.members.get(member_id) or Member(member_id, request.instance_id)
+        return self.members.get(member_id) or Member(member_id, instance_id)
 
     def _subscriptions(self) -> dict[str, list[Topic]]:
         topics = self.around.image.topics_by_name
@@ -280,7 +334,8 @@ class ConsumerGroup(Group):
         self._owners.update({partition: key for partition, _ in member.assigned + member.revoking})
         self.members[key] = member
         self._unwritten[record_key(MEMBER, self.group_id, key)] = json.encode(member)
-        self._session_ends.setdefault(key, self._session_end())
+        if key not in self._session_ends:
+            self.renew_session(member)
         if not member.revoking:
             self._revocation_ends.pop(key, None)
         elif old is None or old.revoking != member.revoking:
@@ -290,11 +345,9 @@ class ConsumerGroup(Group):
 
     def _drop(self, member: Member) -> None:
         self._put(replace(member, assigned=(), revoking=()))
+        self.end_step(member)
         del self.members[member.member_id], self._session_ends[member.member_id]
         self._unwritten[record_key(MEMBER, self.group_id, member.member_id)] = None
-
-    def _session_end(self) -> float:
-        return self.around.clock.now() + self.around.config.group_consumer_session_timeout_ms / 1000
 
     def _write(self) -> None:
         entries: list[Entry] = list(self._unwritten.items())
@@ -322,4 +375,5 @@ def _updated(member: Member, request: ConsumerGroupHeartbeatRequest, caller: Cal
         topics=member.topics if names is None else tuple(sorted(set(names))),
         pattern=member.pattern if pattern is None else pattern,
         assignor=request.server_assignor or member.assignor,
+        classic=None,
     )

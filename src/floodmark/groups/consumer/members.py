@@ -17,6 +17,11 @@ Held = tuple[tuple[PartitionKey, int], ...]
 """Partitions, each with the member epoch at which it was assigned."""
 
 
+class ClassicDetails(Struct, frozen=True):
+    session_timeout_ms: int
+    protocols: dict[str, bytes]
+
+
 class Member(Struct, frozen=True, omit_defaults=True):
     member_id: str
     instance_id: str | None = None
@@ -33,6 +38,8 @@ class Member(Struct, frozen=True, omit_defaults=True):
     target: tuple[PartitionKey, ...] = ()
     assigned: Held = ()
     revoking: Held = ()
+    classic: ClassicDetails | None = None
+    """Set for a member that speaks the classic protocol."""
 
     @property
     def partitions(self) -> list[PartitionKey]:

@@ -2,10 +2,11 @@
 
 import errno
 import hmac
+from math import inf
 
 from floodmark.config.client import ClientSecurity
 from floodmark.config.sasl import PLAIN, Login
-from floodmark.network.client import CLOSED, Client, Unreachable
+from floodmark.network.client import CLOSED, Ask, Client, ClientConnection, Unreachable
 from floodmark.network.sasl.scram import ScramClient
 from floodmark.protocol.errors import error_name
 from floodmark.protocol.messages import sasl_authenticate, sasl_handshake
@@ -14,6 +15,8 @@ from floodmark.runtime.world import Address, Connector, Link, Network, Random, R
 
 STEP_TIMEOUT = 10.0
 VERSION = 1
+RENEWAL_POINT = 0.8
+"""The share of a login's lifetime after which it is renewed."""
 
 
 def secure_connector(network: Network, security: ClientSecurity, random: Random) -> Connector:
@@ -32,7 +35,11 @@ class _SaslConnector:
         relay = _Relay(self._connector)
         client = Client(relay, address)
         try:
-            await self._log_in(client)
+            renewal = await self._log_in(
+                lambda api, request, version: client.request(api, request, STEP_TIMEOUT, version)
+            )
+            if isinstance(receiver, ClientConnection):
+                receiver.renew_login(renewal, self._log_in)
             relay.hand_over(receiver)
         except Unreachable as error:
             if error.rejected:
@@ -44,37 +51,41 @@ class _SaslConnector:
             if not relay.is_handed_over:
                 client.close()
 
-    async def _log_in(self, client: Client) -> None:
-        login = self._login
+    async def _log_in(self, ask: Ask) -> float:
+        """Return the seconds after which to log in again."""
+        login, renewal = self._login, inf
 
         def rejection(reason: str) -> Unreachable:
             return Unreachable(f"authentication as {login.user} failed: {reason}", rejected=True)
 
-        async def context(token: bytes) -> bytes:
+        async def exchange(token: bytes) -> bytes:
+            nonlocal renewal
             request = sasl_authenticate.SaslAuthenticateRequest(auth_bytes=token)
-            reply = await client.request(sasl_authenticate.API, request, STEP_TIMEOUT, VERSION)
+            reply = await ask(sasl_authenticate.API, request, VERSION)
             if reply.error_code:
                 raise rejection(
                     f"the user name or password is wrong ({error_name(reply.error_code)})"
                 )
-            return reply.auth_bytes
+            renewal = RENEWAL_POINT * reply.session_lifetime_ms / 1000 or inf
+            return bytes(reply.auth_bytes)
 
         request = sasl_handshake.SaslHandshakeRequest(mechanism=login.mechanism)
-        offer = await client.request(sasl_handshake.API, request, STEP_TIMEOUT, VERSION)
+        offer = await ask(sasl_handshake.API, request, VERSION)
         if offer.error_code:
             raise rejection(
                 f"it offers {', '.join(offer.mechanisms) or 'no SASL'}, not {login.mechanism}"
             )
         if login.mechanism == PLAIN:
-            await context(f"\0{login.user}\0{login.password}".encode(errors="surrogateescape"))
-            return
+            await exchange(f"\0{login.user}\0{login.password}".encode(errors="surrogateescape"))
+            return renewal
         scram = ScramClient(login, self._random.randbytes(18).hex())
         try:
-            proof, expected = scram.answer(await context(scram.first()))
+            proof, expected = scram.answer(await exchange(scram.first()))
         except ValueError:
             raise rejection("the server's challenge is not valid") from None
-        if not hmac.compare_digest(await context(proof), expected):
+        if not hmac.compare_digest(await exchange(proof), expected):
             raise rejection("the server does not know the password")
+        return renewal
 
 
 class _Relay:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import lru_cache
 
 from floodmark.config.sasl import SCRAM_HASHES, Login
+from floodmark.network.sasl.mechanism import Mechanism
 from floodmark.protocol.credentials import ITERATIONS, Credential
 
 _CLIENT_FIRST = re.compile(r"([ny],(?:a=([^,]*))?,)(n=([^,]+),r=([^,]+)(,.*)?)")
@@ -31,14 +32,10 @@ def credential_from(
     )
 
 
-class ScramServer:
-    """Each step raises ValueError unless all is right."""
-
+class ScramServer(Mechanism):
     def __init__(
         self, mechanism: str, find: Callable[[str], Credential | None], nonce: str
     ) -> None:
-        self.user = ""
-        self.succeeded = False
         self._hash, self._find, self._nonce = SCRAM_HASHES[mechanism], find, nonce
         self._credential: Credential | None = None
 

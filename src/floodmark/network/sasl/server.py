@@ -1,15 +1,18 @@
 """A listener's side of the exchange. Until it has succeeded, nothing else is served."""
 
 import asyncio
-import hmac
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
-from typing import Protocol
+from math import inf
+from typing import Protocol, cast
 
+from floodmark.config.oauth import OAUTHBEARER
 from floodmark.config.sasl import PLAIN
+from floodmark.config.security import ListenerSecurity
 from floodmark.network.frames import LENGTH, BadFrame
 from floodmark.network.request_context import CloseConnection, RequestContext, ServingConnection
 from floodmark.network.routes import Route, route
+from floodmark.network.sasl.mechanism import Mechanism, NotYet, PlainServer
 from floodmark.network.sasl.scram import ScramServer, credential_from, salted
 from floodmark.protocol.credentials import ITERATIONS, Credential
 from floodmark.protocol.errors import ErrorCode
@@ -17,32 +20,19 @@ from floodmark.protocol.messages import api_versions, sasl_authenticate, sasl_ha
 from floodmark.runtime.world import Random
 
 LOGIN_TIMEOUT = 10.0
+MAX_LIFETIME = 365 * 86_400
 LINGER = 0.1
 """Between a refusal and hanging up, so that the client reads why."""
 
 
 class _Connection(ServingConnection, Protocol):
-    def admit(self, principal: str) -> None: ...
+    def admit(self, principal: str, lifetime: float) -> None: ...
+
+    def log_in_again(self) -> "SaslSession | None": ...
 
     def notice(self, reason: str) -> None: ...
 
     def refuse(self, reason: str) -> None: ...
-
-
-class _PlainServer:
-    def __init__(self, passwords: Mapping[str, str]) -> None:
-        self.user = ""
-        self.succeeded = False
-        self._passwords = passwords
-
-    def step(self, token: bytes) -> bytes:
-        acting_as, name, password = token.split(b"\0")
-        self.user = name.decode()
-        known = self._passwords.get(self.user, "").encode(errors="surrogateescape")
-        if not (hmac.compare_digest(password, known) and known and acting_as in (b"", name)):
-            raise ValueError
-        self.succeeded = True
-        return b""
 
 
 class Authenticator:
@@ -50,12 +40,14 @@ class Authenticator:
 
     def __init__(
         self,
-        passwords: Mapping[str, Mapping[str, str]],
+        security: ListenerSecurity,
         stored: Callable[[str, str], Credential | None],
         random: Random,
         failure_delay: float,
+        with_token: Callable[[], Mechanism] | None,
     ) -> None:
-        self.passwords, self.failure_delay = passwords, failure_delay
+        self.passwords, self.failure_delay = security.passwords, failure_delay
+        self.max_session_ms, self._with_token = security.max_session_ms, with_token
         self._stored, self._random = stored, random
         self._derived: dict[tuple[str, str], Credential] = {}
         self.sessions: dict[ServingConnection, SaslSession] = {}
@@ -72,9 +64,11 @@ class Authenticator:
         self.sessions[connection] = SaslSession(self, connection)
         return self.sessions[connection]
 
-    def begin(self, mechanism: str, session: "SaslSession") -> _PlainServer | ScramServer:
+    def begin(self, mechanism: str, session: "SaslSession") -> Mechanism:
+        if mechanism == OAUTHBEARER and self._with_token is not None:
+            return self._with_token()
         if mechanism == PLAIN:
-            return _PlainServer(self.passwords[PLAIN])
+            return PlainServer(self.passwords[PLAIN])
 
         def look_up(user: str) -> Credential | None:
             credential = self.credential(mechanism, user)
@@ -100,7 +94,10 @@ class SaslSession:
 
     def __init__(self, authenticator: Authenticator, connection: _Connection) -> None:
         self.authenticator = authenticator
-        self.mechanism: _PlainServer | ScramServer | None = None
+        self.mechanism: Mechanism | None = None
+        self.mechanism_name = ""
+        self.lifetime = inf
+        """Once it has succeeded: the seconds until the client must have logged in again."""
         self.takes_bare_tokens = False
         """After a handshake of version 0, tokens come without Kafka's headers."""
         self.looked_up: tuple[str, str, Credential | None] | None = None
@@ -128,15 +125,24 @@ class SaslSession:
         assert self.mechanism is not None
         try:
             reply = self.mechanism.step(token)
+            principal = f"User:{self.mechanism.user}"
+            if self.mechanism.succeeded and self._connection.principal not in ("", principal):
+                self.mechanism.reason = "a connection cannot change its user"
+                raise ValueError
+        except NotYet:
+            self._connection.refuse("its token's key has yet to be fetched")
+            return None
         except ValueError:
             self.fail(
-                f"authentication as {self.mechanism.user!r} failed",
+                self.mechanism.reason or f"authentication as {self.mechanism.user!r} failed",
                 self.authenticator.failure_delay,
             )
             return None
         if self.mechanism.succeeded:
             self.end()
-            self._connection.admit(f"User:{self.mechanism.user}")
+            longest = self.authenticator.max_session_ms[self.mechanism_name] / 1000 or inf
+            self.lifetime = min(longest, self.mechanism.lifetime)
+            self._connection.admit(principal, self.lifetime)
         return reply
 
     def step_bare(self, token: bytes) -> list[bytes]:
@@ -159,11 +165,15 @@ async def _handshake(
     request: sasl_handshake.SaslHandshakeRequest,
     context: RequestContext,
 ) -> sasl_handshake.SaslHandshakeResponse:
-    if (sasl := authenticator.sessions.get(context.connection)) is None:
+    sasl = authenticator.sessions.get(context.connection)
+    if sasl is None and context.version:
+        sasl = cast(_Connection, context.connection).log_in_again()
+    if sasl is None:
         return sasl_handshake.SaslHandshakeResponse(error_code=ErrorCode.ILLEGAL_SASL_STATE)
     response = sasl_handshake.SaslHandshakeResponse(mechanisms=list(authenticator.passwords))
     if request.mechanism in response.mechanisms:
         sasl.mechanism = authenticator.begin(request.mechanism, sasl)
+        sasl.mechanism_name = request.mechanism
         sasl.takes_bare_tokens = context.version == 0
     else:
         response.error_code = ErrorCode.UNSUPPORTED_SASL_MECHANISM
@@ -183,10 +193,14 @@ async def _authenticate(
             error_code=ErrorCode.ILLEGAL_SASL_STATE, error_message="Already authenticated."
         )
     if (reply := sasl.step(request.auth_bytes)) is not None:
-        return response(auth_bytes=reply, error_message=None)
+        lifetime_ms = (
+            0 if sasl.lifetime == inf else max(round(min(sasl.lifetime, MAX_LIFETIME) * 1000), 1)
+        )
+        return response(auth_bytes=reply, error_message=None, session_lifetime_ms=lifetime_ms)
     await asyncio.sleep(authenticator.failure_delay)
     if not is_ready():
         # It may only have yet to learn of the user, and a client gives up for good on the error.
         raise CloseConnection
-    message = "Authentication failed: the user name or password is wrong."
+    reason = (sasl.mechanism and sasl.mechanism.reason) or "the user name or password is wrong"
+    message = f"Authentication failed: {reason}."
     return response(error_code=ErrorCode.SASL_AUTHENTICATION_FAILED, error_message=message)

@@ -2,16 +2,20 @@
 
 from floodmark.config.node import NodeConfig
 from floodmark.coordination.patterns import whole_matcher
+from floodmark.groups.classic.group import ClassicGroup
 from floodmark.groups.consumer.group import ConsumerGroup
 from floodmark.groups.consumer.members import AWAY, JOINING
 from floodmark.groups.coordinator import GroupShard
+from floodmark.groups.migration import upgraded
 from floodmark.network.request_context import RequestContext
 from floodmark.node.apis.chain import ApiHandler
-from floodmark.node.apis.common.groups import caller_of, partitions_by_topic, run_on_group
-from floodmark.node.authorization import authorize_request
+from floodmark.node.apis.common.groups import (
+    authorize_subscriber,
+    caller_of,
+    partitions_by_topic,
+    run_on_group,
+)
 from floodmark.node.broker_context import BrokerContext
-from floodmark.node.rights import Rights
-from floodmark.protocol.acls import Operation
 from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.messages.consumer_group_heartbeat import (
     API,
@@ -24,16 +28,7 @@ from floodmark.protocol.messages.consumer_group_heartbeat import (
 NOT_FOUND = ErrorCode.GROUP_ID_NOT_FOUND
 
 
-def _may_subscribe(rights: Rights, request: ConsumerGroupHeartbeatRequest) -> ErrorCode:
-    errors = (
-        rights.topic(Operation.DESCRIBE, name) for name in request.subscribed_topic_names or ()
-    )
-    return rights.group(Operation.READ, request.group_id) or next(
-        filter(None, errors), ErrorCode.NONE
-    )
-
-
-authorize = authorize_request(_may_subscribe)
+authorize = authorize_subscriber
 
 
 async def handle(
@@ -49,9 +44,13 @@ async def handle(
     )
 
     def beat(shard: GroupShard) -> ConsumerGroupHeartbeatResponse:
-        group = (shard.find_or_create if epoch == JOINING else shard.find)(
-            request.group_id, ConsumerGroup, NOT_FOUND
-        )
+        found = shard.groups.get(request.group_id)
+        if epoch != JOINING:
+            group = shard.find(request.group_id, ConsumerGroup, NOT_FOUND)
+        elif isinstance(found, ClassicGroup) and found.members:
+            group = upgraded(found)
+        else:
+            group = shard.find_or_create(request.group_id, ConsumerGroup, NOT_FOUND)
         if epoch < JOINING:
             group.leave(request.member_id, request.instance_id, epoch)
             return ConsumerGroupHeartbeatResponse(member_id=request.member_id, member_epoch=epoch)
@@ -65,7 +64,9 @@ async def handle(
         return ConsumerGroupHeartbeatResponse(
             member_id=member.member_id,
             member_epoch=member.epoch,
-            heartbeat_interval_ms=broker.config.group_consumer_heartbeat_interval_ms,
+            heartbeat_interval_ms=broker.image.group_config(
+                request.group_id
+            ).consumer_heartbeat_interval_ms,
             assignment=Assignment(topic_partitions=topics) if changed or is_full else None,
         )
 

@@ -1,8 +1,12 @@
 """CreatePartitions. The controller decides."""
 
+from functools import partial
+from typing import Any
+
 from floodmark.network.request_context import RequestContext
 from floodmark.node.apis.chain import ApiHandler
 from floodmark.node.apis.common.forwarded import TIMED_OUT
+from floodmark.node.apis.common.mutations import EXCEEDED, within_quota
 from floodmark.node.authorization import authorize_each
 from floodmark.node.broker_context import BrokerContext
 from floodmark.protocol.acls import Operation
@@ -13,6 +17,8 @@ from floodmark.protocol.messages.create_partitions import (
     CreatePartitionsTopicResult,
 )
 
+FIRST_VERSION_WITH_QUOTA = 3
+
 authorize = authorize_each(
     "topics",
     "results",
@@ -21,20 +27,21 @@ authorize = authorize_each(
 )
 
 
-def _timed_out(
-    request: CreatePartitionsRequest,
-) -> CreatePartitionsResponse:
-    result = CreatePartitionsTopicResult
-    return CreatePartitionsResponse(
-        results=[result(name=topic.name, **TIMED_OUT) for topic in request.topics]
-    )
-
-
 async def handle(
-    broker: BrokerContext, request: CreatePartitionsRequest, _: RequestContext
+    broker: BrokerContext, request: CreatePartitionsRequest, context: RequestContext
 ) -> CreatePartitionsResponse:
-    response = await broker.forwarder.change(API, request, request.timeout_ms)
-    return response or _timed_out(request)
+    def failure(why: dict[str, Any]) -> CreatePartitionsResponse:
+        return CreatePartitionsResponse(
+            results=[CreatePartitionsTopicResult(name=each.name, **why) for each in request.topics]
+        )
+
+    async def change() -> CreatePartitionsResponse:
+        return await broker.forwarder.change(API, request, request.timeout_ms) or failure(TIMED_OUT)
+
+    refusal = partial(failure, EXCEEDED) if context.version >= FIRST_VERSION_WITH_QUOTA else None
+    return await within_quota(
+        broker, context, (each.name for each in request.topics), change, refusal
+    )
 
 
 HANDLER = ApiHandler(API, authorize, handle)

@@ -1,7 +1,10 @@
 """CreateTopics. The controller decides, and the reply waits until this broker knows them."""
 
+from functools import partial
+
 from floodmark.network.request_context import RequestContext
 from floodmark.node.apis.chain import ApiHandler
+from floodmark.node.apis.common.mutations import EXCEEDED, within_quota
 from floodmark.node.apis.common.topic_creation import create_topics
 from floodmark.node.authorization import authorize_each, combined, filter_response
 from floodmark.node.broker_context import BrokerContext
@@ -15,6 +18,7 @@ from floodmark.protocol.messages.create_topics import (
     CreateTopicsResponse,
 )
 
+FIRST_VERSION_WITH_QUOTA = 6
 DENIED = ErrorCode.TOPIC_AUTHORIZATION_FAILED
 
 
@@ -41,9 +45,21 @@ authorize = combined(
 
 
 async def handle(
-    broker: BrokerContext, request: CreateTopicsRequest, _: RequestContext
+    broker: BrokerContext, request: CreateTopicsRequest, context: RequestContext
 ) -> CreateTopicsResponse:
-    return await create_topics(broker, request)
+    def refusal() -> CreateTopicsResponse:
+        return CreateTopicsResponse(
+            topics=[CreatableTopicResult(name=each.name, **EXCEEDED) for each in request.topics]
+        )
+
+    names, change = (each.name for each in request.topics), partial(create_topics, broker, request)
+    return await within_quota(
+        broker,
+        context,
+        names,
+        change,
+        refusal if context.version >= FIRST_VERSION_WITH_QUOTA else None,
+    )
 
 
 HANDLER = ApiHandler(API, authorize, handle)

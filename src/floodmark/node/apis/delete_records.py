@@ -20,6 +20,8 @@ from floodmark.replication.replica import Replica
 
 UP_TO_HIGH_WATERMARK = -1
 POLL_INTERVAL = 0.005
+OWN_SYNC_TIME = 5.0
+"""As in Kafka, the request's timeout is only for the followers."""
 
 authorize = authorize_each(
     "topics",
@@ -55,9 +57,10 @@ async def handle(
             except ApiError as api_error:
                 result.error_code = api_error.code
         topics.append(DeleteRecordsTopicResult(name=topic.name, partitions=results))
-    while (
-        pending := [each for each in pending if not _conclude(*each)]
-    ) and clock.now() < deadline:
+    while pending := [each for each in pending if not _conclude(*each)]:
+        is_own_turn = any(replica.log.start_offset < offset for _, replica, offset in pending)
+        if clock.now() >= deadline + (OWN_SYNC_TIME if is_own_turn else 0):
+            break
         await asyncio.sleep(POLL_INTERVAL)
     return DeleteRecordsResponse(topics=topics)
 

@@ -5,7 +5,7 @@ from floodmark.network.request_context import RequestContext
 from floodmark.node.apis.chain import ApiHandler
 from floodmark.node.apis.common.acls import DISABLED
 from floodmark.node.authorization import authorize_cluster
-from floodmark.node.broker_context import BrokerContext
+from floodmark.node.broker_context import MetadataReader
 from floodmark.protocol.acls import AclFilter, Operation
 from floodmark.protocol.errors import ErrorCode
 from floodmark.protocol.messages.describe_acls import (
@@ -20,16 +20,16 @@ authorize = authorize_cluster(Operation.DESCRIBE)
 
 
 async def handle(
-    broker: BrokerContext, request: DescribeAclsRequest, _: RequestContext
+    node: MetadataReader, request: DescribeAclsRequest, _: RequestContext
 ) -> DescribeAclsResponse:
-    if not broker.config.authorizer_class_name:
+    if not node.config.authorizer_class_name:
         return DescribeAclsResponse(**DISABLED)
     if not (chosen := AclFilter.of(request)).is_valid:
         return DescribeAclsResponse(
             error_code=ErrorCode.INVALID_REQUEST, error_message=UNKNOWN_NUMBER
         )
     found: dict[tuple[int, str, int], list[AclDescription]] = {}
-    for each in filter(chosen.takes, broker.image.acls):
+    for each in filter(chosen.takes, node.image.acls):
         found.setdefault((each.resource, each.name, each.pattern), []).append(
             AclDescription(
                 principal=each.principal,

@@ -1,4 +1,4 @@
-"""DescribeConfigs: the settings of a topic, of this broker or of all brokers."""
+"""DescribeConfigs: the settings of a topic, of a group, of this broker or of all brokers."""
 
 from floodmark.config.describe import Described, ResourceType
 from floodmark.metadata.image import Image
@@ -7,7 +7,7 @@ from floodmark.network.request_context import RequestContext
 from floodmark.node.apis.chain import ApiHandler
 from floodmark.node.apis.common.configs import authorize_resources
 from floodmark.node.apis.common.duplicates import limit_duplicates
-from floodmark.node.broker_context import BrokerContext
+from floodmark.node.broker_context import MetadataReader
 from floodmark.protocol.acls import Operation
 from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.messages.describe_configs import (
@@ -24,7 +24,7 @@ authorize = authorize_resources(Operation.DESCRIBE_CONFIGS, "results", DescribeC
 
 
 async def handle(
-    broker: BrokerContext, request: DescribeConfigsRequest, _: RequestContext
+    node: MetadataReader, request: DescribeConfigsRequest, _: RequestContext
 ) -> DescribeConfigsResponse:
     results = []
     for resource in limit_duplicates(
@@ -39,7 +39,7 @@ async def handle(
         try:
             result.configs = [
                 _entry(each, request.include_synonyms)
-                for each in _describe(broker.image, resource)
+                for each in _describe(node.image, resource)
                 if not resource.configuration_keys or each.name in resource.configuration_keys
             ]
         except ApiError as api_error:
@@ -52,6 +52,8 @@ def _describe(image: Image, resource: DescribeConfigsResource) -> list[Described
     if resource.resource_type == ResourceType.TOPIC:
         check_topic_name(name)
         return layers.describe_topic(image.find_partition(name, 0)[0].settings)
+    if resource.resource_type == ResourceType.GROUP and name:
+        return layers.describe_group(image.group_settings.get(name, {}))
     if resource.resource_type != ResourceType.BROKER:
         message = f"Resources of type {resource.resource_type} have no settings."
         raise ApiError(ErrorCode.INVALID_REQUEST, message)

@@ -5,7 +5,7 @@ from collections import Counter
 from floodmark.network.request_context import RequestContext
 from floodmark.node.apis.chain import ApiHandler
 from floodmark.node.authorization import authorize_cluster
-from floodmark.node.broker_context import BrokerContext
+from floodmark.node.broker_context import MetadataReader
 from floodmark.protocol.acls import Operation
 from floodmark.protocol.credentials import MECHANISM_CODES
 from floodmark.protocol.errors import ErrorCode
@@ -21,10 +21,10 @@ authorize = authorize_cluster(Operation.DESCRIBE)
 
 
 async def handle(
-    broker: BrokerContext, request: DescribeUserScramCredentialsRequest, _: RequestContext
+    node: MetadataReader, request: DescribeUserScramCredentialsRequest, _: RequestContext
 ) -> DescribeUserScramCredentialsResponse:
     known: dict[str, list[CredentialInfo]] = {}
-    for (user, mechanism), each in broker.image.credentials.items():
+    for (user, mechanism), each in node.image.credentials.items():
         known.setdefault(user, []).append(
             CredentialInfo(mechanism=MECHANISM_CODES[mechanism], iterations=each.iterations)
         )

@@ -1,14 +1,13 @@
 """Heartbeat: a classic member shows that it is alive, and learns of a rebalance."""
 
-from floodmark.groups.classic.group import ClassicGroup
+from floodmark.groups.consumer.group import ConsumerGroup
+from floodmark.groups.migration import downgraded
 from floodmark.network.request_context import RequestContext
 from floodmark.node.apis.chain import ApiHandler
 from floodmark.node.apis.common.groups import authorize_member, check_group_id
 from floodmark.node.broker_context import BrokerContext
 from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.messages.heartbeat import API, HeartbeatRequest, HeartbeatResponse
-
-UNKNOWN = ErrorCode.UNKNOWN_MEMBER_ID
 
 authorize = authorize_member
 
@@ -18,10 +17,12 @@ async def handle(
 ) -> HeartbeatResponse:
     try:
         check_group_id(request.group_id)
-        group = (await broker.groups.of(request.group_id)).find(
-            request.group_id, ClassicGroup, UNKNOWN
+        shard = await broker.groups.of(request.group_id)
+        error = shard.for_classic_member(request.group_id).heartbeat(
+            request.member_id, request.group_instance_id, request.generation_id
         )
-        error = group.heartbeat(request.member_id, request.group_instance_id, request.generation_id)
+        if isinstance(group := shard.groups[request.group_id], ConsumerGroup):
+            shard.watch(downgraded(group) or group)
     except ApiError as api_error:
         # A member need not rejoin for a coordinator that is about to know it.
         loading = api_error.code == ErrorCode.COORDINATOR_LOAD_IN_PROGRESS

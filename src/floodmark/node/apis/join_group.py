@@ -3,6 +3,8 @@
 import asyncio
 
 from floodmark.groups.classic.group import ClassicGroup
+from floodmark.groups.consumer.classic_members import ClassicMembers
+from floodmark.groups.consumer.group import ConsumerGroup
 from floodmark.network.request_context import RequestContext
 from floodmark.node.apis.chain import ApiHandler
 from floodmark.node.apis.common.groups import authorize_member, caller_of, check_group_id
@@ -34,10 +36,14 @@ async def handle(
         shard.check_writable()
         if request.member_id and request.group_id not in shard.groups:
             raise ApiError(UNKNOWN)
-        group = shard.find_or_create(
-            request.group_id, ClassicGroup, ErrorCode.INCONSISTENT_GROUP_PROTOCOL
-        )
-        group.join(request, caller_of(context), reply)
+        group = shard.groups.get(request.group_id)
+        if isinstance(group, ConsumerGroup) and group.members:
+            ClassicMembers(group).join(request, caller_of(context), reply)
+        else:
+            group = shard.find_or_create(
+                request.group_id, ClassicGroup, ErrorCode.INCONSISTENT_GROUP_PROTOCOL
+            )
+            group.join(request, caller_of(context), reply)
         shard.watch(group)
         response = await reply
         await shard.committed()

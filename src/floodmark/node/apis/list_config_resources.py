@@ -1,4 +1,4 @@
-"""ListConfigResources: the topics and brokers that have settings."""
+"""ListConfigResources: the topics, groups and brokers that have settings."""
 
 from floodmark.config.describe import ResourceType
 from floodmark.network.request_context import RequestContext
@@ -14,8 +14,8 @@ from floodmark.protocol.messages.list_config_resources import (
     ListConfigResourcesResponse,
 )
 
-TYPES_WITHOUT_RESOURCES = (8, 16, 32)
-"""Broker loggers, client metrics and groups."""
+TYPES_WITHOUT_RESOURCES = (8, 16)
+"""Broker loggers and client metrics."""
 
 authorize = authorize_cluster(Operation.DESCRIBE_CONFIGS)
 
@@ -25,6 +25,7 @@ async def handle(
 ) -> ListConfigResourcesResponse:
     names: dict[int, list[str]] = {each: [] for each in TYPES_WITHOUT_RESOURCES}
     names[ResourceType.TOPIC] = list(broker.image.topics_by_name)
+    names[ResourceType.GROUP] = list(broker.image.group_settings)
     names[ResourceType.BROKER] = [str(each) for each in sorted(broker.image.active_brokers())]
     # Version 0 asks for client metrics alone.
     types = dict.fromkeys(request.resource_types or names) if context.version else {}

@@ -24,7 +24,7 @@ from floodmark.protocol.offset_queries import (
     LATEST,
     LATEST_TIERED,
 )
-from floodmark.protocol.validation import NO_TIMESTAMP
+from floodmark.protocol.record_errors import NO_TIMESTAMP
 from floodmark.replication.replica import Replica
 from floodmark.runtime.marks import Mark
 from floodmark.runtime.tasks import yield_to_loop

@@ -27,6 +27,7 @@ from floodmark.protocol.compression import Codec, Decompressor, TooSlow
 from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.messages.produce import (
     API,
+    BatchIndexAndErrorMessage,
     LeaderIdAndEpoch,
     NodeEndpoint,
     PartitionProduceResponse,
@@ -35,6 +36,7 @@ from floodmark.protocol.messages.produce import (
     TopicProduceData,
     TopicProduceResponse,
 )
+from floodmark.protocol.record_errors import BadRecords
 from floodmark.protocol.schema import Message
 from floodmark.protocol.validation import check_content, check_framing
 from floodmark.replication.purgatory import ParkedRequest
@@ -118,6 +120,7 @@ async def handle(
             try:
                 if isinstance(replica, ErrorCode):
                     raise ApiError(replica)
+                replica.traffic.writes += 1
                 try:
                     end = _write(broker, replica, write, verifications)
                 except TooSlow:
@@ -125,7 +128,7 @@ async def handle(
                     verifications = await _wait(broker, request, context, checking)
                     end = _write(broker, replica, write, verifications)
             except ApiError as api_error:
-                reply.error_code, reply.error_message = api_error.code, api_error.message
+                _note_refusal(replica, reply, api_error)
                 if api_error.code in WITHOUT_LOG_START or any(
                     error for key, error in verifications.items() if key[0] is replica
                 ):
@@ -227,6 +230,19 @@ def _write(
     if original is not None or header.attributes & LOG_APPEND_TIME:
         reply.log_append_time_ms = stored.max_timestamp
     return stored.base_offset + header.count
+
+
+def _note_refusal(
+    replica: Replica | ErrorCode, reply: PartitionProduceResponse, error: ApiError
+) -> None:
+    reply.error_code, reply.error_message = error.code, error.message
+    if isinstance(replica, Replica):
+        replica.traffic.failed_writes += 1
+    if isinstance(error, BadRecords):
+        reply.record_errors = [
+            BatchIndexAndErrorMessage(batch_index=index, batch_index_error_message=text)
+            for index, text in error.by_index.items()
+        ]
 
 
 def _with_failures(

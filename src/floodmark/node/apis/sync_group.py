@@ -2,7 +2,6 @@
 
 import asyncio
 
-from floodmark.groups.classic.group import ClassicGroup
 from floodmark.network.request_context import RequestContext
 from floodmark.node.apis.chain import ApiHandler
 from floodmark.node.apis.common.groups import authorize_member, check_group_id
@@ -10,7 +9,6 @@ from floodmark.node.broker_context import BrokerContext
 from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.messages.sync_group import API, SyncGroupRequest, SyncGroupResponse
 
-UNKNOWN = ErrorCode.UNKNOWN_MEMBER_ID
 FIRST_VERSION_WITH_PROTOCOL = 5
 
 authorize = authorize_member
@@ -26,9 +24,8 @@ async def handle(
             raise ApiError(ErrorCode.INCONSISTENT_GROUP_PROTOCOL)
         check_group_id(request.group_id)
         shard = await broker.groups.of(request.group_id)
-        group = shard.find(request.group_id, ClassicGroup, UNKNOWN)
-        group.sync(request, reply)
-        shard.watch(group)
+        shard.for_classic_member(request.group_id).sync(request, reply)
+        shard.watch(shard.groups[request.group_id])
         response = await reply
         # C1: the next coordinator must know every generation that has an assignment.
         await shard.committed()

@@ -3,12 +3,15 @@
 
 from floodmark.protocol.messages.add_offsets_to_txn import API as ADD_OFFSETS_TO_TXN
 from floodmark.protocol.messages.add_partitions_to_txn import API as ADD_PARTITIONS_TO_TXN
+from floodmark.protocol.messages.add_raft_voter import API as ADD_RAFT_VOTER
 from floodmark.protocol.messages.allocate_producer_ids import API as ALLOCATE_PRODUCER_IDS
+from floodmark.protocol.messages.alter_client_quotas import API as ALTER_CLIENT_QUOTAS
 from floodmark.protocol.messages.alter_configs import API as ALTER_CONFIGS
 from floodmark.protocol.messages.alter_partition import API as ALTER_PARTITION
 from floodmark.protocol.messages.alter_partition_reassignments import (
     API as ALTER_PARTITION_REASSIGNMENTS,
 )
+from floodmark.protocol.messages.alter_share_group_offsets import API as ALTER_SHARE_GROUP_OFFSETS
 from floodmark.protocol.messages.alter_user_scram_credentials import (
     API as ALTER_USER_SCRAM_CREDENTIALS,
 )
@@ -24,14 +27,19 @@ from floodmark.protocol.messages.create_topics import API as CREATE_TOPICS
 from floodmark.protocol.messages.delete_acls import API as DELETE_ACLS
 from floodmark.protocol.messages.delete_groups import API as DELETE_GROUPS
 from floodmark.protocol.messages.delete_records import API as DELETE_RECORDS
+from floodmark.protocol.messages.delete_share_group_offsets import API as DELETE_SHARE_GROUP_OFFSETS
 from floodmark.protocol.messages.delete_topics import API as DELETE_TOPICS
 from floodmark.protocol.messages.describe_acls import API as DESCRIBE_ACLS
+from floodmark.protocol.messages.describe_client_quotas import API as DESCRIBE_CLIENT_QUOTAS
 from floodmark.protocol.messages.describe_cluster import API as DESCRIBE_CLUSTER
 from floodmark.protocol.messages.describe_configs import API as DESCRIBE_CONFIGS
 from floodmark.protocol.messages.describe_groups import API as DESCRIBE_GROUPS
 from floodmark.protocol.messages.describe_log_dirs import API as DESCRIBE_LOG_DIRS
 from floodmark.protocol.messages.describe_producers import API as DESCRIBE_PRODUCERS
 from floodmark.protocol.messages.describe_quorum import API as DESCRIBE_QUORUM
+from floodmark.protocol.messages.describe_share_group_offsets import (
+    API as DESCRIBE_SHARE_GROUP_OFFSETS,
+)
 from floodmark.protocol.messages.describe_topic_partitions import API as DESCRIBE_TOPIC_PARTITIONS
 from floodmark.protocol.messages.describe_transactions import API as DESCRIBE_TRANSACTIONS
 from floodmark.protocol.messages.describe_user_scram_credentials import (
@@ -61,8 +69,13 @@ from floodmark.protocol.messages.offset_delete import API as OFFSET_DELETE
 from floodmark.protocol.messages.offset_fetch import API as OFFSET_FETCH
 from floodmark.protocol.messages.offset_for_leader_epoch import API as OFFSET_FOR_LEADER_EPOCH
 from floodmark.protocol.messages.produce import API as PRODUCE
+from floodmark.protocol.messages.remove_raft_voter import API as REMOVE_RAFT_VOTER
 from floodmark.protocol.messages.sasl_authenticate import API as SASL_AUTHENTICATE
 from floodmark.protocol.messages.sasl_handshake import API as SASL_HANDSHAKE
+from floodmark.protocol.messages.share_acknowledge import API as SHARE_ACKNOWLEDGE
+from floodmark.protocol.messages.share_fetch import API as SHARE_FETCH
+from floodmark.protocol.messages.share_group_describe import API as SHARE_GROUP_DESCRIBE
+from floodmark.protocol.messages.share_group_heartbeat import API as SHARE_GROUP_HEARTBEAT
 from floodmark.protocol.messages.sync_group import API as SYNC_GROUP
 from floodmark.protocol.messages.txn_offset_commit import API as TXN_OFFSET_COMMIT
 from floodmark.protocol.messages.unregister_broker import API as UNREGISTER_BROKER
@@ -73,10 +86,13 @@ from floodmark.protocol.messages.write_txn_markers import API as WRITE_TXN_MARKE
 __all__ = [
     "ADD_OFFSETS_TO_TXN",
     "ADD_PARTITIONS_TO_TXN",
+    "ADD_RAFT_VOTER",
     "ALLOCATE_PRODUCER_IDS",
+    "ALTER_CLIENT_QUOTAS",
     "ALTER_CONFIGS",
     "ALTER_PARTITION",
     "ALTER_PARTITION_REASSIGNMENTS",
+    "ALTER_SHARE_GROUP_OFFSETS",
     "ALTER_USER_SCRAM_CREDENTIALS",
     "API_VERSIONS",
     "BEGIN_QUORUM_EPOCH",
@@ -90,14 +106,17 @@ __all__ = [
     "DELETE_ACLS",
     "DELETE_GROUPS",
     "DELETE_RECORDS",
+    "DELETE_SHARE_GROUP_OFFSETS",
     "DELETE_TOPICS",
     "DESCRIBE_ACLS",
+    "DESCRIBE_CLIENT_QUOTAS",
     "DESCRIBE_CLUSTER",
     "DESCRIBE_CONFIGS",
     "DESCRIBE_GROUPS",
     "DESCRIBE_LOG_DIRS",
     "DESCRIBE_PRODUCERS",
     "DESCRIBE_QUORUM",
+    "DESCRIBE_SHARE_GROUP_OFFSETS",
     "DESCRIBE_TOPIC_PARTITIONS",
     "DESCRIBE_TRANSACTIONS",
     "DESCRIBE_USER_SCRAM_CREDENTIALS",
@@ -123,8 +142,13 @@ __all__ = [
     "OFFSET_FETCH",
     "OFFSET_FOR_LEADER_EPOCH",
     "PRODUCE",
+    "REMOVE_RAFT_VOTER",
     "SASL_AUTHENTICATE",
     "SASL_HANDSHAKE",
+    "SHARE_ACKNOWLEDGE",
+    "SHARE_FETCH",
+    "SHARE_GROUP_DESCRIBE",
+    "SHARE_GROUP_HEARTBEAT",
     "SYNC_GROUP",
     "TXN_OFFSET_COMMIT",
     "UNREGISTER_BROKER",

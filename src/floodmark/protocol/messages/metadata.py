@@ -39,7 +39,7 @@ class MetadataResponseTopic(Message, kw_only=True):
     name: Annotated[str | None, Wire("string", null_since=12)] = ""
     topic_id: Annotated[bytes, Wire("uuid", since=10)] = ZERO_ID
     is_internal: Annotated[bool, Wire("bool", since=1)] = False
-    partitions: Annotated[Sequence[MetadataResponsePartition], Wire("[]struct", shared=True)] = ()
+    partitions: Annotated[Sequence[MetadataResponsePartition], Wire("[]struct")] = ()
     topic_authorized_operations: Annotated[int, Wire("int32", since=8)] = -2147483648
 
 
@@ -48,7 +48,7 @@ class MetadataResponse(Message, kw_only=True):
     brokers: Annotated[Sequence[MetadataResponseBroker], Wire("[]struct")] = ()
     cluster_id: Annotated[str | None, Wire("string", since=2, null_since=2)] = None
     controller_id: Annotated[int, Wire("int32", since=1)] = -1
-    topics: Annotated[Sequence[MetadataResponseTopic], Wire("[]struct", shared=True)] = ()
+    topics: Annotated[Sequence[MetadataResponseTopic], Wire("[]struct")] = ()
     cluster_authorized_operations: Annotated[int, Wire("int32", since=8, until=10)] = -2147483648
     error_code: Annotated[int, Wire("int16", since=13)] = 0
 

@@ -15,6 +15,7 @@ from contextlib import contextmanager, suppress
 from floodmark.runtime.world import BadSector, Bytes, DiskError, DiskFull
 
 MAX_OPEN_FILES = 16_384
+FALLOC_FL_KEEP_SIZE = 1
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -144,6 +145,19 @@ class RealDisk:
                 file.write(bytes(size - file.tell()))
             else:
                 os.posix_fallocate(file.fileno(), 0, size)
+
+    def preallocate(self, path: str, size: int) -> None:
+        if sys.platform != "linux":
+            return
+        with suppress(OSError), open(path, "r+b", buffering=0) as file:
+            if not size:
+                file.truncate(os.fstat(file.fileno()).st_size)
+            elif shutil.disk_usage(path).free > 2 * size:
+                import ctypes
+
+                # Python's own call would change the file's size, which is where the log ends.
+                span = ctypes.c_int64(0), ctypes.c_int64(size)
+                ctypes.CDLL(None).fallocate(file.fileno(), FALLOC_FL_KEEP_SIZE, *span)
 
     def space(self, directory: str) -> tuple[int, int]:
         with _reporting("measure", directory):

@@ -1,11 +1,14 @@
 """Makes TLS contexts from PEM and PKCS12. No error repeats what a store holds."""
 
+import logging
+import os
 import re
 import secrets
 import ssl
 import tempfile
 import warnings
 from base64 import b64decode
+from contextlib import suppress
 from functools import lru_cache
 
 from cryptography import x509
@@ -16,6 +19,8 @@ from cryptography.hazmat.primitives.serialization import Encoding, pkcs12
 
 from floodmark.errors import UsageError
 from floodmark.runtime.world import Store, Tls
+
+logger = logging.getLogger(__name__)
 
 # In a properties file, a block's lines are joined.
 _PEM_BLOCK = re.compile(rb"-----BEGIN ([A-Z0-9 ]+)-----([A-Za-z0-9+/=\s]+)-----END")
@@ -29,8 +34,35 @@ _CLIENT_AUTH = {
 }
 
 
+class Contexts:
+    """Gives each new connection the stores as they are now, so that certificates can be renewed."""
+
+    def __init__(self, tls: Tls, *, serving: bool) -> None:
+        self._tls, self._serving = tls, serving
+        self._stamps = self._look()
+        self._context = _make_context(tls, serving, self._stamps)
+
+    def current(self) -> ssl.SSLContext:
+        if (stamps := self._look()) != self._stamps:
+            self._stamps = stamps
+            try:
+                self._context = _make_context(self._tls, self._serving, stamps)
+            except UsageError as error:
+                logger.warning("keeping the old certificates: %s", error)
+        return self._context
+
+    def _look(self) -> tuple[object, ...]:
+        stamps = []
+        for store in (self._tls.own, self._tls.trusted):
+            if store and store.location:
+                with suppress(OSError, ValueError):
+                    found = os.stat(store.location)
+                    stamps.append((found.st_ino, found.st_size, found.st_mtime_ns))
+        return tuple(stamps)
+
+
 @lru_cache(maxsize=16)
-def make_context(tls: Tls, *, serving: bool) -> ssl.SSLContext:
+def _make_context(tls: Tls, serving: bool, _stamps: tuple[object, ...]) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER if serving else ssl.PROTOCOL_TLS_CLIENT)
     context.minimum_version = _VERSIONS[min(tls.versions)]
     context.maximum_version = _VERSIONS[max(tls.versions)]

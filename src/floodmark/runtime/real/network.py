@@ -12,6 +12,8 @@ from floodmark.runtime.real.disk import RealFile
 from floodmark.runtime.world import Address, Endpoints, FileRange, Listener, Part, Receiver, Tls
 
 WAKE_UP_BYTES = 4096
+DOWNLOAD_TIMEOUT = 10.0
+MAX_DOWNLOAD_BYTES = 1024 * 1024
 
 
 class SocketLink(asyncio.BufferedProtocol):
@@ -137,6 +139,20 @@ class RealNetwork:
 
     def host_name(self) -> str:
         return socket.getfqdn()
+
+    async def download(self, url: str) -> bytes:
+        return await asyncio.to_thread(_download, url)
+
+
+def _download(url: str) -> bytes:
+    from http.client import HTTPException
+    from urllib.request import urlopen
+
+    try:
+        with urlopen(url, timeout=DOWNLOAD_TIMEOUT) as reply:
+            return bytes(reply.read(MAX_DOWNLOAD_BYTES))
+    except HTTPException as error:
+        raise OSError(str(error)) from error
 
 
 async def _resolve(address: Address) -> list[str]:

@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 
 from floodmark.runtime.limited_log import LimitedLog
-from floodmark.runtime.real.keystores import make_context
+from floodmark.runtime.real.keystores import Contexts
 from floodmark.runtime.real.subjects import subject_of
 from floodmark.runtime.world import (
     Address,
@@ -34,16 +34,18 @@ LINGER = 0.1
 class TlsNetwork:
     def __init__(self, network: Endpoints, tls: Tls) -> None:
         self._network, self._tls = network, tls
-        self._client_context = make_context(tls, serving=False)
+        self._client_contexts = Contexts(tls, serving=False)
         self.scratch = memoryview(bytearray(PIECE_BYTES))
         self.limited_log = LimitedLog(__name__)
 
     async def listen(self, address: Address, accept: Callable[[], Receiver]) -> Listener:
-        context = make_context(self._tls, serving=True)
-        return await self._network.listen(address, lambda: _TlsLink(self, context, accept(), None))
+        contexts = Contexts(self._tls, serving=True)
+        return await self._network.listen(
+            address, lambda: _TlsLink(self, contexts.current(), accept(), None)
+        )
 
     async def connect(self, address: Address, receiver: Receiver) -> None:
-        link = _TlsLink(self, self._client_context, receiver, address.host)
+        link = _TlsLink(self, self._client_contexts.current(), receiver, address.host)
         try:
             await self._network.connect(address, link)
             if failure := await link.shaken:

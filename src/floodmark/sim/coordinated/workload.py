@@ -11,6 +11,7 @@ from floodmark.sim import liveness, requests
 from floodmark.sim.contents import committed_records, last_values
 from floodmark.sim.coordinated.client import GROUP, LEDGER, TRANSACTION, CoordinatedClient
 from floodmark.sim.coordinated.members import Ownership, classic_member, consumer_member
+from floodmark.sim.coordinated.shares import ShareWorkload
 from floodmark.sim.coordinated.transactions import TransactionalProducer
 from floodmark.sim.history import Violation
 from floodmark.sim.simulation import Simulation
@@ -33,7 +34,9 @@ class CoordinatedWorkload:
             TransactionalProducer(sim, workload, name) for name in ("first", "second")
         ]
         member, ownership = sim.random.choice((classic_member, consumer_member)), Ownership()
+        self._shares = ShareWorkload(sim, workload)
         work = [
+            *(self._shares.keep_working(name) for name in ("first", "second")),
             *(each.run() for each in self._producers),
             *(member(sim, ownership) for _ in range(2)),
         ]
@@ -56,6 +59,7 @@ class CoordinatedWorkload:
         liveness.await_recovery(sim)
         sim.finish(sim.spawn(self._read_everything()))
 
+        sim.finish(sim.spawn(self._shares.finish(compacted=self._compacted)), 3 * liveness.DEADLINE)
         contents = [sim.invariants.history(key).contents for key in sim.partition_keys(LEDGER)]
         stored = [record.value for each in contents for record in each.visible.values()]
         for attempt in (attempt for producer in self._producers for attempt in producer.attempts):

@@ -18,6 +18,8 @@ def authorize_resources(
     def check(rights: Rights, _: object, resource: Any) -> ErrorCode:
         if resource.resource_type == ResourceType.TOPIC:
             return rights.topic(operation, resource.resource_name)
+        if resource.resource_type == ResourceType.GROUP:
+            return rights.group(operation, resource.resource_name)
         return rights.cluster(operation)
 
     def refusal(resource: Any, error: ErrorCode) -> Message:
