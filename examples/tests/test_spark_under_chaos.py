@@ -1,9 +1,12 @@
 """A PySpark job that copies a topic stays exact while brokers fail under it."""
 
+import pytest
+
 from floodmark import pipeline
 from floodmark.testing import compare
 
 
+@pytest.mark.full
 def test_a_stream_is_copied_exactly(kafka_cluster, tmp_path):
     spark, where = pipeline.session(), {"bootstrap_servers": kafka_cluster.bootstrap_servers}
     pipeline.write(spark.range(6000), "numbers", partitions=3, **where)

@@ -40,6 +40,7 @@ def test_a_moved_object_is_not_ingested_twice(ingest, feeds, bucket):
     assert not any(s3.SECRET.encode() in each for each in s3.contents(bucket).values())
 
 
+@pytest.mark.full
 def test_success_is_marked_only_after_the_data(feeds, bucket, monkeypatch):
     feeds.create("$in")
     feeds.send("$in", {"n": 1, "odd": 1}, {"n": 2, "odd": 0})

@@ -167,7 +167,13 @@ def check_critical_steps(job):
     job.check_rerun()
 
 
-@pytest.mark.parametrize("kind", LOCAL)
+@pytest.mark.parametrize(
+    "kind",
+    [
+        pytest.param(each, marks=[pytest.mark.full] if each is StatefulQueryToTopic else [])
+        for each in LOCAL
+    ],
+)
 def test_a_kill_on_either_side_of_the_commit(servers, name, tmp_path, kind):
     check_critical_steps(kind(servers, name, tmp_path))
 

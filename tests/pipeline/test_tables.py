@@ -135,7 +135,7 @@ def test_a_query_over_tables_is_computed_again_and_deletes_what_vanishes(feeds):
         feeds.into("SELECT * FROM $customers", "$clash", key="segment")
 
 
-@pytest.mark.parametrize("checkpoint", ["state", None])
+@pytest.mark.parametrize("checkpoint", ["state", pytest.param(None, marks=pytest.mark.full)])
 def test_a_copy_of_a_table_keeps_keys_and_deletions(feeds, checkpoint):
     feeds.create("$in", TABLE)
     for changes in (

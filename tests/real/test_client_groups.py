@@ -25,8 +25,16 @@ def java_worker(tmp_path_factory):
     return workers.compile_java("Worker", "kafka-clients", tmp_path_factory.mktemp("java"))
 
 
-@pytest.mark.parametrize(("library", "variant"), CLIENTS)
-@pytest.mark.parametrize("steps", workers.STORIES)
+def cases():
+    """A transform takes ten seconds or more, so the quick run has one for each protocol."""
+    quick = {("confluent_kafka", "range"), ("java", "consumer")}
+    for steps in workers.STORIES:
+        for client in CLIENTS:
+            is_slow = steps is workers.a_transform_is_exact and client not in quick
+            yield pytest.param(steps, *client, marks=[pytest.mark.full] if is_slow else [])
+
+
+@pytest.mark.parametrize(("steps", "library", "variant"), list(cases()))
 def test_a_client_library(rig, request, library, variant, steps):
     command = [sys.executable, workers.SOURCES / f"with_{library}.py"]
     if library == "java":

@@ -81,6 +81,7 @@ def test_a_request_is_smaller_before_authentication(start):
         assert user.is_closed_without_a_reply()
 
 
+@pytest.mark.full
 def test_a_stranger_who_stays_silent_is_sent_away(start, tmp_path):
     authority = Authority(tmp_path)
     node = start(sasl_ssl_nodes(authority))

@@ -88,6 +88,7 @@ def test_m1_two_of_three_brokers_down_is_told_everywhere_and_so_is_the_recovery(
     assert "(11) is at the end of the log" in operator("explain", "orders")
 
 
+@pytest.mark.full
 def test_m2_a_leaderless_partition_names_whom_it_awaits_and_what_force_would_cost(start, ports):
     rig, operator = start((2, 3, 4))
     rig.kill(4)

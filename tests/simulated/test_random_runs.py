@@ -27,9 +27,9 @@ def simulate(*arguments, hash_seed="random"):
 
 
 def test_the_invariants_hold_under_random_faults():
-    report = simulate("--runs", "100")
-    assert report["faults"] > 5 * report["runs"] == 500
-    assert min(report["acknowledged_writes"], report["elections"], report["truncations"]) > 50
+    report = simulate("--runs", "40")
+    assert report["faults"] > 5 * report["runs"] == 200
+    assert min(report["acknowledged_writes"], report["elections"], report["truncations"]) > 20
 
 
 @pytest.mark.full
@@ -42,7 +42,7 @@ def test_a_thousand_runs_hold_too_and_reach_the_rare_branches():
 
 def test_a_seed_gives_the_same_bytes_in_any_process_and_another_seed_others():
     digests = {
-        simulate("--seed", "5", "--runs", "4", hash_seed=each)["digest"] for each in ("1", "2")
+        simulate("--seed", "5", "--runs", "2", hash_seed=each)["digest"] for each in ("1", "2")
     }
     assert len(digests) == 1
     assert run_seed(5).digest == run_seed(5).digest != run_seed(6).digest

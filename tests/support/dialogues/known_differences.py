@@ -36,7 +36,6 @@ KNOWN = {
     },
     "Settings": {
         ("settings", "all"): {"results.configs"},
-        ("settings", "of a group"): {"results.configs"},
         ("settings", "resources of []"): {"config_resources"},
     },
     "Defaults of settings": {
