@@ -22,10 +22,8 @@ def test_kafka_metadata_quorum_adds_and_removes_and_others_bootstrap_from_a_cont
         nodes.start(1, "broker,controller", [1]), nodes.start(2, "controller", [1])
         nodes.wait_for_brokers()
         wait_for((tmp_path / "data-2/meta.properties").exists, "the new controller")
-        by_broker, by_controller = (
-            ("--bootstrap-server", nodes.servers),
-            ("--bootstrap-controller", nodes.controller(2)),
-        )
+        by_broker = ("--bootstrap-server", nodes.servers)
+        by_controller = ("--bootstrap-controller", nodes.controller(2))
         tool(
             "MetadataQuorumCommand", *by_broker, "--command-config", nodes.file(2), "add-controller"
         )

@@ -79,10 +79,8 @@ def test_whoever_is_not_trusted_is_refused_and_changes_nothing(rig, authority, t
 
 
 def test_the_host_name_is_checked_unless_that_is_turned_off(rig, authority):
-    by_name, settings = (
-        rig.bootstrap_servers.replace("127.0.0.1", "localhost"),
-        authority.keystore("admin") | authority.trust,
-    )
+    by_name = rig.bootstrap_servers.replace("127.0.0.1", "localhost")
+    settings = authority.keystore("admin") | authority.trust
     with pytest.raises(FloodmarkError, match="hostname mismatch"):
         create(by_name, "named", settings)
     create(by_name, "named", settings | {"ssl.endpoint.identification.algorithm": ""})

@@ -317,10 +317,8 @@ def test_writes_that_wait_for_a_follower_keep_no_buffers(held):
     if hasattr(resource, "prlimit"):
         resource.prlimit(rig.process_id(1), resource.RLIMIT_DATA, (MEMORY_CAP // 2,) * 2)
     rig.pause(2)
-    connection, large = (
-        held.enter_context(Connection(rig.addresses[1])),
-        batch(bytes(17 * MEBIBYTE)),
-    )
+    connection = held.enter_context(Connection(rig.addresses[1]))
+    large = batch(bytes(17 * MEBIBYTE))
     for count in range(1, 21):
         connection.send(messages.PRODUCE, produce_request("orders", large), 12)
         wait_for(

@@ -20,6 +20,7 @@ from tools.rig import Rig, wait_for
 
 KEYS = {name: ec.generate_private_key(ec.SECP256R1()) for name in ("old", "new", "forged")}
 LIFETIME = 1.0
+UNUSABLE_KEYS = [{"kty": "oct"}, {"kty": "RSA", "alg": "none"}, {"kty": "EC", "alg": ["x"]}, 7]
 
 
 def publish(file, *names):
@@ -27,7 +28,7 @@ def publish(file, *names):
         jwt.algorithms.ECAlgorithm.to_jwk(KEYS[each].public_key(), True) | {"kid": each}
         for each in names
     ]
-    file.write_text(json.dumps({"keys": keys}))
+    file.write_text(json.dumps({"keys": [*UNUSABLE_KEYS, *keys]}))
 
 
 def token(key="old", signer=None, **changes):
@@ -105,6 +106,12 @@ def test_a_wrong_token_is_refused(rig, wrong):
     with Connection(rig.addresses[1]) as connection:
         assert log_in(connection, wrong()).error_code == ErrorCode.SASL_AUTHENTICATION_FAILED
         assert connection.is_closed_without_a_reply()
+
+
+def test_a_first_message_of_many_fields_is_refused(rig):
+    with Connection(rig.addresses[1]) as connection:
+        reply = log_in(connection, "x\1auth=Bearer " * 30_000 + token())
+        assert reply.error_code == ErrorCode.SASL_AUTHENTICATION_FAILED
 
 
 def test_a_new_key_is_learnt_and_a_login_ends_with_its_token(rig, key_file):

@@ -86,10 +86,8 @@ def test_confluent_kafka_writes_megabytes_through_a_failover(
     rig, authority, topic, user, mechanism
 ):
     secured = for_librdkafka(authority, user, mechanism)
-    producer, values = (
-        Producer(rig.producer_settings | secured),
-        [bytes([each]) * 200_000 for each in range(100)],
-    )
+    producer = Producer(rig.producer_settings | secured)
+    values = [bytes([each]) * 200_000 for each in range(100)]
     for number, value in enumerate(values):
         producer.produce(topic, value)
         if number == 50:

@@ -1,7 +1,10 @@
 """C2-C4 under the consumer protocol."""
 
+import struct
+
 import pytest
 
+from floodmark.groups.consumer.classic_protocol import write_assignment
 from floodmark.protocol import messages
 from floodmark.protocol.errors import ErrorCode
 from floodmark.sim.requests import more_partitions
@@ -14,8 +17,10 @@ from tests.support.groups import (
     committed,
     describe_consumers,
     form_group,
+    join_all,
     listed,
     settle,
+    subscription,
 )
 
 SESSION = 40
@@ -158,11 +163,9 @@ def test_c4_an_older_epoch_commits_only_for_partitions_that_the_member_had_then(
 ):
     second = Consumer(sim, "second")
     settle(first, second)
-    earlier, kept, gained = (
-        first.epoch,
-        partitions[min(first.owned)[1]],
-        partitions[min(second.owned)[1]],
-    )
+    earlier = first.epoch
+    kept = partitions[min(first.owned)[1]]
+    gained = partitions[min(second.owned)[1]]
     second.leave()
     settle(first)
     assert first.commit(kept, 1, earlier) == 0
@@ -199,3 +202,16 @@ def test_consumers_get_the_assignor_the_interval_and_the_room_that_the_settings_
         1234,
     )
     assert Consumer(sim, "third").beat() == ErrorCode.GROUP_MAX_SIZE_REACHED
+
+
+def test_c9_a_partition_between_two_cooperative_rounds_gets_no_second_owner(sim, partitions):
+    old = ClassicMember(sim, protocols=("cooperative-sticky",))
+    owned = struct.pack(">iiH6si4i", -1, 1, 6, b"orders", 4, 0, 1, 2, 3)
+    old.metadata = b"\0\1" + subscription("orders", owned=owned)[2:]
+    join_all(old)
+    assert not old.sync({old: write_assignment({"orders": [0, 1]})}).error_code
+    new = Consumer(sim, "new")
+    assert not new.beat() and not new.beat() and new.owned == set()
+    old.metadata = subscription("orders", owned=struct.pack(">i", -1))
+    assert not old.begin_join().joined().error_code
+    assert not new.beat() and len(new.owned) == 2

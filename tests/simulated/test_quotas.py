@@ -3,23 +3,11 @@
 import pytest
 
 from floodmark.protocol import messages
-from tests.support.messages import build
+from tests.support.operating import set_quota
 from tests.support.wire import produce_request
 from tests.support.wire_requests import fetching, wanting
 
 RATE, SECONDS = 20_000, 20
-
-
-def set_quota(sim, key, client_id):
-    entry = {
-        "entity": [{"entity_type": "client-id", "entity_name": client_id}],
-        "ops": [{"key": key, "value": RATE}],
-    }
-    reply = sim.ask(
-        messages.ALTER_CLIENT_QUOTAS, build(messages.ALTER_CLIENT_QUOTAS.request, entries=[entry])
-    )
-    assert not reply.entries[0].error_code
-    sim.await_metadata()
 
 
 def rate_of(sim, api, request, size):
@@ -45,8 +33,8 @@ def test_a_client_is_held_to_its_rate_and_neither_others_nor_followers_are(sim, 
             lambda reply: len(reply.responses[0].partitions[0].records),
         ),
     }[direction]
-    set_quota(sim, f"{direction}_byte_rate", "another")
+    set_quota(sim, f"{direction}_byte_rate", "another", RATE)
     assert rate_of(sim, api, request, size) > 20 * RATE
-    set_quota(sim, f"{direction}_byte_rate", None)
+    set_quota(sim, f"{direction}_byte_rate", None, RATE)
     assert 0.9 * RATE < rate_of(sim, api, request, size) < 1.1 * RATE
     assert set(orders.state.isr) == {1, 2, 3}

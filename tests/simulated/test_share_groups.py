@@ -8,6 +8,7 @@ from floodmark.protocol.errors import ErrorCode
 from floodmark.protocol.shares import RECORD_LIMIT, Acknowledgement
 from floodmark.sim import requests
 from tests.support.messages import build
+from tests.support.operating import set_quota
 
 GROUP, LOCK = "workers", 30
 ACCEPT, RELEASE, REJECT, RENEW = list(Acknowledgement)[1:]
@@ -137,6 +138,21 @@ def test_c8_a_record_that_is_given_up_waits_for_its_dead_letter_topic(sim, queue
     letters = sim.create_partition(name="dlq.orders", errors_deadletterqueue_group_enable="true")
     sim.run_until(lambda: letters.replica(1).high_watermark == 2)
     assert letters.await_agreement() == [b"b", b"c"]
+
+
+def test_c8_a_quota_that_delays_dead_letters_delays_no_acknowledgement(sim, queue):
+    letters = sim.create_partition(
+        name="dlq.orders", replicas=(2, 3, 1), errors_deadletterqueue_group_enable="true"
+    )
+    assert not configure(sim, errors_deadletterqueue_topic_name="dlq.orders")
+    set_quota(sim, "producer_byte_rate", None, 10)
+    worker = Worker(queue, "a")
+    worker.take()
+    assert not worker.acknowledge(REJECT, 0)
+    sim.run_until(lambda: letters.replica(2).high_watermark == 1)
+    began = sim.now
+    assert not any(worker.acknowledge(ACCEPT, offset) for offset in (1, 2, 3))
+    assert sim.now - began < 1
 
 
 @pytest.mark.parametrize(

@@ -155,6 +155,36 @@ def test_q18_an_added_voter_counts_again_with_a_new_disk(simulate, wipes):
     assert not configure(sim, log_retention_ms=10**9)
 
 
+def test_q17_an_empty_node_catches_up_through_changes_that_lack_the_leader(simulate, monkeypatch):
+    sim = simulate(voters=(7, 8, 9))
+    for change, node_id in ((remove, 9), (add, 9), (remove, 7), (remove, 8)):
+        for step in range(20):
+            assert not configure(sim, log_retention_ms=10**9 + step)
+        assert not change(sim, node_id)
+    monkeypatch.setattr("floodmark.raft.service.FETCH_BYTES", 1)
+    sim.machines[3].wipe()
+    sim.restart(3)
+    assert list(sim.quorum(3).state.voters) == [9]
+
+
+@pytest.mark.parametrize("allowed", [False, True])
+def test_q18_most_added_voters_disks_can_be_lost_with_the_operators_setting(simulate, allowed):
+    sim = simulate(spares=(7, 8), controller_quorum_unclean_recovery_enable=allowed)
+    assert (add(sim, 7), add(sim, 8)) == (0, 0)
+    before = {each.directory_id for each in sim.image.voters if not each.is_founder}
+    for voter in (7, 8):
+        sim.machines[voter].wipe()
+    sim.run_until(lambda: sim.controller() is None)
+    for voter in (7, 8):
+        sim.machines[voter].start()
+
+    def has_new_disks():
+        listed = {each.directory_id for each in sim.quorum(9).state.voters.values()}
+        return sim.controller() and not before & listed
+
+    assert bool(sim.reaches(has_new_disks, 15)) == allowed
+
+
 def test_q18_an_old_host_of_a_voters_id_does_not_count(simulate):
     sim = simulate(spares=(7,))
     assert not add(sim, 7)

@@ -62,11 +62,9 @@ def cases(topic_id):
         )
 
     m, named, zero = messages, {"name": NAME}, [{"partition_index": 0}]
-    both, group, owner = (
-        named | {"topic_id": topic_id},
-        {"group_id": NAME},
-        {"transactional_id": NAME},
-    )
+    both = named | {"topic_id": topic_id}
+    group = {"group_id": NAME}
+    owner = {"transactional_id": NAME}
     written = [both | {"partition_data": [{"index": 0, "records": batch(b"x")}]}]
     in_transaction = batch(b"x", attributes=0x10, producer_id=7, producer_epoch=0, base_sequence=0)
     fetched = [{"topic": NAME, "topic_id": topic_id, "partitions": [{"partition": 0}]}]
@@ -88,10 +86,8 @@ def cases(topic_id):
     }
     offsets = [named | {"topic_id": topic_id, "partition_indexes": [0]}]
     plain_offsets = [named | {"partition_indexes": [0]}]
-    on_topic, on_brokers = (
-        {"resource_type": 2, "resource_name": NAME},
-        {"resource_type": 4, "resource_name": ""},
-    )
+    on_topic = {"resource_type": 2, "resource_name": NAME}
+    on_brokers = {"resource_type": 4, "resource_name": ""}
     on_group = {"resource_type": 32, "resource_name": NAME}
     sharing = {"group_id": SPARE, "member_id": "bWVtYmVyLW9uZS0tLS0tLQ"}
     topic_denied = DENIALS["topic"]

@@ -4,6 +4,7 @@ from floodmark.config.describe import ResourceType
 from floodmark.controller.elections import PREFERRED
 from floodmark.protocol import messages
 from floodmark.sim import requests
+from tests.support.messages import build
 
 
 def move(partition, target, through=None):
@@ -33,3 +34,15 @@ def configure(sim, topic=None, broker="", **settings):
     named = {name.replace("_", "."): value for name, value in settings.items()}
     request = requests.setting_change(*resource, named)
     return sim.ask(messages.INCREMENTAL_ALTER_CONFIGS, request).responses[0].error_code
+
+
+def set_quota(sim, key, client_id, rate):
+    entry = {
+        "entity": [{"entity_type": "client-id", "entity_name": client_id}],
+        "ops": [{"key": key, "value": rate}],
+    }
+    reply = sim.ask(
+        messages.ALTER_CLIENT_QUOTAS, build(messages.ALTER_CLIENT_QUOTAS.request, entries=[entry])
+    )
+    assert not reply.entries[0].error_code
+    sim.await_metadata()

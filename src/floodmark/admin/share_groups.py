@@ -11,10 +11,8 @@ SHARE = "share"
 
 
 async def share_members(group: Coordinator) -> list[share_group_describe.Member]:
-    api, request = (
-        share_group_describe.API,
-        share_group_describe.ShareGroupDescribeRequest(group_ids=[group.key]),
-    )
+    api = share_group_describe.API
+    request = share_group_describe.ShareGroupDescribeRequest(group_ids=[group.key])
     reply = await group.ask(
         api, api.newest, request, lambda reply: (each.error_code for each in reply.groups)
     )

@@ -53,10 +53,8 @@ class ShareConsumer:
         """Ask each leader in turn until one has records. Call `accept` before the next time."""
         if asyncio.get_running_loop().time() >= self._heartbeat_due:
             await self._heartbeat()
-        described, by_leader = (
-            await existing_topic(self._connections, self._topic),
-            dict[Address, list[int]](),
-        )
+        described = await existing_topic(self._connections, self._topic)
+        by_leader = dict[Address, list[int]]()
         for each in (each for each in described if each.index in self.partitions):
             if each.leader not in self._connections.brokers:
                 raise RetriableError(f"{self._topic}-{each.index} has no leader")

@@ -252,18 +252,14 @@ class NodeConfig:
 
     @property
     def to_brokers(self) -> ClientSecurity:
-        setting, mechanism = (
-            "sasl.mechanism.inter.broker.protocol",
-            self.sasl_mechanism_inter_broker_protocol,
-        )
+        setting = "sasl.mechanism.inter.broker.protocol"
+        mechanism = self.sasl_mechanism_inter_broker_protocol
         return self.security.as_client(self.inter_broker_listener_name, setting, mechanism)
 
     @property
     def to_voters(self) -> ClientSecurity:
-        setting, mechanism = (
-            "sasl.mechanism.controller.protocol",
-            self.sasl_mechanism_controller_protocol,
-        )
+        setting = "sasl.mechanism.controller.protocol"
+        mechanism = self.sasl_mechanism_controller_protocol
         return self.security.as_client(self.controller_listener_names[0], setting, mechanism)
 
     @property

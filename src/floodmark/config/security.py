@@ -74,10 +74,8 @@ class SecuritySettings:
             if not _KNOWN.fullmatch(name):
                 raise UsageError(f"{name} is a security setting that Floodmark does not have")
             if name.startswith("listener.name."):
-                listener, kind = (
-                    name.split(".")[2],
-                    "SSL" if ".ssl." in name and ".sasl." not in name else "SASL",
-                )
+                listener = name.split(".")[2]
+                kind = "SSL" if ".ssl." in name and ".sasl." not in name else "SASL"
                 if listener != listener.lower() or kind not in self._protocols.get(
                     listener.upper(), ""
                 ):

@@ -68,10 +68,8 @@ async def cluster_state(connections: Connections, topic: str, page: int) -> Docu
     partitions, traffic = [], None
     if shown := whole[page * PARTITIONS_PER_PAGE :][:PARTITIONS_PER_PAGE]:
         inspection = await inspect_topic(connections, snapshot, shown, TIMEOUT)
-        events, traffic = (
-            inspection.events,
-            {"in": inspection.bytes_in, "out": inspection.bytes_out},
-        )
+        events = inspection.events
+        traffic = {"in": inspection.bytes_in, "out": inspection.bytes_out}
         partitions = [
             asdict(each)
             | {

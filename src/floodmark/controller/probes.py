@@ -32,12 +32,10 @@ class Probes:
     ) -> None:
         self.dead: dict[int, int] = {}
         """The broker epochs that are known to be over, by broker."""
-        self._image, self._identity, self._network, self._tasks = (
-            view.image,
-            identity,
-            network,
-            tasks,
-        )
+        self._image = view.image
+        self._identity = identity
+        self._network = network
+        self._tasks = tasks
         self._on_death = on_death
         self._interval = config.broker_heartbeat_interval_ms / 1000
         self._reached: dict[int, int] = {}

@@ -95,7 +95,9 @@ async def keep_recording_new_disks(controller: Controller) -> None:
     while True:
         await state.changed.until(lambda: controller.active and added())
         for old in added():
-            progress = state.leader_state and state.leader_state.observers.get(old.node_id)
+            # After an unclean recovery, a node counts as a voter before its disk is recorded.
+            leading = state.leader_state
+            progress = leading and (leading.voters | leading.observers).get(old.node_id)
             if progress and progress.has_joined and progress.directory_id != old.directory_id:
                 try:
                     new = replace(old, directory_id=progress.directory_id)

@@ -193,10 +193,8 @@ class GroupShard(Shard):
             group.forget(each for each, _ in group.partitions if each not in self.host.image.topics)
             return
         now, pending = self.clock.wall_milliseconds(), self.offsets.pending(group_id)
-        retention, subscribed = (
-            self.config.offsets_retention_minutes * 60_000,
-            group.subscribed_topics(),
-        )
+        retention = self.config.offsets_retention_minutes * 60_000
+        subscribed = group.subscribed_topics()
         live = self.committed_offsets(group_id)
 
         def has_expired(topic_partition: TopicPartition) -> bool:

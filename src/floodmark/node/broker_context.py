@@ -61,7 +61,8 @@ class BrokerContext:
             OFFSETS_TOPIC,
             partial(GroupShard, random=random, authorizer=self.view.authorizer),
         )
-        self.shares = ShareSessions(replicas, self.peers, node.world.workers)
+        producers = Peers(node.view, node.to_brokers, tasks)
+        self.shares = ShareSessions(replicas, self.peers, producers, node.world.workers)
         self.quotas = Quotas(self.image, node.world.clock)
         self.transactions = Shards(
             replicas,

@@ -29,8 +29,6 @@ def build_marker(marker: Marker, timestamp: int) -> memoryview:
 
 def read_marker(header: Header, batch: memoryview) -> Marker:
     [record] = read_records(header, batch)
-    committed, coordinator_epoch = (
-        _KEY.unpack(record.key or b"")[1],
-        _VALUE.unpack(record.value or b"")[1],
-    )
+    committed = _KEY.unpack(record.key or b"")[1]
+    coordinator_epoch = _VALUE.unpack(record.value or b"")[1]
     return Marker(header.producer_id, header.producer_epoch, bool(committed), coordinator_epoch)

@@ -2,7 +2,8 @@
 
 The node asks every voter that it knows, and controller.quorum.bootstrap.servers. Without
 controller.quorum.voters, those servers found a cluster only if all of them answer and all are new.
-So a node that has lost its disk, or has come to join, never starts a second cluster (Q17).
+So a node that has lost its disk, or has come to join, starts no second cluster, provided that it
+lists a server besides itself (Q17).
 """
 
 import asyncio
@@ -65,7 +66,9 @@ class Discovery:
                 await asyncio.sleep(RETRY_DELAY)
 
     def _is_lost(self) -> bool:
-        return self._state.leader_state is None and not self._state.heard_from_leader
+        """A node that replays an old change of voters may hear a leader, and lose its address."""
+        state = self._state
+        return state.leader_state is None and (not state.heard_from_leader or self._lacks_address())
 
     def _lacks_address(self) -> bool:
         if self._state.leader == NO_VOTER:
@@ -102,4 +105,4 @@ class Discovery:
             and (state.node_id, state.durable.directory_id) in nodes
             and self._identity.allows_founders(sorted(founders))
         ):
-            self._voters.found(founders[each] for each in sorted(founders))
+            self._voters.set_founders(founders[each] for each in sorted(founders))

@@ -28,8 +28,6 @@ from floodmark.storage.tail import valid_batches
 logger = logging.getLogger(__name__)
 
 FETCH_BYTES = 1024 * 1024
-VOTING = 0
-"""The replica epoch of a controller that has joined. All others send -1."""
 WAITING_NOTICE_INTERVAL = 5.0
 
 
@@ -179,7 +177,7 @@ class QuorumFetcher:
         return fetch.FetchRequest(
             cluster_id=self._identity.cluster_id,
             replica_state=fetch.ReplicaState(
-                replica_id=state.node_id, replica_epoch=VOTING if state.has_joined else -1
+                replica_id=state.node_id, replica_epoch=state.standing
             ),
             max_wait_ms=0 if urgent else round(min(state.fetch_timeout / 4, 0.5) * 1000),
             topics=[fetch.FetchTopic(topic_id=METADATA_TOPIC_ID, partitions=[wanted])],

@@ -23,11 +23,11 @@ from floodmark.protocol.messages import (
     vote,
 )
 from floodmark.protocol.schema import ZERO_ID
-from floodmark.raft.fetcher import FETCH_BYTES, VOTING
+from floodmark.raft.fetcher import FETCH_BYTES
 from floodmark.raft.identity import ClusterIdentity
 from floodmark.raft.metadata_log import METADATA_TOPIC_ID, MetadataLog
 from floodmark.raft.snapshot_transfer import read_chunk
-from floodmark.raft.state import NO_VOTER, LeaderState, Progress, QuorumState, is_voter
+from floodmark.raft.state import NO_VOTER, LeaderState, Progress, QuorumState, Standing, is_voter
 from floodmark.raft.state_store import StateStore
 from floodmark.raft.voters import Voters
 from floodmark.runtime.world import Address, Clock
@@ -256,14 +256,11 @@ class QuorumService:
         offset: int,
     ) -> None:
         now, directory_id = self._clock.now(), wanted.replica_directory_id
-        voter, has_joined = (
-            self._state.voters.get(sender.replica_id),
-            sender.replica_epoch == VOTING,
-        )
+        voter, standing = self._state.voters.get(sender.replica_id), sender.replica_epoch
         if (
             voter
             and voter.node_id in leader_state.voters
-            and is_voter(voter.directory_id, directory_id, has_joined)
+            and is_voter(voter.directory_id, directory_id, standing)
         ):
             progress = leader_state.voters[sender.replica_id]
             leader_state.observers.pop(sender.replica_id, None)
@@ -272,7 +269,7 @@ class QuorumService:
             if sender.replica_id in leader_state.voters:
                 leader_state.voters[sender.replica_id].end_offset = -1
         progress.end_offset, progress.fetched_at = offset, now
-        progress.directory_id, progress.has_joined = directory_id, has_joined
+        progress.directory_id, progress.has_joined = directory_id, standing >= Standing.JOINED
         if offset == self._log.end_offset:
             progress.caught_up_at = now
         self._metadata_log.advance_high_watermark()

@@ -11,6 +11,7 @@ that was built from this state.
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from enum import IntEnum
 from typing import TypeAlias
 
 from msgspec import Struct, structs
@@ -60,9 +61,20 @@ class LeaderState:
     should_hand_over: bool = False
 
 
-def is_voter(listed: bytes, directory_id: bytes, has_joined: bool) -> bool:
+class Standing(IntEnum):
+    """What a node says of itself in a fetch, where a broker would give its epoch."""
+
+    OBSERVING = -1
+    JOINED = 0
+    RECOVERING = 1
+    """It has joined, and unclean recovery lets it take the place of the disk that was lost."""
+
+
+def is_voter(listed: bytes, directory_id: bytes, standing: int) -> bool:
     """Return whether a node is the voter that is listed under its id with this directory id."""
-    return has_joined if listed == ZERO_ID else listed == directory_id
+    if listed == ZERO_ID:
+        return standing >= Standing.JOINED
+    return listed == directory_id or standing == Standing.RECOVERING
 
 
 class QuorumState:
@@ -74,7 +86,7 @@ class QuorumState:
         self._is_controller = config.is_controller
         self.fetch_timeout = config.controller_quorum_fetch_timeout_ms / 1000
         self.election_timeout = config.controller_quorum_election_timeout_ms / 1000
-        self._votes_while_joining = config.controller_quorum_unclean_recovery_enable
+        self._recovers_uncleanly = config.controller_quorum_unclean_recovery_enable
         self._random = random
 
         self.changed = Signal()
@@ -108,8 +120,10 @@ class QuorumState:
         return len(self.voters) // 2 + 1
 
     @property
-    def has_joined(self) -> bool:
-        return self._is_controller and not self.durable.joining
+    def standing(self) -> Standing:
+        if self.durable.joining or not self._is_controller:
+            return Standing.OBSERVING
+        return Standing.RECOVERING if self._recovers_uncleanly else Standing.JOINED
 
     @property
     def is_active_voter(self) -> bool:
@@ -248,11 +262,11 @@ class QuorumState:
         )
 
     def _is_listed_as(self, listed: bytes) -> bool:
-        return self._is_controller and is_voter(listed, self.durable.directory_id, self.has_joined)
+        return self._is_controller and is_voter(listed, self.durable.directory_id, self.standing)
 
     def _may_vote(self, listed: bytes) -> bool:
         """The candidate says how it lists this node, whose own log may lack that change."""
-        return self._is_listed_as(listed) or self._votes_while_joining
+        return self._is_listed_as(listed) or self._recovers_uncleanly
 
     def _delay(self) -> float:
         if not self.leader_gone:

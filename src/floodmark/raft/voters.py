@@ -32,7 +32,7 @@ class Voters:
         self._changes: list[tuple[int, tuple[Voter, ...]]] = []
         """Those that the image lacks, with their offsets."""
         self._leader: tuple[int, Voter] | None = None
-        self.found(Voter(*each) for each in config.controller_quorum_voters)
+        self.set_founders(Voter(*each) for each in config.controller_quorum_voters)
 
     @property
     def are_in_the_log(self) -> bool:
@@ -42,7 +42,7 @@ class Voters:
     def is_changing(self) -> bool:
         return bool(self._changes)
 
-    def found(self, founders: Iterable[Voter]) -> None:
+    def set_founders(self, founders: Iterable[Voter]) -> None:
         self._founders = tuple(founders)
         self._refresh()
 

@@ -52,8 +52,6 @@ class LineEncoder:
             ) from None
 
     def _use(self, schema: WriterSchema) -> None:
-        self._has_schema, self._frame, self._codec = (
-            True,
-            schema.frame,
-            parse(schema.source).codec(),
-        )
+        self._has_schema = True
+        self._frame = schema.frame
+        self._codec = parse(schema.source).codec()

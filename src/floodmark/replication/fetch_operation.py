@@ -219,11 +219,9 @@ class FetchOperation:
     def _read_for_consumer(
         self, replica: Replica, wanted: FetchPartition, answer: PartitionData
     ) -> bool:
-        offset, rack, brokers = (
-            wanted.fetch_offset,
-            self._request.rack_id,
-            replica.host.image.brokers,
-        )
+        offset = wanted.fetch_offset
+        rack = self._request.rack_id
+        brokers = replica.host.image.brokers
         if self._request.isolation_level:
             answer.aborted_transactions = ()
         if (

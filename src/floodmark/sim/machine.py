@@ -63,7 +63,7 @@ class Machine:
             return None
         state = self.node and self.node.quorum and self.node.quorum.state
         return bool(
-            state and is_voter(listed.directory_id, state.durable.directory_id, state.has_joined)
+            state and is_voter(listed.directory_id, state.durable.directory_id, state.standing)
         )
 
     def flips_in_use(self) -> list[str]:

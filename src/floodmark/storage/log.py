@@ -189,10 +189,8 @@ class Log(Segments):
                 return
             base_offset = self.segments[self.segment_number(offset)].base_offset
             epochs = [entry for entry in self.epochs.entries if entry[1] < base_offset][-1:]
-            path, start = (
-                f"{self.directory}/{LOG_START_FILE}",
-                LogStart(offset, base_offset, epochs),
-            )
+            path = f"{self.directory}/{LOG_START_FILE}"
+            start = LogStart(offset, base_offset, epochs)
             with closing(disk.open(path + TEMPORARY_SUFFIX)) as file:
                 file.truncate(0)
                 for piece in encode_log_start(start, self.producers):

@@ -49,10 +49,8 @@ async def open_log(
 
     log.start_offset = log.end_offset = log.flushed_offset = log.producers_offset = base_offsets[0]
     if base_offsets[0] == log_start.base_offset:
-        log.epochs, log.producers = (
-            EpochTable(log_start.epochs),
-            ProducerStates(log_start.producers),
-        )
+        log.epochs = EpochTable(log_start.epochs)
+        log.producers = ProducerStates(log_start.producers)
     unloaded: Checkpoint | None = None
     for number, base_offset in enumerate(base_offsets):
         if base_offset < log.end_offset:

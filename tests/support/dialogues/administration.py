@@ -47,10 +47,8 @@ def cluster(talk):
     def keep(reply):
         for topic in reply.topics:
             for each in topic.partitions:
-                each.high_watermark, each.leader_epoch = (
-                    min(each.high_watermark, 1),
-                    min(each.leader_epoch, 1),
-                )
+                each.high_watermark = min(each.high_watermark, 1)
+                each.leader_epoch = min(each.leader_epoch, 1)
 
     for name, index in (("__cluster_metadata", 0), ("__cluster_metadata", 1), ("unknown", 0)):
         topics = [{"topic_name": name, "partitions": [{"partition_index": index}]}]

@@ -23,11 +23,9 @@ def status(admin: "Admin", as_json: AsJson = False) -> None:
     from floodmark.admin.wording import counted
 
     snapshot = admin.run(describe_cluster_state(admin.connections))
-    found, brokers, unhealthy = (
-        problems(snapshot),
-        broker_summaries(snapshot),
-        unhealthy_partitions(snapshot),
-    )
+    found = problems(snapshot)
+    brokers = broker_summaries(snapshot)
+    unhealthy = unhealthy_partitions(snapshot)
     if as_json:
         print_json(
             {

@@ -49,11 +49,9 @@ class Generations(Group):
 
     def restore(self, value: bytes) -> None:
         stored = json.decode(value, type=_Stored)
-        self.generation, self.leader, self.changed_at = (
-            stored.generation,
-            stored.leader,
-            stored.changed_at,
-        )
+        self.generation = stored.generation
+        self.leader = stored.leader
+        self.changed_at = stored.changed_at
         self.protocol_type, self.protocol = stored.protocol_type, stored.protocol
         for profile in stored.members:
             self.members.add(Member(profile, self.around.clock.now()))

@@ -171,20 +171,16 @@ class ClassicGroup(Generations):
             reply.set_result(self.join_response(profile.member_id, with_members=is_leader))
             return
         member.fail(ErrorCode.REBALANCE_IN_PROGRESS, self.around.clock.now())
-        profile.instance_id, profile.assignment = (
-            member.profile.instance_id,
-            member.profile.assignment,
-        )
+        profile.instance_id = member.profile.instance_id
+        profile.assignment = member.profile.assignment
         member.profile, member.joining = profile, reply
         self.rebalance()
 
     def _replace(self, old: Member, new: Member, version: int) -> None:
         """A static member that restarts takes its old assignment, and no one else notices."""
-        now, member_id, previous_leader = (
-            self.around.clock.now(),
-            new.profile.member_id,
-            self.leader,
-        )
+        now = self.around.clock.now()
+        member_id = new.profile.member_id
+        previous_leader = self.leader
         old.fail(ErrorCode.FENCED_INSTANCE_ID, now)
         self.members.remove(old)
         self.members.add(new)

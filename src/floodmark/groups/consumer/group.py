@@ -213,10 +213,8 @@ class ConsumerGroup(Group):
             raise ApiError(ErrorCode.UNSUPPORTED_VERSION)
         if committer.generation != member.epoch:
             # An epoch moves on for reasons that need not concern the partitions of this commit.
-            since, topics = (
-                dict(member.assigned + member.revoking),
-                self.around.image.topics_by_name,
-            )
+            since = dict(member.assigned + member.revoking)
+            topics = self.around.image.topics_by_name
             keys = [
                 (topics[name].topic_id, index) for name, index in topic_partitions if name in topics
             ]
@@ -296,10 +294,8 @@ class ConsumerGroup(Group):
 
     def _visible(self, member: Member, names: Sequence[str]) -> list[str]:
         """A pattern finds only the topics that its member may describe."""
-        sender, allows = (
-            (member.principal, member.client_host.lstrip("/")),
-            self.around.authorizer.allows,
-        )
+        sender = (member.principal, member.client_host.lstrip("/"))
+        allows = self.around.authorizer.allows
         return [name for name in names if allows(*sender, Operation.DESCRIBE, Resource.TOPIC, name)]
 
     def _retarget(self, *, force: bool) -> None:

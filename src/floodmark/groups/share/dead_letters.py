@@ -18,12 +18,8 @@ HEADER_PREFIX = b"__dlq.errors."
 
 class DeadLetters:
     def __init__(self, peers: Peers, workers: Workers, group_id: str, replica: Replica) -> None:
-        self._peers, self._workers, self._group_id, self._replica = (
-            peers,
-            workers,
-            group_id,
-            replica,
-        )
+        self._peers, self._workers = peers, workers
+        self._group_id, self._replica = group_id, replica
 
     async def write(self, span: Span, config: GroupConfig) -> range:
         """Write some of the span's first records, and return their offsets."""
@@ -56,10 +52,8 @@ class DeadLetters:
 
     def _topic(self, config: GroupConfig) -> Topic:
         host, name = self._replica.host, config.errors_deadletterqueue_topic_name
-        prefix, topic = (
-            host.config.errors_deadletterqueue_topic_name_prefix,
-            host.image.topics_by_name.get(name),
-        )
+        prefix = host.config.errors_deadletterqueue_topic_name_prefix
+        topic = host.image.topics_by_name.get(name)
         # Whoever may set a group's settings must not be able to have the brokers write to any
         # topic.
         if not (

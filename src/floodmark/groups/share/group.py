@@ -78,10 +78,8 @@ class ShareGroup(Group):
         stored = json.decode(value, type=_Stored)
         self.epoch, self._basis = stored.epoch, stored.basis
         for member in (json.decode(each, type=ShareMember) for each in members):
-            self.members[member.member_id], self._session_ends[member.member_id] = (
-                member,
-                self._session_end(),
-            )
+            self.members[member.member_id] = member
+            self._session_ends[member.member_id] = self._session_end()
         found = (json.decode(each, type=StoredPartition) for each in partitions)
         self.partitions = {each.key: each for each in found}
 
@@ -105,10 +103,8 @@ class ShareGroup(Group):
             member = replace(
                 member, epoch=self.epoch, previous_epoch=member.epoch, assigned=assigned
             )
-        self.members[member.member_id], self._session_ends[member.member_id] = (
-            member,
-            self._session_end(),
-        )
+        self.members[member.member_id] = member
+        self._session_ends[member.member_id] = self._session_end()
         if member != before:
             entries.append((self._member_key(member.member_id), json.encode(member)))
         if entries:

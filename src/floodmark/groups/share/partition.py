@@ -89,10 +89,8 @@ class SharePartition:
             for count, (header, batch) in enumerate(
                 reading.batches_from(self._replica, offset, self._config)
             ):
-                offsets, alone = (
-                    range(header.base_offset, header.end_offset),
-                    wish.is_first and not acquired.spans,
-                )
+                offsets = range(header.base_offset, header.end_offset)
+                alone = wish.is_first and not acquired.spans
                 if batch is None:
                     window.finish(offsets, State.AVAILABLE)
                     has_skipped = True
@@ -108,10 +106,8 @@ class SharePartition:
                 ):
                     acquired.batches.append(batch)
                     acquired.spans.extend(spans)
-                    records, size = (
-                        records - sum(each.stop - each.start for each in spans),
-                        size - len(batch),
-                    )
+                    records = records - sum(each.stop - each.start for each in spans)
+                    size = size - len(batch)
                     if spans[-1].deliveries >= rules.delivery_limit:
                         return acquired._replace(ends_the_fetch=True)
                 is_full = (

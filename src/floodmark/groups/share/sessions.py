@@ -36,9 +36,13 @@ class ShareSession:
 
 
 class ShareSessions:
-    def __init__(self, replicas: ReplicaManager, peers: Peers, workers: Workers) -> None:
+    def __init__(
+        self, replicas: ReplicaManager, peers: Peers, producers: Peers, workers: Workers
+    ) -> None:
+        """Dead letters go over `producers`, whose connections a quota may mute."""
         self.sessions: dict[tuple[str, str], ShareSession] = {}
-        self._replicas, self._peers, self._workers = replicas, peers, workers
+        self._replicas, self._workers = replicas, workers
+        self._peers, self._producers = peers, producers
         self._partitions: dict[tuple[str, PartitionKey], SharePartition] = {}
         self._kept_partitions = 0
 
@@ -86,7 +90,7 @@ class ShareSessions:
         if partition is None or partition.closed:
             self._drop_closed_partitions()
             store = ProgressStore(self._peers, group_id, replica)
-            dead_letters = DeadLetters(self._peers, self._workers, group_id, replica)
+            dead_letters = DeadLetters(self._producers, self._workers, group_id, replica)
             partition = self._partitions[group_id, key] = SharePartition(
                 group_id, replica, store, dead_letters
             )

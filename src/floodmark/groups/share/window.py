@@ -16,10 +16,8 @@ from msgspec.structs import astuple, replace
 from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.shares import Acknowledgement
 
-REJECTED, OVER_THE_LIMIT = (
-    "Offset rejected by client.",
-    "Offset delivery count exceeded the threshold.",
-)
+REJECTED = "Offset rejected by client."
+OVER_THE_LIMIT = "Offset delivery count exceeded the threshold."
 
 
 class State(IntEnum):

@@ -1,7 +1,9 @@
 """OAUTHBEARER (RFC 7628), with JWTs that are checked against their issuer's public keys."""
 
+import json
 import logging
 import re
+from contextlib import suppress
 
 import jwt
 
@@ -15,9 +17,7 @@ logger = logging.getLogger(__name__)
 MIN_REFRESH_INTERVAL = 5.0
 """Anyone can send a token with an unknown key, and must not make a node flood the issuer."""
 PUBLIC_KEY_TYPES = ("RSA", "EC", "OKP")
-_FIRST_MESSAGE = re.compile(
-    r"n,(?:a=([^,]*))?,\x01(?:[^\x01]*\x01)*?auth=(?i:bearer) +([^\x01]+)\x01(?:[^\x01]*\x01)*"
-)
+_HEADER = re.compile(r"n,(?:a=([^,]*))?,")
 _REFUSAL = b'{"status":"invalid_token"}'
 
 
@@ -36,13 +36,8 @@ class KeySet:
         url = self._config.sasl_oauthbearer_jwks_endpoint_url
         while True:
             try:
-                found = jwt.PyJWKSet.from_json((await self._world.network.download(url)).decode())
-                self._keys = [
-                    each
-                    for each in found.keys
-                    if each.key_type in PUBLIC_KEY_TYPES and each.public_key_use in (None, "sig")
-                ]
-            except (OSError, ValueError, AttributeError, jwt.PyJWTError) as error:
+                self._keys = _signing_keys(await self._world.network.download(url))
+            except (OSError, ValueError, RecursionError) as error:
                 logger.warning(
                     "cannot read the keys at sasl.oauthbearer.jwks.endpoint.url: %s", error
                 )
@@ -84,16 +79,41 @@ class KeySet:
         raise jwt.InvalidTokenError("its key is not among the issuer's")
 
 
+def _signing_keys(document: bytes) -> list[jwt.PyJWK]:
+    """An issuer may list keys of other kinds beside them, so each is read alone."""
+    keys, parsed = [], json.loads(document)
+    listed = parsed.get("keys") if isinstance(parsed, dict) else None
+    for each in listed if isinstance(listed, list) else ():
+        # PyJWT raises errors of many kinds for a key that it cannot use.
+        with suppress(Exception):
+            key = jwt.PyJWK(each)
+            if key.key_type in PUBLIC_KEY_TYPES and key.public_key_use in (None, "sig"):
+                keys.append(key)
+    if not keys:
+        raise ValueError("it lists no public key for signatures")
+    return keys
+
+
+def _read_first_message(message: str) -> tuple[str, str]:
+    """Return the user that the client wants to act as, if any, and its token."""
+    first, *fields = message.split("\x01")
+    tokens = [each[12:].strip() for each in fields if each[:12].lower() == "auth=bearer "]
+    if not (header := _HEADER.fullmatch(first)) or len(tokens) != 1 or fields[-1]:
+        raise ValueError
+    return (header[1] or "").replace("=2C", ",").replace("=3D", "="), tokens[0]
+
+
 class _OAuthServer(Mechanism):
     def __init__(self, keys: KeySet) -> None:
         self._keys = keys
 
     def step(self, token: bytes) -> bytes:
-        if self.reason or not (message := _FIRST_MESSAGE.fullmatch(token.decode())):
+        if self.reason:
             raise ValueError
+        wanted_user, bearer = _read_first_message(token.decode())
         try:
-            self.user, self.lifetime = self._keys.check(message[2])
-            if message[1] and message[1].replace("=2C", ",").replace("=3D", "=") != self.user:
+            self.user, self.lifetime = self._keys.check(bearer)
+            if wanted_user not in ("", self.user):
                 raise jwt.InvalidTokenError("it is another user's")
         except (jwt.PyJWTError, OverflowError) as error:
             # The client acknowledges this, and only then is it refused.

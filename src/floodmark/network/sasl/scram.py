@@ -95,10 +95,8 @@ class ScramClient:
             raise ValueError
         name, salt, iterations = SCRAM_HASHES[mechanism], b64decode(found[2]), int(found[3])
         secret = salted(mechanism, self._login.password, salt, iterations)
-        credential, final = (
-            credential_from(mechanism, secret, salt, iterations),
-            f"c=biws,r={found[1]}",
-        )
+        credential = credential_from(mechanism, secret, salt, iterations)
+        final = f"c=biws,r={found[1]}"
         transcript = f"{self._bare},{found[0]},{final}".encode()
         proof = _mixed(
             hmac.digest(secret, b"Client Key", name),

@@ -20,10 +20,8 @@ async def handle(
     if isinstance(replica, ErrorCode):
         return CheckLogResponse(error_code=replica)
     log, damage = replica.log, replica.health.damage
-    offset, end_offset = (
-        max(request.offset, log.start_offset),
-        min(request.end_offset, log.end_offset),
-    )
+    offset = max(request.offset, log.start_offset)
+    end_offset = min(request.end_offset, log.end_offset)
     if replica.health.damage_at(offset, end_offset):
         return CheckLogResponse(error_code=ErrorCode.CORRUPT_MESSAGE)
     if offset < end_offset:

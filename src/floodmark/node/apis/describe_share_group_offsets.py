@@ -77,10 +77,8 @@ async def _topics(
         return group.named_partitions() if isinstance(group, ShareGroup) else {}
 
     check_group_id(wanted.group_id)
-    stored, hides = (
-        await run_on_group(broker, wanted.group_id, read, writes=False),
-        context.hides or (lambda _: False),
-    )
+    stored = await run_on_group(broker, wanted.group_id, read, writes=False)
+    hides = context.hides or (lambda _: False)
     indexes: dict[str, list[int]] = {
         each.topic_name: list(each.partitions) for each in wanted.topics or ()
     }
@@ -94,10 +92,8 @@ async def _topics(
         if hides(place.topic):
             answer.error_code = ErrorCode.TOPIC_AUTHORIZATION_FAILED
         elif (found := stored.get(place)) and found.progress:
-            answer.start_offset, answer.leader_epoch = (
-                found.progress.start,
-                max(found.leader_epoch, 0),
-            )
+            answer.start_offset = found.progress.start
+            answer.leader_epoch = max(found.leader_epoch, 0)
             answer.lag = found.progress.lag(ends[place]) if place in ends else -1
         return answer
 

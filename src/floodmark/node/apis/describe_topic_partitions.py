@@ -39,10 +39,8 @@ async def authorize(
         # Filtering the reply would be too late: its cursor names the next topic.
         names = sorted(filter(rights.sees, rights.image.topics_by_name))
         if request.cursor and request.cursor.topic_name not in names:
-            names, request.cursor = (
-                [each for each in names if each > request.cursor.topic_name],
-                None,
-            )
+            names = [each for each in names if each > request.cursor.topic_name]
+            request.cursor = None
         if not names:
             return DescribeTopicPartitionsResponse()
         request.topics = [TopicRequest(name=each) for each in names]

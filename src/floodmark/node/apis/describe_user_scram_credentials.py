@@ -34,15 +34,11 @@ async def handle(
     ).items():
         results.append(result := DescribeUserScramCredentialsResult(user=user))
         if mentions > 1:
-            result.error_code, result.error_message = (
-                ErrorCode.DUPLICATE_RESOURCE,
-                "The request names this user twice.",
-            )
+            result.error_code = ErrorCode.DUPLICATE_RESOURCE
+            result.error_message = "The request names this user twice."
         elif user not in known:
-            result.error_code, result.error_message = (
-                ErrorCode.RESOURCE_NOT_FOUND,
-                "There is no such user.",
-            )
+            result.error_code = ErrorCode.RESOURCE_NOT_FOUND
+            result.error_message = "There is no such user."
         else:
             result.credential_infos = known[user]
     return DescribeUserScramCredentialsResponse(results=results)

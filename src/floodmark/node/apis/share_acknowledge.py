@@ -41,10 +41,8 @@ async def handle(
     acknowledgements = Acknowledgements(broker, session, request, context)
     if epoch == CLOSING:
         broker.shares.close(session)
-    errors, hints = (
-        await acknowledgements.errors(),
-        LeaderHints(broker.image, context.listener_name),
-    )
+    errors = await acknowledgements.errors()
+    hints = LeaderHints(broker.image, context.listener_name)
     by_topic: dict[bytes, list[PartitionData]] = {}
     for key in batches_in(request):
         error = errors.get(key) or ApiError(ErrorCode.NONE)

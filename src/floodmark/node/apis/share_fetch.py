@@ -124,10 +124,8 @@ def _acquire(
             # To the back of both lines, so that no partition and no member is passed over for ever.
             session.partitions[key] = session.partitions.pop(key)
             partition.readers[session.changed] = partition.readers.pop(session.changed)
-            records, size = (
-                sum(each.stop - each.start for each in acquired.spans),
-                sum(map(len, acquired.batches)),
-            )
+            records = sum(each.stop - each.start for each in acquired.spans)
+            size = sum(map(len, acquired.batches))
             wish = wish._replace(
                 records=wish.records - records, size=wish.size - size, is_first=False
             )
@@ -143,10 +141,8 @@ def _response(
     outcomes: Outcomes,
     errors: dict[PartitionKey, ApiError],
 ) -> ShareFetchResponse:
-    hints, by_topic = (
-        LeaderHints(broker.image, context.listener_name),
-        dict[bytes, list[PartitionData]](),
-    )
+    hints = LeaderHints(broker.image, context.listener_name)
+    by_topic = dict[bytes, list[PartitionData]]()
     for key in dict.fromkeys([*batches_in(request), *outcomes]):
         answer, outcome = PartitionData(partition_index=key[1]), outcomes.get(key)
         if isinstance(outcome, ApiError):
@@ -155,10 +151,8 @@ def _response(
             answer.records = b"".join(outcome[1].batches)
             answer.acquired_records = _joined(outcome[1].spans)
         if error := errors.get(key):
-            answer.acknowledge_error_code, answer.acknowledge_error_message = (
-                error.code,
-                error.message,
-            )
+            answer.acknowledge_error_code = error.code
+            answer.acknowledge_error_message = error.message
         answer.current_leader = LeaderIdAndEpoch(
             **leader_of(hints, key, answer.error_code, answer.acknowledge_error_code)
         )

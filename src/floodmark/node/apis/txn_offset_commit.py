@@ -78,10 +78,8 @@ async def _store_in_transaction(
     offsets: OffsetCommit,
 ) -> None:
     check_group_id(request.group_id)
-    shard, producer = (
-        await broker.groups.of(request.group_id),
-        (request.producer_id, request.producer_epoch),
-    )
+    shard = await broker.groups.of(request.group_id)
+    producer = (request.producer_id, request.producer_epoch)
     replica = shard.replica
     if not replica.log.producers.in_transaction(*producer):
         verifications = await enlist(

@@ -52,10 +52,8 @@ async def handle(
     broker: BrokerContext, request: WriteTxnMarkersRequest, _: RequestContext
 ) -> WriteTxnMarkersResponse:
     def find(asked: WritableTxnMarker, name: str, index: int) -> Replica | ErrorCode:
-        replica, producer = (
-            broker.replicas.find(name, b"", index),
-            (asked.producer_id, asked.producer_epoch),
-        )
+        replica = broker.replicas.find(name, b"", index)
+        producer = (asked.producer_id, asked.producer_epoch)
         if min(producer) < 0:
             return ErrorCode.INVALID_REQUEST
         if replica is ErrorCode.NOT_LEADER_OR_FOLLOWER:

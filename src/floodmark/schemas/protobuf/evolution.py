@@ -26,10 +26,8 @@ def _rename(messages: Any, later_messages: Any, has_zeros: bool) -> None:
         if len(set(names)) == len(names):
             for field, name in zip(message.field, names, strict=True):
                 field.name, field.json_name = name, later.get(field.number, field).json_name
-        numbers, taken = (
-            {each.number for each in message.field},
-            {each.name for each in message.field},
-        )
+        numbers = {each.number for each in message.field}
+        taken = {each.name for each in message.field}
         for number, field in later.items() if has_zeros else ():
             is_plain = not (field.type_name or field.HasField("oneof_index"))
             if is_plain and number not in numbers and field.name not in taken:

@@ -155,10 +155,8 @@ class _Printer:
         for each in service.method:
             takes = "stream " * each.client_streaming + self._name(each.input_type)
             gives = "stream " * each.server_streaming + self._name(each.output_type)
-            head, options = (
-                f"rpc {each.name} ({takes}) returns ({gives})",
-                self._option_lines(each.options),
-            )
+            head = f"rpc {each.name} ({takes}) returns ({gives})"
+            options = self._option_lines(each.options)
             lines += _block(head, options) if options else [f"{head};"]
         return _block(f"service {service.name}", lines)
 

@@ -132,10 +132,8 @@ async def _one_membership(client: CoordinatedClient, ownership: Ownership, membe
             raise Violation(
                 "S12", f"partitions {taken} went to others while {member_id} still had them"
             )
-        epoch, given = (
-            answer.member_epoch,
-            {index for each in answer.assignment.topic_partitions for index in each.partitions},
-        )
+        epoch = answer.member_epoch
+        given = {index for each in answer.assignment.topic_partitions for index in each.partitions}
         if given - owned and not trusted:
             return
         ownership.last_given.update(dict.fromkeys(given - owned, member_id))

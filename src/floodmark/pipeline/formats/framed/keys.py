@@ -33,10 +33,8 @@ def with_decoded_keys(records: DataFrame, schemas: TopicSchemas, *, typed: bool)
         field_of(columns, index).alias(name)
         for index, name in enumerate(with_distinct_names(columns).names)
     ]
-    value, text = (
-        functions.when(functions.isnotnull("text"), functions.struct(*fields)),
-        functions.col("written.text"),
-    )
+    value = functions.when(functions.isnotnull("text"), functions.struct(*fields))
+    text = functions.col("written.text")
     problem = functions.col("written.problem")
     if typed:
         problem = functions.coalesce(problem, "problem")

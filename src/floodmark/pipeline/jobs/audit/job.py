@@ -35,10 +35,8 @@ class AuditJob:
             request = metadata.MetadataRequest(
                 topics=asked or None, allow_auto_topic_creation=False
             )
-            topics, addresses = (
-                admin.request(metadata.API, request).topics,
-                admin.connections.brokers,
-            )
+            topics = admin.request(metadata.API, request).topics
+            addresses = admin.connections.brokers
             for topic in topics:
                 name = topic.name or ""
                 if topic.error_code:
@@ -57,15 +55,11 @@ class AuditJob:
                     for each in topic.partitions
                     if each.leader_id not in addresses
                 ]
-                ranges, compacted = (
-                    admin.offsets(name, [each.partition_index for each in led]),
-                    "compact" in admin.topic_setting(name, "cleanup.policy"),
-                )
+                ranges = admin.offsets(name, [each.partition_index for each in led])
+                compacted = "compact" in admin.topic_setting(name, "cleanup.policy")
                 for partition, offsets in zip(led, ranges, strict=True):
-                    index, replicas = (
-                        partition.partition_index,
-                        {each: addresses.get(each) for each in partition.replica_nodes},
-                    )
+                    index = partition.partition_index
+                    replicas = {each: addresses.get(each) for each in partition.replica_nodes}
                     findings += [
                         Finding(name, index, offsets.start, (each,), "is not running")
                         for each in replicas

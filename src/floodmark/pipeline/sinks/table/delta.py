@@ -193,10 +193,8 @@ class DeltaTable(Table):
             else change.schema
         )
         with library_errors(f"cannot commit to {self}"):
-            schema, actions = (
-                Schema.from_json(declared.json()),
-                self._actions(change, changes_rows),
-            )
+            schema = Schema.from_json(declared.json())
+            actions = self._actions(change, changes_rows)
             try:
                 if not isinstance(base, DeltaVersion):
                     create_table_with_add_actions(

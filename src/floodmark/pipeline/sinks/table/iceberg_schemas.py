@@ -188,10 +188,8 @@ def _carried_over(old: Any, new: DataType, ids: Iterator[int]) -> Any:
 
 def _with_former_names(fields: Sequence[Any], known: Sequence[Any]) -> list[Any]:
     """Files from before a rename still have the old name."""
-    taken, earlier = (
-        {name for each in fields for name in each.names},
-        {each.field_id: each for each in known},
-    )
+    taken = {name for each in fields for name in each.names}
+    earlier = {each.field_id: each for each in known}
     return [
         each.model_copy(
             update={

@@ -86,10 +86,8 @@ class TableSink(Sink):
             raise not_empty(folder)
 
     def open(self, checkpoint: Checkpoint) -> int:
-        self._checkpoint, self._store = (
-            checkpoint,
-            TableFiles(self._table, checkpoint.id, self._upsert),
-        )
+        self._checkpoint = checkpoint
+        self._store = TableFiles(self._table, checkpoint.id, self._upsert)
         if self._table.folder() is not None:
             self._store.discard_staged()
         self._table.recover()

@@ -51,12 +51,10 @@ class TypeChooser:
         earlier: Conventions,
         findings: Findings,
     ) -> None:
-        self._options, self._schema, self._earlier, self._findings = (
-            options,
-            schema,
-            earlier,
-            findings,
-        )
+        self._options = options
+        self._schema = schema
+        self._earlier = earlier
+        self._findings = findings
         self._marks = Chooser(
             DecimalMark, "--decimal-mark", options.decimal_mark, earlier.decimal_marks
         )

@@ -134,12 +134,8 @@ def _survey_part(task: PartBlocks) -> Batches:
         survey.add(block)
     survey.renumber(-task.first)
     if parser := task.parser:
-        survey.rows_read, survey.rows_spanning_lines = (
-            parser.next_number - task.first,
-            parser.rows_spanning_lines,
-        )
-        survey.windows_lines, survey.ended_in_quotes = (
-            parser.decoder.windows_lines,
-            parser.ended_in_quotes,
-        )
+        survey.rows_read = parser.next_number - task.first
+        survey.rows_spanning_lines = parser.rows_spanning_lines
+        survey.windows_lines = parser.decoder.windows_lines
+        survey.ended_in_quotes = parser.ended_in_quotes
     return as_result((task.part, survey))
