@@ -10,7 +10,7 @@ from pyspark.errors import StreamingQueryException
 
 from floodmark import FloodmarkError, pipeline
 from floodmark.admin.admin_client import Admin
-from floodmark.admin.group_reports import all_groups
+from floodmark.admin.groups import all_groups
 from floodmark.client.errors import BrokerError
 from floodmark.pipeline.sinks.topic import packed, transaction
 from floodmark.pipeline.sinks.topic.markers import (

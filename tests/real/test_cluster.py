@@ -86,3 +86,15 @@ def test_leadership_leaves_a_node_that_ends_and_the_addresses_stay(rig, topic, f
 def test_a_wrong_call_names_its_cause(rig, topic, call, cause):
     with pytest.raises(FloodmarkError, match=cause):
         call(rig, topic)
+
+
+def test_a_few_records_are_written_and_read_without_a_client_library(rig):
+    rig.create_topic("few", 2, settings={"max.message.bytes": 100_000})
+    rig.produce("few", ["Zoë", b"\xff", bytes(50_000)], key="k", partition=1)
+    rig.produce("few", map(str, range(5000)), partition=0)
+    found = [(each.partition, each.key, each.value) for each in rig.consume("few")]
+    assert found[:5000] == [(0, None, b"%d" % each) for each in range(5000)]
+    assert found[5000:] == [(1, b"k", each) for each in ("Zoë".encode(), b"\xff", bytes(50_000))]
+    for wrong, message in (([bytes(200_000)], "TOO_LARGE"), ("text", "a list"), ([1], "not int")):
+        with pytest.raises(FloodmarkError, match=message):
+            rig.produce("few", wrong)

@@ -6,7 +6,7 @@ import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
 
-from floodmark.admin.group_reports import coordinator_of
+from floodmark.admin.groups import coordinator_of
 from floodmark.client.group_offsets import commit_offsets
 from tests.support.operator import Operator
 from tests.support.pipeline import messages

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from floodmark.admin.group_reports import all_groups
+from floodmark.admin.groups import all_groups
 from tests.support import workers
 
 SETTINGS = workers.SETTINGS

@@ -4,7 +4,12 @@ import sys
 
 import pytest
 
+from floodmark.admin.groups import all_groups
+from floodmark.admin.settings import alter_group
+from floodmark.client.retries import with_retries
+from floodmark.client.share_consumer import ShareConsumer
 from tests.support import workers
+from tests.support.commands import started, wait_until
 from tests.support.operator import Operator
 
 SETTINGS = workers.SETTINGS
@@ -31,3 +36,28 @@ def test_the_commands_work_a_queue_and_show_and_move_its_offsets(rig, topic):
     assert operator("consume", topic, *group) == "c\nd\ne\n"
     operator("groups", "reset", "commands", "--to", "-1")
     assert operator("consume", topic, *group, "--max-records", 1) == "e\n"
+
+
+@pytest.mark.parametrize(("reset", "lag"), [("earliest", 9), ("latest", 0)])
+def test_the_lag_counts_partitions_that_no_worker_has_fetched(rig, reset, lag):
+    operator, name = Operator(rig.bootstrap_servers), f"unfetched-{reset}"
+    rig.create_topic(name, 3)
+    rig.admin.run(alter_group(rig.admin.connections, name, {"share.auto.offset.reset": reset}))
+    for index in range(3):
+        rig.produce(name, ["a", "b", "c"], partition=index)
+    member = ShareConsumer(rig.admin.connections, name, name)
+    rig.admin.run(with_retries(member._heartbeat, 60))
+    assert operator.json("groups", "describe", name)["lag"] == lag
+
+
+def test_a_worker_that_is_terminated_leaves_its_group(rig, topic):
+    def state():
+        found = rig.admin.run(all_groups(rig.admin.connections))
+        return [each.state for each in found if each.group == topic]
+
+    arguments = ("--share-group", topic, "--follow", "-b", rig.bootstrap_servers)
+    with started("consume", topic, *arguments) as process:
+        wait_until(lambda: state() == ["Stable"], process)
+        process.terminate()
+        process.wait()
+    assert state() == ["Empty"]

@@ -1,6 +1,5 @@
 """`status`, `explain`, the metrics and the console's data tell the same story of a fault."""
 
-import json
 import re
 
 import pytest
@@ -8,12 +7,19 @@ from confluent_kafka import Producer
 
 from floodmark import FloodmarkError
 from floodmark.admin.admin_client import Admin
-from floodmark.admin.group_reports import all_groups, coordinator_of
+from floodmark.admin.groups import all_groups, coordinator_of
 from floodmark.admin.reassignment.execution import reassign
 from floodmark.client.group_offsets import commit_offsets
 from floodmark.console.server import serve_console
 from floodmark.testing import SHORT_TIMEOUTS
-from tests.support.operator import Operator, consecutive_ports, fetch_page, scrape, total, within
+from tests.support.operator import (
+    Operator,
+    ask_console,
+    consecutive_ports,
+    fetch_page,
+    scrape,
+    total,
+)
 from tools.rig import Rig, wait_for
 
 
@@ -58,17 +64,20 @@ def test_m1_two_of_three_brokers_down_is_told_everywhere_and_so_is_the_recovery(
         names = ("underreplicatedpartitions", "underminisrpartitioncount")
         return [total(ports[:1], f"kafka_server_replicamanager_{name}") for name in names]
 
-    def shown():
-        state = json.loads(fetch_page(within(console, "api/state"))[1])
-        return state["partitions"][0]["condition"], state["critical"]
+    def is_shown(condition, *, critical):
+        state = ask_console(console, "cluster")
+        conditions = [each["condition"] for each in state["unhealthy"] if each["topic"] == "orders"]
+        return (conditions, state["critical"]) == ([condition], critical)
 
     rig.stop(2)
     wait_for_isr(rig, 1, 3)
-    assert (gauges(), shown()) == ([1, 0], ("under-replicated", False))
+    assert gauges() == [1, 0]
+    wait_for(lambda: is_shown("under-replicated", critical=False), "the console")
     rig.kill(3)
     wait_for_isr(rig, 1)
     write_with_one_ack(rig)
-    assert (gauges(), shown()) == ([1, 1], ("under-min-isr", True))
+    assert gauges() == [1, 1]
+    wait_for(lambda: is_shown("under-min-isr", critical=True), "the console")
     status = operator("status", status=1)
     assert "1 partition under min.insync.replicas" in status and "Broker 3 is down" in status
     explained = operator("explain", "orders")
@@ -83,7 +92,8 @@ def test_m1_two_of_three_brokers_down_is_told_everywhere_and_so_is_the_recovery(
         assert sentence in explained
 
     rig.heal()
-    assert (gauges(), shown()) == ([0, 0], ("healthy", False))
+    assert gauges() == [0, 0]
+    wait_for(lambda: ask_console(console, "cluster")["problems"] == [], "the console")
     assert operator.json("status")["healthy"]
     assert "(11) is at the end of the log" in operator("explain", "orders")
 

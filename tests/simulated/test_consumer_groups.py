@@ -215,3 +215,12 @@ def test_c9_a_partition_between_two_cooperative_rounds_gets_no_second_owner(sim,
     old.metadata = subscription("orders", owned=struct.pack(">i", -1))
     assert not old.begin_join().joined().error_code
     assert not new.beat() and len(new.owned) == 2
+
+
+def test_c9_a_group_is_classic_again_once_its_last_member_has_synced(sim, first):
+    old = ClassicMember(sim)
+    old.metadata = subscription("orders", owned=struct.pack(">i", -1))
+    assert not old.begin_join().joined().error_code
+    first.leave()
+    assert not old.begin_join().joined().error_code and not old.sync().error_code
+    assert [kind for kind, _ in listed(sim)] == ["classic"]

@@ -67,11 +67,11 @@ def writing(settings, topic, size=10, pause=0.005):
     assert producer.flush(60) == 0
 
 
-def fetch_page(url, method="GET", headers=None):
+def fetch_page(url, body=None, headers=None):
+    """With a body, which is sent as JSON, it is a POST."""
+    data = None if body is None else json.dumps(body).encode()
     try:
-        reply = build_opener(ProxyHandler({})).open(
-            Request(url, None, headers or {}, method=method)
-        )
+        reply = build_opener(ProxyHandler({})).open(Request(url, data, headers or {}))
     except HTTPError as error:
         reply = error
     with reply:
@@ -82,6 +82,12 @@ def within(console, path):
     """Return the address of one of a console's pages, with its token."""
     root, _, token = console.partition("?")
     return f"{root}{path}{'&' if '?' in path else '?'}{token}"
+
+
+def ask_console(console, path, body=None):
+    status, text = fetch_page(within(console, f"api/{path}"), body)
+    assert status == 200, text
+    return json.loads(text)
 
 
 def consecutive_ports(length, held):

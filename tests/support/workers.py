@@ -12,9 +12,8 @@ from threading import Thread
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Producer, TopicPartition
 
 from benchmarks.apache_kafka import QUICK_START, VERSION
-from floodmark.admin.group_reports import coordinator_of
+from floodmark.admin.group_reports import group_report
 from floodmark.admin.settings import alter_group
-from floodmark.admin.share_groups import share_offsets
 from floodmark.pipeline.spark.jars import resolve
 from floodmark.protocol.messages import find_coordinator
 from tests.support.java import jdk
@@ -264,12 +263,8 @@ def a_queue_is_finished(story):
         everyone.append(story.start("share"))
 
     def lags():
-        return [
-            lag
-            for _, lag in story.rig.admin.run(
-                share_offsets(coordinator_of(connections, story.name))
-            ).values()
-        ]
+        report = story.rig.admin.run(group_report(connections, story.name))
+        return list(report.share_lags.values())
 
     story.until(lambda: lags() == [0] * PARTITIONS, "the queue to empty")
     story.until(

@@ -1,6 +1,6 @@
 """Says in plain sentences why a partition is as it is, and what to do next."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from floodmark.admin.inspection import Inspection, moment
@@ -11,6 +11,8 @@ from floodmark.metadata.narration import LEADER, LEFT
 from floodmark.protocol.private import Event, FollowerView, ReplicaView
 
 NOTABLE_SILENCE_MS = 1000
+COMMAND = ": floodmark "
+"""Advice that suggests a command ends with it, after this."""
 _HEADLINES = {
     Condition.OFFLINE: "has no leader: it can be neither read nor written",
     Condition.UNREADABLE: "has records that cannot be read",
@@ -29,10 +31,15 @@ class Explanation:
 
 
 def explain(
-    snapshot: ClusterSnapshot, state: PartitionState, inspection: Inspection
+    snapshot: ClusterSnapshot,
+    state: PartitionState,
+    inspection: Inspection,
+    command_options: str = "",
+    time_text: Callable[[int], str] = moment,
 ) -> Explanation:
+    """`command_options` end each suggested command, so that it reaches the same cluster."""
     events = [each for each in inspection.events if each.partition_index == state.partition]
-    case = _Case(snapshot, state, inspection.views[state.partition], events)
+    case = _Case(snapshot, state, inspection.views[state.partition], events, time_text)
     headline = _HEADLINES[state.condition]
     if state.leader in snapshot.brokers and not snapshot.brokers[state.leader].answers:
         headline = "has a leader that does not answer"
@@ -44,7 +51,8 @@ def explain(
         reasons = [*case.awaited(), *case.absentees(), case.forced_election()]
     else:
         reasons = [*case.leadership(), *case.absentees(), *case.commits()]
-    return Explanation(f"{state.name} {headline}.", [*case.disks(), *reasons], list(case.advice()))
+    advice = [each + command_options if COMMAND in each else each for each in case.advice()]
+    return Explanation(f"{state.name} {headline}.", [*case.disks(), *reasons], advice)
 
 
 def cost_of_force(snapshot: ClusterSnapshot, state: PartitionState, inspection: Inspection) -> str:
@@ -57,6 +65,7 @@ class _Case:
     state: PartitionState
     views: Mapping[int, ReplicaView]
     events: Sequence[Event]
+    time_text: Callable[[int], str] = moment
 
     def disks(self) -> Iterator[str]:
         for each in self.state.damage:
@@ -222,7 +231,7 @@ class _Case:
     def _latest(self, kind: str, broker_id: int) -> str | None:
         for event in reversed(self.events):
             if event.kind == kind and event.broker_id == broker_id:
-                return f"At {moment(event.at_ms)}, {event.text[0].lower()}{event.text[1:]}"
+                return f"At {self.time_text(event.at_ms)}, {event.text[0].lower()}{event.text[1:]}"
         return None
 
     def _answers(self, broker_id: int) -> bool:

@@ -50,7 +50,7 @@ def broker_summaries(snapshot: ClusterSnapshot) -> list[BrokerSummary]:
             each.id,
             str(each.address),
             each.rack,
-            each.state,
+            "no quorum" if snapshot.quorum is None and each.serves else each.state,
             leads[each.id],
             holds[each.id],
             each.free_bytes,

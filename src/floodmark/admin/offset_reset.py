@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 from typing import Literal, NamedTuple
 
 from floodmark.admin.snapshot import TopicPartition
@@ -22,21 +22,24 @@ class Target(NamedTuple):
     amount: int
 
 
-def parse_target(text: str) -> Target:
+def parse_target(text: str, zone: tzinfo | None = None, option: str = "--to") -> Target:
+    """A time that names no zone is in `zone`, or else local."""
     if text in ("earliest", "latest"):
         return Target("offset", 0 if text == "earliest" else LONG_MAX)
     if re.fullmatch(r"[+-]?[0-9]{1,19}", text):
         return Target("offset" if text.isdigit() else "shift", int(text))
     try:
-        return Target("time", max(round(datetime.fromisoformat(text).timestamp() * 1000), 0))
+        time = datetime.fromisoformat(text)
+        seconds = time.replace(tzinfo=time.tzinfo or zone).timestamp()
+        return Target("time", max(round(seconds * 1000), 0))
     except (ValueError, OverflowError):
         raise UsageError(
-            f"--to takes earliest, latest, an offset, +N, -N or a time such as "
+            f"{option} takes earliest, latest, an offset, +N, -N or a time such as "
             f"2026-01-31T08:00, not {text!r}"
         ) from None
 
 
-def parse_start(text: str | None) -> Target | None:
+def parse_start(text: str | None, option: str = "--from") -> Target | None:
     """Read the value of `--from`. A time without a zone is in UTC, as all of the pipeline's are."""
     if text is None:
         return None
@@ -46,7 +49,7 @@ def parse_start(text: str | None) -> Target | None:
         time = datetime.fromisoformat(text)
     except ValueError:
         raise UsageError(
-            f"--from takes an offset, or a time such as 2026-01-31T08:00, not {text!r}"
+            f"{option} takes an offset, or a time such as 2026-01-31T08:00, not {text!r}"
         ) from None
     return Target("time", max(round(time.replace(tzinfo=time.tzinfo or UTC).timestamp() * 1000), 0))
 

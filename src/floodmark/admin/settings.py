@@ -1,6 +1,6 @@
 """Reading and changing the settings of topics, groups and brokers."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from floodmark.admin.topics import CHANGE_TIMEOUT
 from floodmark.client.connections import Connections
@@ -21,22 +21,37 @@ async def topic_settings(
     own_only: bool = False,
 ) -> dict[str, dict[str, str]]:
     """Return each topic's settings. One that is gone, or hidden from us, has none."""
-    resources = [
-        describe_configs.DescribeConfigsResource(
-            resource_type=ResourceType.TOPIC, resource_name=name, configuration_keys=wanted
-        )
-        for name in names
-    ]
-    request = describe_configs.DescribeConfigsRequest(resources=resources)
-    reply = await connections.request_anywhere(describe_configs.API, request, REQUEST_TIMEOUT)
     return {
         result.resource_name: {
             each.name: each.value
             for each in result.configs
             if each.value is not None and (each.config_source == Source.TOPIC or not own_only)
         }
-        for result in reply.results
+        for result in await _describe(connections, ResourceType.TOPIC, names, wanted)
     }
+
+
+async def group_setting(
+    connections: Connections, names: Iterable[str], wanted: str
+) -> dict[str, str | None]:
+    """A group whose settings are hidden from us is left out."""
+    results = await _describe(connections, ResourceType.GROUP, names, [wanted])
+    return {result.resource_name: each.value for result in results for each in result.configs}
+
+
+async def _describe(
+    connections: Connections, kind: ResourceType, names: Iterable[str], wanted: list[str] | None
+) -> Sequence[describe_configs.DescribeConfigsResult]:
+    resources = [
+        describe_configs.DescribeConfigsResource(
+            resource_type=kind, resource_name=name, configuration_keys=wanted
+        )
+        for name in names
+    ]
+    request = describe_configs.DescribeConfigsRequest(resources=resources)
+    return (
+        await connections.request_anywhere(describe_configs.API, request, REQUEST_TIMEOUT)
+    ).results
 
 
 async def alter_topic(

@@ -1,10 +1,12 @@
 """The `floodmark` command."""
 
 import sys
+from importlib.util import find_spec
 from typing import Annotated
 
 import typer
 
+from floodmark.cli.examples import add_examples
 from floodmark.cli.node import node
 from floodmark.cli.operating.acls import acls
 from floodmark.cli.operating.console import console
@@ -33,19 +35,24 @@ from floodmark.cli.tables import printable
 from floodmark.cli.up import up
 from floodmark.errors import FloodmarkError, UsageError
 
-app = typer.Typer(
-    help="A Kafka-compatible replicated log, with a Spark pipeline.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
+NEEDS_SPARK = (
+    "this command needs PySpark, which floodmark-light leaves out. In a clone, run: "
+    "pip uninstall floodmark-light && pip install ."
 )
-for command in (up, node, registry, sim):
-    app.command(rich_help_panel="Run")(command)
-for job in (ingest, sql, export, replay, run, audit):
-    app.command(rich_help_panel="Pipeline")(job)
-app.add_typer(spark, name="spark", rich_help_panel="Pipeline")
-for action in (status, explain, console, produce, consume, elect, upgrade):
-    app.command(rich_help_panel="Operate")(action)
+
+app = typer.Typer(
+    help="A Kafka-compatible replicated log, with a Spark pipeline. Begin with: floodmark up",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    # Rich's table of options would cut long names short, and give each flag a type.
+    rich_markup_mode=None,
+    context_settings={"max_content_width": 120},
+)
+RUNNING = (up, node, registry, sim)
+PIPELINE = (ingest, sql, export, replay, run, audit)
+OPERATING = (status, explain, console, produce, consume, elect, upgrade)
+for function in (*RUNNING, *PIPELINE, *OPERATING):
+    app.command()(function)
 for name, family in {
     "topics": topics,
     "groups": groups,
@@ -55,15 +62,16 @@ for name, family in {
     "acls": acls,
     "quotas": quotas,
     "quorum": quorum,
+    "spark": spark,
 }.items():
-    app.add_typer(family, name=name, rich_help_panel="Operate")
+    app.add_typer(family, name=name)
 
 
 def _print_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
+        from importlib.metadata import packages_distributions, version
 
-        print(f"floodmark {version('floodmark')}")
+        print(f"floodmark {version(packages_distributions()['floodmark'][0])}")
         raise typer.Exit
 
 
@@ -77,8 +85,14 @@ def _options(
 
 
 def main() -> None:
+    command = typer.main.get_command(app)
+    add_examples(command)
     try:
-        app(prog_name="floodmark")
+        command(prog_name="floodmark")
+    except ModuleNotFoundError:
+        if find_spec("pyspark") is not None:
+            raise
+        sys.exit(f"floodmark: {NEEDS_SPARK}")
     except FloodmarkError as error:
         print(f"floodmark: {printable(str(error))}", file=sys.stderr)
         sys.exit(2 if isinstance(error, UsageError) else 1)

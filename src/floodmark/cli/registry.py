@@ -32,7 +32,8 @@ def registry(
 ) -> None:
     """Serve a Schema Registry for a cluster, until Ctrl-C. Several may run at once."""
     from floodmark.client.metadata import topic_names
-    from floodmark.registry.server import Certificate, serve_registry
+    from floodmark.registry.server import serve_registry
+    from floodmark.runtime.real.asgi import Certificate
     from floodmark.runtime.world import Address
 
     if tls_key is not None and tls_cert is None:

@@ -91,7 +91,8 @@ def _open_console(faults: "Faults", port: int, held: ExitStack) -> str:
 
 def _open_registry(nodes: "LocalNodes", port: int | None, held: ExitStack) -> str | None:
     from floodmark.cluster.ports import LOOPBACK
-    from floodmark.registry.server import DEFAULT_PORT, PortInUse, serve_registry
+    from floodmark.registry.server import DEFAULT_PORT, serve_registry
+    from floodmark.runtime.real.asgi import PortInUse
     from floodmark.runtime.world import Address
 
     admin = held.enter_context(nodes.admin())

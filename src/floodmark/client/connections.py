@@ -10,7 +10,7 @@ from floodmark.config import endpoints
 from floodmark.config.client import ClientSecurity
 from floodmark.config.endpoints import parse_addresses
 from floodmark.errors import FloodmarkError, UsageError
-from floodmark.network.client import CLOSED, Client, Unreachable
+from floodmark.network.client import CLIENT_ID, CLOSED, Client, Unreachable
 from floodmark.network.sasl.client import secure_connector
 from floodmark.protocol.messages import api_versions, metadata
 from floodmark.protocol.private import FIRST_PRIVATE_KEY
@@ -30,10 +30,12 @@ class Connections:
             raise UsageError(f"the bootstrap server {error}") from None
         if not bootstrap:
             raise UsageError("no bootstrap server is given")
+        self.bootstrap_servers = bootstrap_servers
         self.brokers: dict[int, Address] = {}
         """As of the latest Metadata reply."""
         self.is_shunned: Callable[[Address], bool] = lambda _: False
         """Tells which brokers are known to be out of touch, and so to have old metadata."""
+        self.client_id = CLIENT_ID
         self.security = security or command_security()
         self._network = secure_connector(RealNetwork(), self.security, SystemRandom())
         self._candidates = dict.fromkeys(bootstrap)
@@ -120,7 +122,7 @@ class Connections:
             client.close()
 
     async def _connect(self, address: Address) -> tuple[Client, dict[int, api_versions.ApiVersion]]:
-        client = Client(self._network, address)
+        client = Client(self._network, address, self.client_id)
         request = api_versions.ApiVersionsRequest()
         response = await client.request(api_versions.API, request, API_VERSIONS_TIMEOUT, version=0)
         greeted = client, {each.api_key: each for each in response.api_keys}

@@ -18,16 +18,20 @@ class AuthorizationError(FloodmarkError):
     """The user lacks a right."""
 
 
+class NotFound(FloodmarkError):
+    pass
+
+
 def check_allowed(action: str, code: int) -> None:
     if code in DENIALS:
         raise AuthorizationError(f"this user has no right to {action} ({error_name(code)})")
 
 
-def unknown(kind: str, name: str, known: Iterable[str], where: str = "") -> FloodmarkError:
+def unknown(kind: str, name: str, known: Iterable[str], where: str = "") -> NotFound:
     by_folded = {each.casefold(): each for each in known}
     near = [by_folded[each] for each in get_close_matches(name.casefold(), by_folded)]
     hint = f": did you mean {' or '.join(near)}?" if near else ""
-    return FloodmarkError(f"there is no {kind} {name}{where}{hint}")
+    return NotFound(f"there is no {kind} {name}{where}{hint}")
 
 
 def chosen_partitions(topic: str, index: int | None, count: int) -> range:
@@ -35,7 +39,7 @@ def chosen_partitions(topic: str, index: int | None, count: int) -> range:
     if index is None:
         return range(count)
     if index not in range(count):
-        raise FloodmarkError(f"topic {topic} has no partition {index}: they are 0 to {count - 1}")
+        raise NotFound(f"topic {topic} has no partition {index}: they are 0 to {count - 1}")
     return range(index, index + 1)
 
 

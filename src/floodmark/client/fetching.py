@@ -36,8 +36,12 @@ async def read_some(
     *,
     committed: bool,
     wait_ms: int = 0,
+    stops: Mapping[int, int] | None = None,
 ) -> tuple[list[ConsumerRecord], dict[int, int]]:
-    """Fetch once from each leader. Return what came, and the positions after it."""
+    """Fetch once from each leader. Return what came, and the positions after it.
+
+    With `stops`, the batches that follow those offsets are not opened.
+    """
     described = await existing_topic(connections, topic)
     by_leader: dict[int, list[fetch.FetchPartition]] = {}
     for index, position in positions.items():
@@ -69,18 +73,26 @@ async def read_some(
             for header, found in _batches(topic, answer):
                 messages += [each for each in found if each.offset >= positions[index]]
                 after[index] = header.end_offset
+                if stops and after[index] >= stops[index]:
+                    break
     return messages, after
 
 
 async def read_partition(
-    connections: Connections, topic: str, index: int, offsets: range, timeout: float
+    connections: Connections,
+    topic: str,
+    index: int,
+    offsets: range,
+    timeout: float,
+    *,
+    committed: bool = False,
 ) -> list[ConsumerRecord]:
-    """Return these records, and any that came with them, committed or not."""
+    """Return these records, and any that came with them."""
     messages: list[ConsumerRecord] = []
     position = offsets.start
 
     async def advance() -> int:
-        found, after = await read_some(connections, topic, {index: position}, committed=False)
+        found, after = await read_some(connections, topic, {index: position}, committed=committed)
         if after[index] == position:
             raise RetriableError(f"{topic}-{index} gives no records at offset {position}")
         messages.extend(found)

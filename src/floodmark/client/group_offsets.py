@@ -1,12 +1,35 @@
 """A group's committed offsets. They can be changed only while it has no members."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from floodmark.client.coordinators import Coordinator
 from floodmark.protocol.messages import offset_commit, offset_fetch
 
-# A pipeline job shows its position as a group's offsets, with this and its checkpoint as metadata.
-CHECKPOINT_PREFIX = "floodmark checkpoint: "
+SINK_PREFIX = "floodmark-sink-"
+"""Such a group has no readers: a job keeps the number of its last batch in it."""
+_CHECKPOINT, _REJECTS = "floodmark checkpoint: ", "\nrejects: "
+# Well within the brokers' offset.metadata.max.bytes.
+_MAX_PATH_LENGTH = 900
+
+
+class JobNote(NamedTuple):
+    """A pipeline job shows its position as a group's offsets, with this as their metadata."""
+
+    checkpoint: str
+    rejects: str = ""
+    """How many records it has set aside, and where."""
+
+    def __str__(self) -> str:
+        rejects = self.rejects and _REJECTS + self.rejects[:_MAX_PATH_LENGTH]
+        return _CHECKPOINT + self.checkpoint[-_MAX_PATH_LENGTH:] + rejects
+
+
+def job_note_among(metadata: Iterable[str | None]) -> JobNote | None:
+    for text in metadata:
+        if text and text.startswith(_CHECKPOINT):
+            return JobNote(*text.removeprefix(_CHECKPOINT).split(_REJECTS, 1))
+    return None
 
 
 async def commit_offsets(
@@ -38,15 +61,6 @@ async def committed_offsets(group: Coordinator) -> dict[tuple[str, int], int]:
         for each in one.partitions
         if each.committed_offset >= 0
     }
-
-
-async def checkpoint_of_group(group: Coordinator) -> str | None:
-    """Return the checkpoint of the pipeline job that commits this group's offsets, if one does."""
-    reply = await _fetch(group, offset_fetch.OffsetFetchRequest(group_id=group.key, topics=None))
-    for each in (each for one in reply.topics for each in one.partitions):
-        if each.metadata and each.metadata.startswith(CHECKPOINT_PREFIX):
-            return each.metadata.removeprefix(CHECKPOINT_PREFIX)
-    return None
 
 
 async def committed_metadata(group: Coordinator, topic: str) -> str | None:

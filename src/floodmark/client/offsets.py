@@ -1,13 +1,16 @@
 """Where partitions begin and end, and which offset a time has."""
 
-from collections.abc import Sequence
+import asyncio
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 
 from floodmark.client.connections import Connections
 from floodmark.client.errors import RetriableError, check_allowed
 from floodmark.client.metadata import PartitionDescription, existing_topic
 from floodmark.client.retries import REQUEST_TIMEOUT, with_retries
+from floodmark.network.client import Unreachable
 from floodmark.protocol.errors import error_name
-from floodmark.protocol.messages import list_offsets
+from floodmark.protocol.messages import list_offsets, metadata
 from floodmark.protocol.offset_queries import EARLIEST, LATEST
 
 
@@ -30,6 +33,57 @@ async def offsets(
         ]
 
     return await with_retries(attempt, timeout)
+
+
+async def known_offsets(
+    connections: Connections, names: Collection[str] | None, timeout: float, committed: bool = False
+) -> dict[str, list[range | None]]:
+    """Return the readable offsets of these or all topics, asking each leader twice in all.
+
+    It waits for no election: a partition whose leader does not answer has None.
+    """
+    topics = None if names is None else [metadata.MetadataRequestTopic(name=each) for each in names]
+    request = metadata.MetadataRequest(topics=topics, allow_auto_topic_creation=False)
+    reply = await connections.request_anywhere(metadata.API, request, timeout)
+    brokers = connections.brokers
+    found: dict[str, list[range | None]] = {}
+    led: dict[int, dict[str, list[int]]] = {leader: {} for leader in brokers}
+    for topic in (each for each in reply.topics if not each.error_code):
+        found[name := topic.name or ""] = [None] * len(topic.partitions)
+        for each in (each for each in topic.partitions if each.leader_id in led):
+            led[each.leader_id].setdefault(name, []).append(each.partition_index)
+
+    async def ask(leader: int, timestamp: int) -> dict[tuple[str, int], int]:
+        wanted = [
+            list_offsets.ListOffsetsTopic(
+                name=name,
+                partitions=[
+                    list_offsets.ListOffsetsPartition(partition_index=index, timestamp=timestamp)
+                    for index in indexes
+                ],
+            )
+            for name, indexes in led[leader].items()
+        ]
+        request = list_offsets.ListOffsetsRequest(
+            replica_id=-1, isolation_level=int(committed), topics=wanted
+        )
+        reply = await connections.request_at(brokers[leader], list_offsets.API, request, timeout)
+        return {
+            (topic.name, each.partition_index): each.offset
+            for topic in reply.topics
+            for each in topic.partitions
+            if not each.error_code
+        }
+
+    async def visit(leader: int) -> None:
+        with suppress(Unreachable):
+            starts, ends = await ask(leader, EARLIEST), await ask(leader, LATEST)
+            for name, index in starts.keys() & ends.keys():
+                start = starts[name, index]
+                found[name][index] = range(start, max(start, ends[name, index]))
+
+    await asyncio.gather(*(visit(leader) for leader in led if led[leader]))
+    return found
 
 
 async def offsets_at(

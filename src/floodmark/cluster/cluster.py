@@ -3,15 +3,17 @@
 import os
 import tempfile
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeAlias
 
 from floodmark.admin import health, inspection
 from floodmark.admin.admin_client import Admin
 from floodmark.admin.snapshot import describe_cluster_state
+from floodmark.client import few_records
 from floodmark.client.errors import RetriableError, chosen_partitions
+from floodmark.client.fetching import ConsumerRecord
 from floodmark.client.metadata import existing_topic
 from floodmark.client.retries import with_retries
 from floodmark.cluster import client_settings
@@ -27,6 +29,8 @@ from floodmark.runtime.world import Address
 
 ELECTION_TIMEOUT = 60.0
 HEALING_TIMEOUT = 300.0
+
+Settings: TypeAlias = Mapping[str, str | int | bool]
 
 
 class _Running(NamedTuple):
@@ -51,13 +55,13 @@ class Cluster:
         controllers: int = 3,
         *,
         data_dir: str | os.PathLike[str] | None = None,
-        settings: Mapping[str, str | int | bool] | None = None,
+        settings: Settings | None = None,
     ) -> None:
         check_size(brokers, controllers)
         self._brokers = brokers
         self._controllers = controllers
         self._data_dir = data_dir
-        self._settings = {name: render(value) or "" for name, value in (settings or {}).items()}
+        self._settings = _as_text(settings)
         self._entered: _Running | None = None
         self._registry_url: str | None = None
         self._starting_registry = threading.Lock()
@@ -117,9 +121,29 @@ class Cluster:
         """The same for a consumer, which starts at the beginning. Add a `group.id`."""
         return {"bootstrap.servers": self.bootstrap_servers, **client_settings.CONSUMER}
 
-    def create_topic(self, name: str, partitions: int = 1) -> None:
+    def create_topic(
+        self, name: str, partitions: int = 1, *, settings: Settings | None = None
+    ) -> None:
         """Create a topic, and wait until each partition has a leader."""
-        self._admin.create_topic(name, partitions)
+        self._admin.create_topic(name, partitions, settings=_as_text(settings))
+
+    def produce(
+        self,
+        topic: str,
+        values: Iterable[str | bytes],
+        *,
+        key: str | bytes | None = None,
+        partition: int | None = None,
+    ) -> None:
+        """Write a few records, with `acks=all`. Text is written as UTF-8."""
+        if isinstance(values, str | bytes):
+            raise UsageError("values must be a list: put a single one in brackets")
+        entries = [(None if key is None else _as_bytes(key), _as_bytes(each)) for each in values]
+        self._admin.run(few_records.write(self._admin.connections, topic, partition, entries))
+
+    def consume(self, topic: str) -> list[ConsumerRecord]:
+        """Return a topic's committed records, partition by partition, up to its present end."""
+        return self._admin.run(few_records.read_all(self._admin.connections, topic))
 
     def leader(self, topic: str, partition: int = 0) -> int:
         """Return a partition's leader, waiting until it is one that is not down or cut off."""
@@ -223,3 +247,13 @@ class Cluster:
         if self._entered is None:
             raise UsageError("the cluster is not running: use it as `with Cluster() as cluster:`")
         return self._entered
+
+
+def _as_bytes(data: str | bytes) -> bytes:
+    if not isinstance(data, str | bytes):
+        raise UsageError(f"a key or a value is text or bytes, not {type(data).__name__}")
+    return data.encode() if isinstance(data, str) else data
+
+
+def _as_text(settings: Settings | None) -> dict[str, str]:
+    return {name: render(value) or "" for name, value in (settings or {}).items()}

@@ -1,1 +1,1 @@
-"""A web page that shows replication live."""
+"""A web page for watching and debugging a cluster."""

@@ -8,7 +8,7 @@ from floodmark.groups.consumer.classic_members import assignment_of, keys_of, wi
 from floodmark.groups.consumer.classic_protocol import read_assignment, read_subscription
 from floodmark.groups.consumer.group import ConsumerGroup
 from floodmark.groups.consumer.members import Member
-from floodmark.groups.group import CONSUMER_PROTOCOL, STABLE
+from floodmark.groups.group import CONSUMER_PROTOCOL, STABLE, Group
 from floodmark.protocol.errors import ApiError, ErrorCode
 from floodmark.protocol.ids import PartitionKey
 
@@ -61,8 +61,10 @@ def upgraded(old: ClassicGroup) -> ConsumerGroup:
     return new
 
 
-def downgraded(old: ConsumerGroup) -> ClassicGroup | None:
+def downgraded(old: Group) -> ClassicGroup | None:
     """Once only classic members are left, and all have settled, they assign for themselves."""
+    if not isinstance(old, ConsumerGroup):
+        return None
     allowed = old.around.config.group_consumer_migration_policy in ("bidirectional", "downgrade")
     if not (allowed and all(each.classic for each in old.members.values())):
         return None

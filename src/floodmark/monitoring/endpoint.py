@@ -19,7 +19,7 @@ from floodmark.monitoring.metrics import (
 from floodmark.monitoring.process import ProcessUsage
 from floodmark.monitoring.requests import RequestTimes
 from floodmark.node.node import Node
-from floodmark.runtime.real.web import WebReply, WebRequest, plain, web_server
+from floodmark.runtime.real.web import WebReply, plain, web_server
 from floodmark.runtime.world import Address
 
 TIMEOUT = 5.0
@@ -52,11 +52,11 @@ def metrics_endpoint(node: Node, address: Address) -> AbstractContextManager[int
     def on_loop(work: Coroutine[Any, Any, Result]) -> Result:
         return asyncio.run_coroutine_threadsafe(work, loop).result(TIMEOUT)
 
-    def answer(request: WebRequest) -> WebReply:
+    def answer(path: str) -> WebReply:
         try:
-            if request.path == "/metrics":
+            if path == "/metrics":
                 return WebReply(generate_latest(_Scrape(on_loop(read()))), CONTENT_TYPE_PLAIN_0_0_4)
-            if request.path != "/health":
+            if path != "/health":
                 return plain(HTTPStatus.NOT_FOUND, "there are /metrics and /health")
             reason = on_loop(check())
         except TimeoutError:

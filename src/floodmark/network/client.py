@@ -46,7 +46,8 @@ Ask = Callable[[Api[Any, Any], Any, int], Awaitable[Any]]
 
 
 class ClientConnection:
-    def __init__(self) -> None:
+    def __init__(self, client_id: bytes) -> None:
+        self._client_id = client_id
         self.calls: deque[_Call] = deque()
         self.failure: Unreachable | None = None
         self.ended = Signal()
@@ -77,7 +78,7 @@ class ClientConnection:
 
     def send(self, call: _Call, request: Any, *, is_login: bool = False) -> None:
         call.correlation_id = self._correlation_id = (self._correlation_id + 1) & 0x7FFFFFFF
-        parts = request_frame(call.api, call.version, call.correlation_id, request)
+        parts = request_frame(call.api, call.version, call.correlation_id, request, self._client_id)
         now = self._now()
         call.deadline = now + call.timeout
         if call.deadline < self._alarm.due:
@@ -197,9 +198,9 @@ class Client:
     Records in a reply are a view of the receive buffer, valid until the next request.
     """
 
-    def __init__(self, network: Connector, address: Address) -> None:
+    def __init__(self, network: Connector, address: Address, client_id: bytes = CLIENT_ID) -> None:
         self.address = address
-        self._network = network
+        self._network, self._client_id = network, client_id
         self._connection: ClientConnection | None = None
 
     async def request(
@@ -244,7 +245,7 @@ class Client:
     def _send(self, call: _Call, request: Any) -> ClientConnection:
         connection = self._connection
         if connection is None or connection.failure is not None:
-            connection = self._connection = ClientConnection()
+            connection = self._connection = ClientConnection(self._client_id)
             connection.as_client = asyncio.get_running_loop().create_task(
                 connection.dial(self._network, self.address)
             )
@@ -253,9 +254,13 @@ class Client:
 
 
 def request_frame(
-    api: Api[Request, Response], version: int, correlation_id: int, request: Request
+    api: Api[Request, Response],
+    version: int,
+    correlation_id: int,
+    request: Request,
+    client_id: bytes = CLIENT_ID,
 ) -> list[Part]:
     first = bytearray(LENGTH_BYTES)
-    first += REQUEST_HEADER.pack(api.key, version, correlation_id, len(CLIENT_ID))
-    first += CLIENT_ID + b"\0" if version >= api.flexible_since else CLIENT_ID
+    first += REQUEST_HEADER.pack(api.key, version, correlation_id, len(client_id))
+    first += client_id + b"\0" if version >= api.flexible_since else client_id
     return finish_frame(first, encoder(api, version, True)(request, first))

@@ -349,7 +349,7 @@ class Connection:
         except MALFORMED as error:
             raise BadFrame(f"malformed {api.name} v{version} request: {error}") from error
         context = self.server.new_context(self, api, version, correlation_id)
-        if context.is_metered or (api is not produce.API and api is not fetch.API):
+        if context.is_metered or not (api is produce.API or (self.is_urgent and api is fetch.API)):
             context.client_id = str(frame[REQUEST_HEADER.size :][:skipped], "utf-8", "ignore")
             context.meter(request, len(frame))
         self._unanswered.append(context)

@@ -76,7 +76,7 @@ class RequestContext:
     """One request, from its arrival until its reply is sent."""
 
     client_id = ""
-    """Not read for Produce and Fetch, unless the request is metered."""
+    """Not read for Produce and a follower's Fetch, unless the request is metered."""
     is_metered = False
     exclusive = False
     """Set by a write that has to wait before it appends, so that no later one overtakes it."""

@@ -6,6 +6,8 @@ from typing import Annotated
 from floodmark.protocol.schema import ZERO_ID, Api, Message, Wire
 
 FIRST_PRIVATE_KEY = 20_000
+CONSOLE_CLIENT_ID = "floodmark-console"
+"""What it fetches is left out of the traffic that Inspect reports."""
 
 
 class VoterEpochRequest(Message, kw_only=True):

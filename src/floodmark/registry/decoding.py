@@ -4,18 +4,20 @@ from floodmark.client.fetching import ConsumerRecord
 from floodmark.errors import FloodmarkError
 from floodmark.registry.client import RegistryClient
 from floodmark.registry.codecs import Codecs
-from floodmark.schemas.framing import split_frame, with_frame
+from floodmark.schemas.framing import SchemaId, split_frame, with_frame
 from floodmark.schemas.json_text import dump
-from floodmark.schemas.schema import BadValue
+from floodmark.schemas.schema import BadValue, Source
 
 
 class RecordDecoder:
     """What cannot be decoded stays as it is: any bytes may begin with a zero."""
 
-    def __init__(self, client: RegistryClient) -> None:
+    def __init__(
+        self, client: RegistryClient, sources: dict[SchemaId, Source] | None = None
+    ) -> None:
         self.failure: str | None = None
         """Why the first such value was not decoded."""
-        self._codecs: Codecs | None = Codecs(client)
+        self._codecs: Codecs | None = Codecs(client, sources)
 
     def as_json(self, record: ConsumerRecord) -> ConsumerRecord:
         return record._replace(

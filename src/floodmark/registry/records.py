@@ -48,6 +48,11 @@ class Content(Struct, frozen=True, kw_only=True, omit_defaults=True, rename="cam
         return UUID(bytes=digest.digest())
 
     @property
+    def formatted(self) -> str:
+        """For people to read."""
+        return self.schema if self.schema_type is SchemaType.PROTOBUF else json.format(self.schema)
+
+    @property
     def content(self) -> "Content":
         return Content(**{name: getattr(self, name) for name in Content.__struct_fields__})
 

@@ -1,35 +1,21 @@
-"""Serves the registry on a thread of its own.
+"""Serves the registry."""
 
-The socket listens at once, and the libraries load meanwhile, so nothing else waits for them.
-"""
-
-import socket
 import ssl
-import threading
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, closing, contextmanager
 from ipaddress import ip_address
-from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
 from floodmark.admin.admin_client import Admin
-from floodmark.errors import FloodmarkError, UsageError
+from floodmark.errors import UsageError
 from floodmark.registry.logins import check_can_serve
+from floodmark.runtime.real.asgi import Certificate, listen, serve_asgi
 from floodmark.runtime.world import Address
 
+if TYPE_CHECKING:
+    from starlette.types import ASGIApp
+
 DEFAULT_PORT = 8081
-MAX_CONNECTIONS = 1000
-STOP_TIMEOUT = 1
-
-
-class PortInUse(FloodmarkError):
-    pass
-
-
-class Certificate(NamedTuple):
-    chain: Path
-    key: Path | None
-    """None if it is in the chain's file."""
 
 
 @contextmanager
@@ -40,14 +26,19 @@ def serve_registry(
     check_can_serve(admin.connections.security)
     if certificate is not None:
         _check(certificate)
-    with _listen(address) as listener:
-        server = _Server(admin, listener, certificate)
-        server.start()
-        try:
-            scheme = "https" if certificate else "http"
-            yield f"{scheme}://{Address(address.host, listener.getsockname()[1])}"
-        finally:
-            server.stop()
+    listener = listen("registry", address)
+    host, port = listener.getsockname()[:2]
+
+    @asynccontextmanager
+    async def opened() -> AsyncIterator["ASGIApp"]:
+        from floodmark.registry.application import Application
+
+        application = Application(admin, is_local=ip_address(host).is_loopback)
+        with closing(application.logins):
+            yield application
+
+    with listener, serve_asgi(listener, opened, certificate):
+        yield f"{'https' if certificate else 'http'}://{Address(address.host, port)}"
 
 
 def _check(certificate: Certificate) -> None:
@@ -58,54 +49,3 @@ def _check(certificate: Certificate) -> None:
             f"cannot use {certificate.chain} and its key, which must be PEM without a password: "
             f"{error}"
         ) from None
-
-
-def _listen(address: Address) -> socket.socket:
-    family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
-    try:
-        return socket.create_server(address, family=family, dualstack_ipv6=address.host == "::")
-    except OSError as error:
-        raise PortInUse(f"the registry cannot listen on {address}: {error.strerror}") from None
-
-
-class _Server(threading.Thread):
-    def __init__(
-        self, admin: Admin, listener: socket.socket, certificate: Certificate | None
-    ) -> None:
-        super().__init__(name="registry", daemon=True)
-        self._admin, self._listener, self._certificate = admin, listener, certificate
-        self._stopping = threading.Event()
-
-    def run(self) -> None:
-        import uvicorn
-
-        from floodmark.registry.application import Application
-
-        is_local = ip_address(self._listener.getsockname()[0]).is_loopback
-        application, stopping = Application(self._admin, is_local=is_local), self._stopping
-        chain, key = self._certificate or (None, None)
-
-        class Stoppable(uvicorn.Server):
-            async def on_tick(self, counter: int) -> bool:
-                return await super().on_tick(counter) or stopping.is_set()
-
-        config = uvicorn.Config(
-            application,
-            loop="asyncio",
-            ws="none",
-            lifespan="off",
-            log_config=None,
-            access_log=False,
-            proxy_headers=False,
-            server_header=False,
-            limit_concurrency=MAX_CONNECTIONS,
-            timeout_graceful_shutdown=STOP_TIMEOUT,
-            ssl_certfile=chain,
-            ssl_keyfile=key,
-        )
-        with closing(application.logins):
-            Stoppable(config).run([self._listener])
-
-    def stop(self) -> None:
-        self._stopping.set()
-        self.join()

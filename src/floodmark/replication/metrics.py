@@ -11,6 +11,8 @@ class Traffic:
     bytes_in: int = 0
     records_in: int = 0
     bytes_out: int = 0
+    console_bytes_out: int = 0
+    """A part of `bytes_out`."""
     writes: int = 0
     failed_writes: int = 0
     fetches: int = 0

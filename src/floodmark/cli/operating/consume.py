@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import sys
 import time
 from collections.abc import Iterable, Iterator
@@ -42,9 +43,7 @@ def consume(
     offset: Annotated[int | None, typer.Option(min=0, help="Begin at this offset.")] = None,
     start: Start = None,
     partition: Partition = None,
-    max_records: Annotated[
-        int | None, typer.Option(min=0, max=sys.maxsize, help="Stop after this many.")
-    ] = None,
+    max_records: Annotated[int | None, typer.Option(min=0, help="Stop after this many.")] = None,
     key_separator: Annotated[
         str | None, typer.Option(help="Print each key, then this text, before the value.")
     ] = None,
@@ -72,6 +71,7 @@ def consume(
         raise UsageError("give only one of --last, --offset and --from")
     if as_json and (raw or key_separator is not None):
         raise UsageError("--json goes with neither --raw nor --key-separator")
+    most = sys.maxsize if max_records is None else min(max_records, sys.maxsize)
     messages: Iterable[ConsumerRecord]
     if share_group is None:
         spans = _spans(admin, topic, partition, start or str(offset or 0), last, not uncommitted)
@@ -79,11 +79,13 @@ def consume(
             index: range(each.start, sys.maxsize) if follow else each
             for index, each in spans.items()
         }
-        messages = islice(_messages(admin, topic, spans, not uncommitted), max_records)
+        messages = islice(_messages(admin, topic, spans, not uncommitted), most)
     elif uncommitted or any(each is not None for each in (last, offset, start, partition)):
         raise UsageError("a share group decides what is read: see floodmark groups alter and reset")
     else:
-        messages = _shared_messages(admin, topic, share_group, max_records, follow)
+        # A member that does not say goodbye keeps its partitions until its session ends.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        messages = _shared_messages(admin, topic, share_group, most, follow)
 
     decoder = RecordDecoder(RegistryClient(admin, schema_registry))
 
@@ -126,7 +128,7 @@ def _spans(
 
 
 def _shared_messages(
-    admin: "Admin", topic: str, group: str, max_records: int | None, follow: bool
+    admin: "Admin", topic: str, group: str, most: int, follow: bool
 ) -> Iterator["ConsumerRecord"]:
     """Without `follow`, end once nothing has come for a while."""
     from floodmark.client.metadata import existing_topic
@@ -135,7 +137,7 @@ def _shared_messages(
 
     admin.run(existing_topic(admin.connections, topic))
     consumer = ShareConsumer(admin.connections, group, topic)
-    left, quiet_rounds = sys.maxsize if max_records is None else max_records, 0
+    left, quiet_rounds = most, 0
     try:
         while left > 0 and (follow or quiet_rounds < QUIET_ROUNDS):
             acquire = partial(consumer.acquire, min(left, RECORDS_AT_ONCE), WAIT_MS)

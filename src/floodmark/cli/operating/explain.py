@@ -33,13 +33,15 @@ def explain(
     from floodmark.admin.health import QUORUM_LOST
     from floodmark.admin.inspection import inspect_topic, moment, with_partition
     from floodmark.admin.snapshot import Condition, describe_cluster_state
+    from floodmark.admin.wording import command_options
 
     snapshot = admin.run(describe_cluster_state(admin.connections, topic))
     states = snapshot.of_topic(topic, partition)
     states.sort(key=lambda each: list(Condition).index(each.condition))
     shown = states if as_json else states[:MAX_PARTITIONS_SHOWN]
     inspection = admin.run(inspect_topic(admin.connections, snapshot, shown))
-    told = [explanation.explain(snapshot, each, inspection) for each in shown]
+    options = command_options(admin.connections)
+    told = [explanation.explain(snapshot, each, inspection, options) for each in shown]
     if as_json:
         partitions = [
             {"partition": state.partition, "condition": state.condition, **asdict(each)}

@@ -16,11 +16,10 @@ from floodmark.cli.operating.shared import (
 )
 from floodmark.cli.options import AsJson, parse_pairs
 from floodmark.cli.tables import print_table
-from floodmark.errors import FloodmarkError, UsageError
+from floodmark.errors import UsageError
 
 if TYPE_CHECKING:
     from floodmark.admin.admin_client import Admin
-    from floodmark.client.coordinators import Coordinator
 
 Group = Annotated[str, typer.Argument(metavar="GROUP", show_default=False)]
 
@@ -33,7 +32,7 @@ groups = typer.Typer(
 @connected
 def list_groups(admin: "Admin", as_json: AsJson = False) -> None:
     """List the groups."""
-    from floodmark.admin.group_reports import all_groups
+    from floodmark.admin.groups import all_groups
 
     found = admin.run(all_groups(admin.connections))
     if as_json:
@@ -46,31 +45,23 @@ def list_groups(admin: "Admin", as_json: AsJson = False) -> None:
 @connected
 def describe(admin: "Admin", group: Group, as_json: AsJson = False) -> None:
     """Show a group's members, and its lag in each partition."""
-    from floodmark.admin import group_reports
+    from floodmark.admin.group_reports import group_report
     from floodmark.admin.wording import counted
 
-    listed = admin.run(group_reports.existing_group(admin.connections, group))
-    coordinator = group_reports.coordinator_of(admin.connections, group)
-    members = admin.run(group_reports.members(coordinator, listed.type))
-    owners = {topic_partition: each for each in members for topic_partition in each.assignment}
-    positions = admin.run(group_reports.positions(coordinator, owners, listed.type))
-    lag = group_reports.total_lag(positions)
+    report = admin.run(group_report(admin.connections, group))
+    listed, members, positions, lag = report.listed, report.members, report.positions, report.lag
     behind = "an unknown lag, since a partition is offline" if lag is None else f"a lag of {lag:,}"
     if as_json:
         return print_json(asdict(listed) | {"lag": lag, "members": members, "positions": positions})
     say(f"Group {group} is {listed.state}, with {counted(len(members), 'member')} and {behind}.")
-    rows = [
-        (
-            f"{each.topic}-{each.partition}",
-            *("-" if number is None else number for number in astuple(each)[2:]),
-            *(
-                (owner.client_id, owner.host)
-                if (owner := owners.get((each.topic, each.partition)))
-                else "--"
-            ),
-        )
-        for each in positions
-    ]
+    rows = []
+    for each in positions:
+        owners = [one for one in members if (each.topic, each.partition) in one.assignment]
+        offset = "not committed" if each.offset is None else each.offset
+        figures = ("-" if number is None else number for number in (each.end_offset, each.lag))
+        clients = ",".join(one.client_id for one in owners) or "-"
+        hosts = ",".join(dict.fromkeys(one.host for one in owners)) or "-"
+        rows.append((f"{each.topic}-{each.partition}", offset, *figures, clients, hosts))
     return print_table(("PARTITION", "OFFSET", "END", "LAG", "CLIENT", "HOST"), rows)
 
 
@@ -112,70 +103,33 @@ def reset(
     as_json: AsJson = False,
 ) -> None:
     """Move the offsets of a group whose consumers are stopped."""
-    from floodmark.admin.offset_reset import parse_target, target_offsets
-    from floodmark.admin.share_groups import SHARE, move_share_offsets, share_offsets
-    from floodmark.client.group_offsets import (
-        checkpoint_of_group,
-        commit_offsets,
-        committed_offsets,
-    )
+    from floodmark.admin.group_reset import apply_reset, movable_group, plan_reset
+    from floodmark.admin.offset_reset import parse_target
 
     target = parse_target(to)
     if partition is not None and topic is None:
         raise UsageError("--partition needs --topic")
-    coordinator, kind = _idle_group(admin, group)
-    if kind != SHARE and (checkpoint := admin.run(checkpoint_of_group(coordinator))):
-        raise FloodmarkError(
-            f"group {group} only shows the lag of a pipeline job, whose position is kept in its "
-            f"checkpoint, {checkpoint}. To read from elsewhere, give the job a new checkpoint"
-        )
-    if kind == SHARE:
-        old = {key: each[0] for key, each in admin.run(share_offsets(coordinator)).items()}
-    else:
-        old = admin.run(committed_offsets(coordinator))
-    if not (names := [topic] if topic else sorted({name for name, _ in old})):
-        raise UsageError(f"group {group} has no offsets: give --topic")
-    new = {
-        name: admin.run(target_offsets(admin.connections, name, partition, target, old))
-        for name in names
-    }
-    for name in () if dry_run else names:
-        admin.run(
-            (move_share_offsets if kind == SHARE else commit_offsets)(coordinator, name, new[name])
-        )
-    rows = [
-        (name, index, old.get((name, index)), offset)
-        for name in names
-        for index, offset in new[name].items()
-    ]
+    report = admin.run(movable_group(admin.connections, group))
+    changes = admin.run(plan_reset(admin.connections, report, target, topic, partition))
+    if not dry_run:
+        admin.run(apply_reset(admin.connections, report.listed, changes))
     if as_json:
-        print_json(
-            [dict(zip(("topic", "partition", "old", "new"), row, strict=True)) for row in rows]
-        )
-    else:
-        shown = [
-            (f"{name}-{index}", "-" if was is None else was, now) for name, index, was, now in rows
-        ]
-        print_table(("PARTITION", "WAS", "WOULD BE" if dry_run else "NOW"), shown)
+        return print_json(changes)
+    rows = [
+        (f"{each.topic}-{each.partition}", "-" if each.old is None else each.old, each.new)
+        for each in changes
+    ]
+    return print_table(("PARTITION", "WAS", "WOULD BE" if dry_run else "NOW"), rows)
 
 
 @groups.command()
 @connected
 def delete(admin: "Admin", group: Group, yes: Yes = False) -> None:
     """Delete a group, whose consumers are stopped, with its offsets."""
-    from floodmark.admin.group_reports import delete_group
+    from floodmark.admin.group_reset import idle_group
+    from floodmark.admin.groups import coordinator_of, delete_group
 
-    coordinator, _ = _idle_group(admin, group)
+    admin.run(idle_group(admin.connections, group))
     confirm(f"Delete group {group} and its offsets?", yes)
-    admin.run(delete_group(coordinator))
+    admin.run(delete_group(coordinator_of(admin.connections, group)))
     say(f"Deleted group {group}.")
-
-
-def _idle_group(admin: "Admin", group: str) -> tuple["Coordinator", str]:
-    from floodmark.admin.group_reports import coordinator_of, existing_group
-
-    if (listed := admin.run(existing_group(admin.connections, group))).state != "Empty":
-        raise FloodmarkError(
-            f"group {group} has members (it is {listed.state}): stop its consumers first"
-        )
-    return coordinator_of(admin.connections, group), listed.type

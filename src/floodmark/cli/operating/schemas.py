@@ -72,13 +72,13 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Print a subject's latest schema, or one of its versions."""
-    from msgspec import json, to_builtins
+    from msgspec import to_builtins
 
     found = _existing(_client(admin, schema_registry), subject, version)
     if as_json:
         print_json(to_builtins(found) | {"schemaType": found.schema_type})
     else:
-        text = found.schema if found.schema_type == "PROTOBUF" else json.format(found.schema)
+        text = found.formatted
         print("\n".join(map(printable, text.rstrip().split("\n"))))
 
 

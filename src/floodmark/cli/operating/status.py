@@ -20,7 +20,7 @@ def status(admin: "Admin", as_json: AsJson = False) -> None:
     """Show the quorum, the brokers and unhealthy partitions. Exits with 1 if anything is wrong."""
     from floodmark.admin.health import broker_summaries, problems, unhealthy_partitions
     from floodmark.admin.snapshot import describe_cluster_state
-    from floodmark.admin.wording import counted
+    from floodmark.admin.wording import command_options, counted
 
     snapshot = admin.run(describe_cluster_state(admin.connections))
     found = problems(snapshot)
@@ -69,7 +69,8 @@ def status(admin: "Admin", as_json: AsJson = False) -> None:
         print_partitions(unhealthy[:MAX_PARTITIONS_SHOWN])
         if left_out := unhealthy[MAX_PARTITIONS_SHOWN:]:
             print(f"... and {len(left_out):,} more, which --json lists.")
-        print(f"\nFor the reasons: floodmark explain {unhealthy[0].topic}")
+        options = command_options(admin.connections)
+        print(f"\nFor the reasons: floodmark explain {unhealthy[0].topic}{options}")
     raise typer.Exit(bool(found))
 
 

@@ -1,127 +1,131 @@
-// Asks the console's server again and again, and keeps what the user has chosen.
+// Chooses the view for the address, and keeps it and the cluster's health up to date.
+//
+// A view has a `title`, may `read` its data, which is then done again and again, and can `draw` it.
 
-import { button, element, quiet, show } from "./elements.js";
-import { drawBrokers, drawExplanation, drawGroups, drawRecords, drawTimeline } from "./panels.js";
-import { drawPartition } from "./partitions.js";
-import { drawThroughput, noteTraffic } from "./throughput.js";
+import { currentAddress } from "./addresses.js";
+import { Feed, get } from "./api.js";
+import { h, update } from "./elements.js";
+import { groupView } from "./views/group.js";
+import { groupsView, jobsView } from "./views/groups.js";
+import { overview } from "./views/overview.js";
+import { recordView } from "./views/record.js";
+import { recordsView } from "./views/records.js";
+import { subjectsView, subjectView } from "./views/schemas.js";
+import { topicView } from "./views/topic.js";
+import { topicsView } from "./views/topics.js";
+import { link, quiet, sentence, warning } from "./widgets.js";
 
-const PAUSE = 400;
-const TURNS_BETWEEN_DETAILS = 4;
+// In seconds. A reading takes longer while a broker is silent, which is no cause for alarm.
+const MAX_AGE = 6;
+const SECTIONS = {
+  "": "Overview",
+  topics: "Topics",
+  groups: "Groups",
+  jobs: "Jobs",
+  schemas: "Schemas",
+};
+const VIEWS = {
+  "": overview,
+  topics: topicsView,
+  "topics/*": topicView,
+  "topics/*/partitions/*": topicView,
+  "topics/*/records": recordsView,
+  "topics/*/partitions/*/records/*": recordView,
+  groups: groupsView,
+  "groups/*": groupView,
+  jobs: jobsView,
+  schemas: subjectsView,
+  "schemas/*": subjectView,
+};
+const missingView = () => ({ title: "Not found", draw: () => warning("there is no such page") });
+
 const byId = (id) => document.getElementById(id);
-const chosen = { topic: location.hash.slice(1), page: 0, partition: 0, offset: undefined };
-let state = { brokers: [], topics: [], troubled: [], partitions: [], timeline: [] };
-let nodes = null;
-let records = {};
-let busy = false;
-let turn = 0;
+const setup = new Feed(() => get("setup"), drawSoon);
+const cluster = new Feed(() => get("cluster"), drawSoon);
+let view,
+  content,
+  section,
+  visits = 0,
+  frame;
 
-const token = new URLSearchParams(location.search).get("token") ?? "";
-
-async function ask(path, query = {}, method = "GET") {
-  const given = Object.entries({ ...query, token }).filter(([, value]) => value !== undefined);
-  try {
-    const reply = await fetch(`api/${path}?${new URLSearchParams(given)}`, { method });
-    return reply.ok ? await reply.json() : { error: await reply.text() };
-  } catch {
-    return { error: "the console's server does not answer" };
-  }
-}
-
-async function act(broker, action) {
-  busy = true;
-  draw();
-  const reply = await ask(`brokers/${broker}/${action}`, {}, "POST");
-  busy = false;
-  if (!reply.error) nodes = reply;
-  byId("notice").hidden = !reply.error;
-  byId("notice").textContent = `Cannot ${action} broker ${broker}: ${reply.error}`;
-  draw();
-}
-
-function choose(changes) {
-  Object.assign(chosen, { offset: undefined }, changes);
-  history.replaceState(null, "", `#${chosen.topic}`);
-  turn = 0;
-  draw();
-}
-
-function drawHealth() {
-  const problems = state.error ? [`Out of touch: ${state.error}`] : state.problems;
-  byId("health").className = state.error || state.critical ? "offline" : problems.length ? "under-replicated" : "healthy";
-  show("health", problems, () => problems.join(" ") || "Healthy: every replica is in sync.");
-  document.querySelector("main").classList.toggle("stale", Boolean(state.error));
-}
-
-function drawChoices() {
-  show("topic", [state.topics, state.troubled], () =>
-    state.topics.map((name) => new Option(state.troubled.includes(name) ? `${name} (unhealthy)` : name, name)),
+function navigate() {
+  const { parts } = currentAddress();
+  // Every second part is a name or a number.
+  const pattern = parts.map((part, index) => (index % 2 ? "*" : part)).join("/");
+  view?.leave?.();
+  content?.stop();
+  view = (Object.hasOwn(VIEWS, pattern) ? VIEWS[pattern] : missingView)(
+    ...parts.filter((_, index) => index % 2),
   );
-  if (byId("topic").value !== chosen.topic) byId("topic").value = chosen.topic;
-  show("pages", [state.page, state.pages], ([page, pages]) =>
-    pages > 1 && [
-      button("Previous", () => choose({ page: (page + pages - 1) % pages })),
-      element("span", "quiet", ` ${page + 1} of ${pages} `),
-      button("Next", () => choose({ page: (page + 1) % pages })),
-    ],
-  );
-  byId("records-title").textContent = state.topic ? `Records of ${state.topic}-${chosen.partition}` : "Records";
-  byId("record-buttons").lastElementChild.setAttribute("aria-pressed", chosen.offset === undefined);
+  content = view.read && new Feed(view.read, drawSoon);
+  [section, document.title] = [
+    parts[0] ?? "",
+    view.title ? `${view.title} · Floodmark` : "Floodmark",
+  ];
+  if (visits++) byId("view").focus({ preventScroll: true });
+  draw();
+}
+
+function drawSoon() {
+  frame ??= requestAnimationFrame(draw);
 }
 
 function draw() {
-  drawHealth();
-  drawChoices();
-  const known = state.brokers.length ? state.brokers : Object.keys(nodes?.states ?? {}).map((id) => ({ id }));
-  const brokers = state.error ? known.map((each) => ({ ...each, state: "unknown" })) : known;
-  const controller = state.error ? null : state.controller;
-  show("brokers", { brokers, controller, local: nodes?.states, busy }, (data) => drawBrokers(data, act));
-  show("partitions", [state.partitions, chosen.partition], ([partitions, selected]) =>
-    partitions.length
-      ? partitions.map((each) => drawPartition(each, each.partition === selected, () => choose({ partition: each.partition })))
-      : quiet("No topic yet. Try: floodmark topics create orders --partitions 3"),
+  frame = cancelAnimationFrame(frame);
+  const current = (name) => name === section && "page";
+  update(
+    byId("sections"),
+    Object.entries(SECTIONS).map(([name, title]) =>
+      h("a", { href: `#/${name}`, "aria-current": current(name) }, title),
+    ),
   );
-  const partition = state.partitions.find((each) => each.partition === chosen.partition);
-  show("explanation", partition?.explanation ?? null, drawExplanation);
-  const actions = (nodes?.journal ?? []).map(([at, text]) => [at, text, true]);
-  show("timeline", [...actions, ...state.timeline].sort((a, b) => a[0] - b[0]).reverse(), drawTimeline);
+  const isStale = drawHealth();
+  const context = {
+    setup: setup.value ?? { states: {}, journal: [], read_only: true },
+    cluster: cluster.value,
+    isStale,
+  };
+  const isReady = !content || content.value || view.drawsWithoutData;
+  const problem =
+    content?.error?.message !== cluster.error?.message || !isReady
+      ? content?.error?.message
+      : undefined;
+  update(
+    byId("view"),
+    h(
+      "div.page",
+      { "data-key": visits },
+      view.heading?.(),
+      warning(problem),
+      isReady ? view.draw(content?.value, context) : !problem && quiet("Reading…"),
+    ),
+  );
 }
 
-async function refresh() {
-  const asked = { topic: chosen.topic, page: chosen.page };
-  const [reply, local] = await Promise.all([ask("state", asked), ask("nodes")]);
-  if (!local?.error) nodes = local;
-  if (asked.topic !== chosen.topic || asked.page !== chosen.page) return;
-  state = reply.error ? { ...state, error: reply.error } : reply;
-  if (!reply.error) {
-    if (state.topic !== chosen.topic) turn = 0;
-    Object.assign(chosen, { topic: state.topic, page: state.page });
-    if (!state.partitions.some((each) => each.partition === chosen.partition)) {
-      chosen.partition = state.partitions[0]?.partition ?? 0;
-    }
-    show("throughput", noteTraffic(state), drawThroughput);
+function drawHealth() {
+  const age = Math.max(cluster.age, content?.value ? content.age : 0);
+  const isStale = Boolean(cluster.error) || cluster.age > MAX_AGE;
+  const old = cluster.value && ` What is shown is ${Math.round(age)} s old.`;
+  let [className, text] = ["healthy", "Healthy: every replica is in sync."];
+  if (isStale) {
+    const reason =
+      cluster.error?.message ?? "the console's server, or the cluster, does not answer";
+    [className, text] = ["offline", [`Out of touch. ${sentence(reason)}`, old]];
+  } else if (!cluster.value) {
+    [className, text] = ["quiet", "Connecting…"];
+  } else if (cluster.value.problems.length) {
+    className = cluster.value.critical ? "offline" : "under-replicated";
+    text = [cluster.value.problems.join(" "), section !== "" && [" ", link("#/", "Show")]];
   }
-  draw();
-  if (!reply.error && turn++ % TURNS_BETWEEN_DETAILS === 0) await refreshDetails();
+  byId("health").className = className;
+  update(byId("health"), text);
+  byId("age").classList.toggle("offline", age > MAX_AGE);
+  update(byId("age"), cluster.value && `As of ${Math.round(age)} s ago. `, "Times are in UTC.");
+  byId("view").classList.toggle("stale", isStale || age > MAX_AGE);
+  return isStale;
 }
 
-async function refreshDetails() {
-  const { topic, partition, offset } = chosen;
-  const leaderless = state.partitions.find((each) => each.partition === partition)?.leader < 0;
-  if (leaderless) records = { error: "the partition has no leader." };
-  else records = topic ? await ask("records", { topic, partition, offset }) : { records: [] };
-  show("records", records, drawRecords);
-  show("groups", topic ? await ask("groups", { topic }) : { groups: [] }, drawGroups);
-}
-
-byId("topic").addEventListener("change", (event) => choose({ topic: event.target.value, page: 0, partition: 0 }));
-byId("record-buttons").addEventListener("click", ({ target }) => {
-  if (!target.dataset.move || records.first === undefined) return;
-  const older = Math.max(records.first - records.size, records.start);
-  const newer = records.stop < records.end ? records.stop : undefined;
-  choose({ offset: { older, newer, live: undefined }[target.dataset.move] });
-});
-
-for (;;) {
-  if (!document.hidden) await refresh();
-  await new Promise((resume) => setTimeout(resume, PAUSE));
-}
+addEventListener("hashchange", navigate);
+addEventListener("redraw", drawSoon);
+setInterval(drawSoon, 1000);
+navigate();

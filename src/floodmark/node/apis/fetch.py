@@ -23,6 +23,7 @@ from floodmark.protocol.messages.fetch import (
     NodeEndpoint,
     PartitionData,
 )
+from floodmark.protocol.private import CONSOLE_CLIENT_ID
 from floodmark.replication.fetch_operation import FetchOperation
 from floodmark.replication.fetch_sessions import OPEN, TopicReference
 from floodmark.replication.replica import ANY_EPOCH
@@ -82,7 +83,10 @@ async def handle(
             if session.request is not request:
                 return FetchResponse(error_code=ErrorCode.FETCH_SESSION_ID_NOT_FOUND)
             ready = reading.read(arriving=False)
-        return _response(broker, session.session_id, reading.answers(), replica_id, context)
+        answers = reading.answers()
+        if context.client_id == CONSOLE_CLIENT_ID:
+            _note_console_reads(broker, answers)
+        return _response(broker, session.session_id, answers, replica_id, context)
     finally:
         if not session.session_id:
             session.close()
@@ -121,6 +125,14 @@ def _response(
         ],
         node_endpoints=[NodeEndpoint(**each) for each in hints.endpoints.values()] if hints else (),
     )
+
+
+def _note_console_reads(
+    broker: BrokerContext, answers: list[tuple[TopicReference, PartitionData]]
+) -> None:
+    for topic, answer in answers:
+        if isinstance(topic, str) and (traffic := broker.replicas.host.metrics.topics.get(topic)):
+            traffic.console_bytes_out += len(answer.records or b"")
 
 
 def _sender_of(request: FetchRequest) -> int:

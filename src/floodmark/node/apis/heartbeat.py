@@ -1,6 +1,5 @@
 """Heartbeat: a classic member shows that it is alive, and learns of a rebalance."""
 
-from floodmark.groups.consumer.group import ConsumerGroup
 from floodmark.groups.migration import downgraded
 from floodmark.network.request_context import RequestContext
 from floodmark.node.apis.chain import ApiHandler
@@ -21,8 +20,8 @@ async def handle(
         error = shard.for_classic_member(request.group_id).heartbeat(
             request.member_id, request.group_instance_id, request.generation_id
         )
-        if isinstance(group := shard.groups[request.group_id], ConsumerGroup):
-            shard.watch(downgraded(group) or group)
+        group = shard.groups[request.group_id]
+        shard.watch(downgraded(group) or group)
     except ApiError as api_error:
         # A member need not rejoin for a coordinator that is about to know it.
         loading = api_error.code == ErrorCode.COORDINATOR_LOAD_IN_PROGRESS

@@ -61,7 +61,7 @@ async def handle(
     return InspectResponse(
         bytes_in=traffic.bytes_in,
         records_in=traffic.records_in,
-        bytes_out=traffic.bytes_out,
+        bytes_out=traffic.bytes_out - traffic.console_bytes_out,
         replicas=replicas,
         events=events,
         damage=list(_damage(broker)),

@@ -52,7 +52,7 @@ async def handle(
     acknowledgements, outcomes = Acknowledgements(broker, session, request, context), Outcomes()
     if request.share_session_epoch == CLOSING:
         broker.shares.close(session)
-    elif request.max_records > 0:
+    elif request.max_records > 0 and request.max_bytes > 0:
         clock, waiting = broker.world.clock, True
         deadline = clock.now() + request.max_wait_ms / 1000
         while (

@@ -2,6 +2,7 @@
 
 import asyncio
 
+from floodmark.groups.migration import downgraded
 from floodmark.network.request_context import RequestContext
 from floodmark.node.apis.chain import ApiHandler
 from floodmark.node.apis.common.groups import authorize_member, check_group_id
@@ -25,7 +26,8 @@ async def handle(
         check_group_id(request.group_id)
         shard = await broker.groups.of(request.group_id)
         shard.for_classic_member(request.group_id).sync(request, reply)
-        shard.watch(shard.groups[request.group_id])
+        group = shard.groups[request.group_id]
+        shard.watch(downgraded(group) or group)
         response = await reply
         # C1: the next coordinator must know every generation that has an assignment.
         await shard.committed()

@@ -11,7 +11,9 @@ from typing import Self
 from floodmark.errors import FloodmarkError
 from floodmark.pipeline.batch import Batch
 from floodmark.pipeline.checkpoint.recovery import recover
+from floodmark.pipeline.checkpoint.reject_count import note_rejects
 from floodmark.pipeline.checkpoint.store import Checkpoint, Identity, Options, locked
+from floodmark.pipeline.counts import Counts
 from floodmark.pipeline.location import Location
 from floodmark.pipeline.progress import Progress, Step
 from floodmark.pipeline.sinks.rejects import Rejects, check_limit
@@ -42,19 +44,19 @@ class Job:
 
     def run_once(self, batch: Batch) -> None:
         with self.sink.open_once():
-            self.write(batch, 0, before_commit=lambda plan: None)
+            self.write(batch, 0, before_commit=lambda plan, counts: None)
 
     def write(
         self,
         batch: Batch,
         number: int,
-        before_commit: Callable[[Mapping[str, object]], None],
+        before_commit: Callable[[Mapping[str, object], Counts], None],
     ) -> None:
         self.progress.step = Step(f"Writing to {self.sink}", batch.records_to_read)
         with self.sink.stage(batch) as staged:
             counts = batch.count()
             check_limit(batch, counts, self.max_rejects)
-            before_commit({**batch.plan, **staged.plan})
+            before_commit({**batch.plan, **staged.plan}, counts)
             if self.rejects and batch.rejects and (counts.rejected or counts.late):
                 self.rejects.write(batch.rejects(), number, staged)
             self.progress.add(replace(counts, written=staged.commit(number)))
@@ -82,8 +84,10 @@ class Loop:
             self.checkpoint.commit(self.next_batch - 1)
 
     def write(self, batch: Batch, save_plan: Callable[[Mapping[str, object]], None]) -> None:
-        def before_commit(plan: Mapping[str, object]) -> None:
+        def before_commit(plan: Mapping[str, object], counts: Counts) -> None:
             self.check_in_place()
+            place = str(self.job.rejects or "")
+            note_rejects(self.checkpoint, self.next_batch, counts.rejected + counts.late, place)
             save_plan(plan)
 
         self.job.write(batch, self.next_batch, before_commit)

@@ -9,6 +9,7 @@ from floodmark.client import group_offsets
 from floodmark.client.coordinators import Coordinator, Kind
 from floodmark.client.errors import BrokerError
 from floodmark.errors import FloodmarkError, warn
+from floodmark.pipeline.checkpoint.reject_count import rejects_so_far
 from floodmark.pipeline.checkpoint.store import Checkpoint
 from floodmark.pipeline.sources.topic import fingerprints
 from floodmark.pipeline.sources.topic.fingerprints import Fingerprint
@@ -18,8 +19,6 @@ Ends: TypeAlias = Mapping[str, Sequence[int]]
 """For each topic, the offset in each partition up to which a batch reads."""
 
 _PUBLISH_TIMEOUT = 5.0
-# Well within the brokers' offset.metadata.max.bytes.
-_MAX_PATH_LENGTH = 900
 
 
 def default_group(output: str) -> str:
@@ -56,7 +55,7 @@ class Positions:
 
     def publish(self, ends: Ends) -> None:
         """Show the position as a consumer group's. The job never reads it back."""
-        metadata = group_offsets.CHECKPOINT_PREFIX + str(self.checkpoint)[-_MAX_PATH_LENGTH:]
+        metadata = str(group_offsets.JobNote(str(self.checkpoint), rejects_so_far(self.checkpoint)))
         for topic in self.topics:
             if not (offsets := dict(enumerate(ends[topic.name]))):
                 continue

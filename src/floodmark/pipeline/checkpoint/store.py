@@ -17,6 +17,7 @@ from floodmark.pipeline.location import Location
 START_OVER = "To start from the beginning, name a new checkpoint and a new output"
 AFTER_A_RESTORE = f"Restore the checkpoint and the output from the same backup. {START_OVER}"
 VERSION = 2
+REJECT_COUNT = "reject-count.json"
 _IDENTITY = "floodmark.json"
 # Only what Spark and we put there: the user may keep a folder of rejects beside it.
 _SPARKS_NAMES = ("sources", "metadata", "offsets", "commits", "state")
@@ -28,6 +29,7 @@ _OWN_NAMES = (
     "tables",
     "changes",
     "schemas.json",
+    REJECT_COUNT,
 )
 
 Options: TypeAlias = Mapping[str, str | None]

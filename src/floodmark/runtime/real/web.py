@@ -1,15 +1,16 @@
-"""A small HTTP server on threads of its own, for the metrics and the console."""
+"""A small HTTP server on threads of its own, for a node's metrics.
+
+A node must start at once and stay small, so it loads no web framework.
+"""
 
 import socket
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from email.message import Message
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 from typing import NamedTuple
-from urllib.parse import parse_qsl
 
 from floodmark.errors import FloodmarkError
 from floodmark.runtime.world import Address
@@ -17,13 +18,6 @@ from floodmark.runtime.world import Address
 SLOW_CLIENT_TIMEOUT = 10.0
 MAX_CONNECTIONS = 64
 STOP_CHECK_INTERVAL = 0.1
-
-
-class WebRequest(NamedTuple):
-    method: str
-    path: str
-    query: Mapping[str, str]
-    headers: Message
 
 
 class WebReply(NamedTuple):
@@ -49,9 +43,7 @@ class _Handler(BaseHTTPRequestHandler):
                 self.server.places.release()
 
     def do_GET(self) -> None:
-        path, _, query = self.path.partition("?")
-        request = WebRequest(self.command, path, dict(parse_qsl(query)), self.headers)
-        reply = self.server.answer(request)
+        reply = self.server.answer(self.path.partition("?")[0])
         self.send_response(reply.status)
         self.send_header("Content-Type", reply.content_type)
         self.send_header("Content-Length", str(len(reply.body)))
@@ -61,8 +53,6 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(reply.body)
 
-    do_POST = do_GET
-
     def log_message(self, *_: object) -> None:
         """A line for each poll would drown all others."""
 
@@ -71,7 +61,7 @@ class _Server(ThreadingTCPServer):
     allow_reuse_address = daemon_threads = True
     request_queue_size = MAX_CONNECTIONS
 
-    def __init__(self, address: Address, answer: Callable[[WebRequest], WebReply]) -> None:
+    def __init__(self, address: Address, answer: Callable[[str], WebReply]) -> None:
         self.address_family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
         self.answer = answer
         self.places = threading.Semaphore(MAX_CONNECTIONS)
@@ -79,8 +69,8 @@ class _Server(ThreadingTCPServer):
 
 
 @contextmanager
-def web_server(address: Address, answer: Callable[[WebRequest], WebReply]) -> Iterator[int]:
-    """Serve until the block ends. Yields the port, which the system chooses if it is 0."""
+def web_server(address: Address, answer: Callable[[str], WebReply]) -> Iterator[int]:
+    """Give `answer` each path that is asked for. Yield the port, which the system may choose."""
     try:
         server = _Server(address, answer)
     except OSError as error:

@@ -15,7 +15,7 @@ from typing import Any, Protocol, TypeVar
 
 from floodmark.admin import topics
 from floodmark.admin.admin_client import Admin
-from floodmark.admin.group_reports import delete_group
+from floodmark.admin.groups import delete_group
 from floodmark.client import group_offsets
 from floodmark.client.connections import Connections
 from floodmark.client.coordinators import Coordinator, Kind

@@ -12,6 +12,7 @@ from dataclasses import replace
 from functools import partial
 
 from floodmark.client.errors import BrokerError
+from floodmark.client.group_offsets import SINK_PREFIX
 from floodmark.errors import FloodmarkError
 from floodmark.pipeline.batch import Batch
 from floodmark.pipeline.checkpoint.store import Checkpoint, Identity
@@ -34,8 +35,6 @@ from floodmark.pipeline.sinks.topic.transaction import (
 )
 from floodmark.pipeline.spark.errors import SPARK_ERRORS, is_retriable, root_cause
 from floodmark.pipeline.topic import Topic
-
-_PREFIX = "floodmark-sink-"
 
 
 class TopicSink(Sink):
@@ -65,7 +64,7 @@ class TopicSink(Sink):
             markers = markers_of(topic).values()
             return any(
                 each["batches"] for each in markers if each["checkpoint"] == folder.address
-            ) or bool(GroupMarker(topic, _PREFIX + old_id).read())
+            ) or bool(GroupMarker(topic, SINK_PREFIX + old_id).read())
 
     def create(self) -> None:
         self._target.create()
@@ -78,7 +77,7 @@ class TopicSink(Sink):
             self._take_over(checkpoint.id)
             found = [self._marker.read()]
             if checkpoint.version == 1:
-                found.append(GroupMarker(topic, _PREFIX + checkpoint.id).read())
+                found.append(GroupMarker(topic, SINK_PREFIX + checkpoint.id).read())
         return max((each for each in found if each is not None), default=None)
 
     def mark(self, batches: int) -> None:
@@ -88,7 +87,7 @@ class TopicSink(Sink):
     @contextmanager
     def open_once(self) -> Iterator[None]:
         run_id = uuid.uuid4().hex
-        self._marker = marker = GroupMarker(self._target.create(), _PREFIX + run_id)
+        self._marker = marker = GroupMarker(self._target.create(), SINK_PREFIX + run_id)
         with _write_errors(self):
             self._take_over(short_hash(self._run_name) if self._run_name else run_id)
         try:
@@ -123,7 +122,7 @@ class TopicSink(Sink):
             raise
 
     def _take_over(self, job_id: str) -> None:
-        self._transactions = Transactions(self._target.create(), _PREFIX + job_id)
+        self._transactions = Transactions(self._target.create(), SINK_PREFIX + job_id)
         self._transactions.take_over()
 
     def _commit(self, packed: list[PackedBatch], number: int) -> int:

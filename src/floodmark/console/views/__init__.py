@@ -1,0 +1,1 @@
+"""What each view of the page shows, and what its buttons do."""

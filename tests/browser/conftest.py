@@ -1,0 +1,54 @@
+"""The console in headless Chromium."""
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from floodmark.console.server import serve_console
+from tests.support.operator import Operator
+from tests.support.programs import program
+
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = program("chromium", "chromium-browser", "google-chrome")
+    expect.set_options(timeout=60_000)
+    with (
+        sync_playwright() as driver,
+        driver.chromium.launch(executable_path=path, args=QUIET) as launched,
+    ):
+        yield launched
+
+
+@pytest.fixture
+def open_page(browser):
+    """A page must raise no error, break no security policy, and load nothing from elsewhere."""
+    faults = []
+
+    def open_page(console, place=""):
+        page, root = context.new_page(), console.partition("?")[0]
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
+        page.on("request", lambda sent: sent.url.startswith(root) or faults.append(sent.url))
+        page.goto(f"{console}#/{place}")
+        return page
+
+    # The browser's own zone must show nowhere.
+    options = {"viewport": {"width": 1360, "height": 820}, "timezone_id": "Asia/Tokyo"}
+    with browser.new_context(
+        **options, permissions=["clipboard-read", "clipboard-write"]
+    ) as context:
+        yield open_page
+    assert faults == []
+
+
+@pytest.fixture(scope="module")
+def console(rig):
+    with serve_console(rig.admin, 0) as address:
+        yield address
+
+
+@pytest.fixture(scope="module")
+def operator(rig):
+    return Operator(rig.bootstrap_servers)
