@@ -18,3 +18,9 @@ def blocks(page, language):
 def commands(page):
     text = "".join(blocks(page, "sh")).replace("\\\n", "")
     return [re.sub(r" +# .*", "", line) for line in text.splitlines()]
+
+
+def outputs(page):
+    """Return each block of commands, with the output that follows it, if one does."""
+    pattern = r"^```sh\n(.*?)^```\n(?:\n```text\n(.*?)^```)?"
+    return re.findall(pattern, (ROOT / page).read_text(), re.MULTILINE | re.DOTALL)

@@ -10,7 +10,6 @@ from floodmark.admin.wording import counted
 from floodmark.client.connections import Connections
 from floodmark.client.errors import RetriableError
 from floodmark.client.retries import with_retries
-from floodmark.metadata.names import INTERNAL_TOPICS
 from floodmark.protocol.messages import metadata
 from floodmark.runtime.world import Address
 
@@ -60,10 +59,10 @@ def broker_summaries(snapshot: ClusterSnapshot) -> list[BrokerSummary]:
 
 
 def unhealthy_partitions(snapshot: ClusterSnapshot) -> list[PartitionState]:
-    """Worst first, and users' topics before the coordinators' own."""
+    """Worst first, and users' topics before those that the cluster and the pipeline keep."""
     return sorted(
         (each for each in snapshot.partitions if each.condition != Condition.HEALTHY),
-        key=lambda each: (list(Condition).index(each.condition), each.topic in INTERNAL_TOPICS),
+        key=lambda each: (list(Condition).index(each.condition), each.topic[0] == "_"),
     )
 
 
