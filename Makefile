@@ -40,6 +40,7 @@ lint: $(ENVIRONMENT)/installed-dev
 
 bench: $(ENVIRONMENT)/installed-dev java
 	$(BIN)/python -m benchmarks --chart docs/performance.svg
+	$(BIN)/python -m benchmarks.floor
 
 bench-growth: $(ENVIRONMENT)/installed-dev java
 	$(BIN)/python -m benchmarks.growth

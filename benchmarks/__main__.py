@@ -28,13 +28,17 @@ def main() -> None:
         "--only", nargs="+", choices=names, default=names, metavar="ROW", help=", ".join(names)
     )
     parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draw the results too")
-    parser.add_argument("--tls", action="store_true", help="on every listener; not for Java's rows")
     parser.add_argument(
-        "--one-rack", action="store_true", help="as `up` runs: Floodmark then syncs"
+        "--tls", action="store_true", help="on every listener; not for the rows of Java and frames"
+    )
+    parser.add_argument(
+        "--synced", action="store_true", help="both systems sync each write, as `up` does"
     )
     arguments = parser.parse_args()
     if arguments.tls:
-        arguments.only = [name for name in arguments.only if not name.startswith("java")]
+        arguments.only = [
+            name for name in arguments.only if not name.startswith(("java", "frames"))
+        ]
     if not sys.platform.startswith("linux"):
         sys.exit("benchmarks: processor time and memory are read from /proc, so this needs Linux")
 
@@ -49,7 +53,7 @@ def main() -> None:
             chosen,
             QUICK if arguments.quick else FULL,
             tls=arguments.tls,
-            one_rack=arguments.one_rack,
+            synced=arguments.synced,
         )
     except (FloodmarkError, TimeoutError) as error:
         sys.exit(f"benchmarks: {error}")

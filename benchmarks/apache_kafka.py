@@ -2,7 +2,7 @@
 
 import os
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
@@ -38,6 +38,7 @@ def run_tool(
 
 class ApacheKafka:
     name = "Kafka"
+    syncing: Mapping[str, str] = {"log.flush.interval.messages": "1"}
 
     def __init__(self, flags: Sequence[str] = BROKER_FLAGS) -> None:
         self._flags = flags

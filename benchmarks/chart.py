@@ -17,7 +17,7 @@ def as_svg(results: Results) -> str:
     bottom = TOP + ROW_HEIGHT * len(results)
     shapes = [
         f'<rect width="{WIDTH}" height="{bottom + 8}" fill="white"/>',
-        _text(LEVEL, 18, "Floodmark's lead over Apache Kafka; a black mark is the goal", "start"),
+        _text(LEVEL, 18, "Floodmark's lead over Apache Kafka", "start"),
     ]
     for tick in TICKS:
         shapes += [
@@ -30,10 +30,8 @@ def as_svg(results: Results) -> str:
         shapes += [
             _text(_x(TICKS[0]) - 10, y + 4, row.title, "end"),
             f'<path d="M{LEVEL} {y}H{_x(value)}" stroke="{colour}" stroke-width="14"/>',
-            _text(_x(max(value, row.goal or 1, 1)) + 6, y + 4, f"{value:.3g}", "start"),
+            _text(_x(max(value, 1)) + 6, y + 4, f"{value:.3g}", "start"),
         ]
-        if row.goal is not None:
-            shapes.append(f'<path d="M{_x(row.goal)} {y - 9}v18" stroke="black" stroke-width="2"/>')
     opening = (
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {bottom + 8}" '
         'font-family="sans-serif" font-size="13">'

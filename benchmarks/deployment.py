@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from itertools import count
@@ -32,6 +32,7 @@ TIMEOUT = 300.0
 HOUSEKEEPING = {
     "group.initial.rebalance.delay.ms": "0",
     "offsets.topic.num.partitions": "3",
+    "share.coordinator.state.topic.num.partitions": "3",
     "log.segment.delete.delay.ms": "200",
     "log.initial.task.delay.ms": "1000",
 }
@@ -39,8 +40,15 @@ HOUSEKEEPING = {
 UPSET = re.compile(r"leading the metadata quorum|resigning|fencing broker|shrinking the ISR")
 
 
+def processor_seconds_of(process_ids: Iterable[int]) -> float:
+    # Linux's name for another process's clock. /proc counts only hundredths of a second.
+    return sum(time.clock_gettime(~each << 3 | 2) for each in process_ids)
+
+
 class System(Protocol):
     name: str
+    syncing: Mapping[str, str]
+    """The settings under which every replica syncs a write before it is acknowledged."""
 
     def prepare(self, files: Sequence[Path]) -> None:
         """Do what must be done once before the first start. It is not timed."""
@@ -50,6 +58,7 @@ class System(Protocol):
 
 class Floodmark:
     name = "Floodmark"
+    syncing: Mapping[str, str] = {"broker.rack": "the-only-one"}
 
     def prepare(self, files: Sequence[Path]) -> None:
         """There is no format step."""
@@ -60,7 +69,7 @@ class Floodmark:
 
 class Deployment:
     def __init__(
-        self, system: System, held: ExitStack, *, tls: bool = False, one_rack: bool = False
+        self, system: System, held: ExitStack, *, tls: bool = False, synced: bool = False
     ) -> None:
         """Write the settings, and start nothing. Closing `held` ends the nodes and their data."""
         self.system = system
@@ -82,8 +91,8 @@ class Deployment:
         self.admin = held.enter_context(Admin(self.bootstrap_servers, TIMEOUT, security))
         held.callback(lambda: self._end(*self._processes))
         for node_id, settings in nodes.items():
-            rack = {"broker.rack": f"rack-{1 if one_rack else node_id}"}
-            self._file(node_id).write_text(format_properties(settings | rack | HOUSEKEEPING))
+            own = {"broker.rack": f"rack-{node_id}", **(system.syncing if synced else {})}
+            self._file(node_id).write_text(format_properties(settings | own | HOUSEKEEPING))
         system.prepare([self._file(node_id) for node_id in NODES])
 
     def start(self, *node_ids: int) -> None:
@@ -152,8 +161,7 @@ class Deployment:
 
     def processor_seconds(self) -> float:
         """User and system time of all three nodes so far."""
-        # Linux's name for another process's clock. /proc counts only hundredths of a second.
-        return sum(time.clock_gettime(~each.pid << 3 | 2) for each in self._processes.values())
+        return processor_seconds_of(each.pid for each in self._processes.values())
 
     def largest_resident_bytes(self) -> int:
         return os.sysconf("SC_PAGE_SIZE") * max(

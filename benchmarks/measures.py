@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from time import perf_counter
 
 from benchmarks.deployment import Deployment
 
@@ -12,8 +13,31 @@ class Row:
     title: str
     unit: str
     higher_is_better: bool = False
-    goal: float | None = None
-    """The least lead over Kafka that we hold ourselves to; 1 is level."""
+
+
+class Stopwatch:
+    """Measures the time that passes, and the processor time that the brokers use."""
+
+    def __init__(self, nodes: Deployment) -> None:
+        self._nodes = nodes
+        self._used, self._began = nodes.processor_seconds(), perf_counter()
+
+    def seconds(self) -> tuple[float, float]:
+        return perf_counter() - self._began, self._nodes.processor_seconds() - self._used
+
+    def rates(self, size: int) -> tuple[float, float]:
+        """Return megabytes a second, and the brokers' processor seconds a gigabyte."""
+        elapsed, used = self.seconds()
+        return size / 1e6 / elapsed, used / (size / 1e9)
+
+    def rates_of_records(self, count: int) -> tuple[float, float]:
+        """Return records a second, and the brokers' processor microseconds for each."""
+        elapsed, used = self.seconds()
+        return count / elapsed, 1e6 * used / count
+
+
+def with_processor(row: Row, unit: str = "s/GB") -> tuple[Row, Row]:
+    return row, Row(f"{row.name}-cpu", "Broker CPU for that", unit)
 
 
 @dataclass(frozen=True)

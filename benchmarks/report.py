@@ -13,8 +13,8 @@ from benchmarks.runner import Results
 
 def as_table(results: Results, upsets: list[str]) -> str:
     lines = [
-        f"| Median (lowest to highest) | Floodmark | Kafka {VERSION} | Lead | Goal |",
-        "|-|-|-|-|-|",
+        f"| Median (lowest to highest) | Floodmark | Kafka {VERSION} | Lead |",
+        "|-|-|-|-|",
     ]
     for row, samples in results.items():
         cells = (
@@ -22,7 +22,6 @@ def as_table(results: Results, upsets: list[str]) -> str:
             summary(samples[Floodmark.name]),
             summary(samples[ApacheKafka.name]),
             f"{lead(row, samples):.2f}",
-            _verdict(row, samples),
         )
         lines.append(f"| {' | '.join(cells)} |")
     calm = f"Floodmark's elections and ISR shrinks, other than after a kill: {len(upsets)}"
@@ -34,7 +33,6 @@ def as_json(results: Results, upsets: list[str]) -> str:
         row.name: {
             "unit": row.unit,
             "lead": lead(row, samples),
-            "goal": row.goal,
             **{
                 name.lower(): {"median": median(values), "samples": values}
                 for name, values in samples.items()
@@ -54,12 +52,6 @@ def lead(row: Row, samples: dict[str, list[float]]) -> float:
 
 def median_ratio(ours: list[float], others: list[float]) -> float:
     return median(ours) / median(others)
-
-
-def _verdict(row: Row, samples: dict[str, list[float]]) -> str:
-    if row.goal is None:
-        return "none"
-    return f"{row.goal:g}, " + ("met" if lead(row, samples) >= row.goal else "**missed**")
 
 
 def summary(values: list[float]) -> str:

@@ -22,7 +22,7 @@ def measure(
     scale: Scale,
     *,
     tls: bool = False,
-    one_rack: bool = False,
+    synced: bool = False,
 ) -> tuple[Results, list[str]]:
     """Also return what was logged of elections and shrinking ISRs that no kill had caused."""
     upsets: list[str] = []
@@ -38,11 +38,11 @@ def measure(
     disruptive = [each for each in workloads if each.disruptive]
     for workload, system in _interleaved(cold, systems, scale):
         with ExitStack() as held:
-            record(workload, Deployment(system, held, tls=tls, one_rack=one_rack))
+            record(workload, Deployment(system, held, tls=tls, synced=synced))
     if steady or disruptive:
         with ExitStack() as held:
             deployments = [
-                _warmed(Deployment(system, held, tls=tls, one_rack=one_rack), steady, scale)
+                _warmed(Deployment(system, held, tls=tls, synced=synced), steady, scale)
                 for system in systems
             ]
             for phase in (steady, disruptive):

@@ -3,12 +3,17 @@
 import argparse
 import signal
 
-from benchmarks.growth import costs, turns
+from benchmarks.growth import brokers, costs, turns
 from benchmarks.measures import FULL, QUICK
 from benchmarks.report import machine
 from floodmark.cluster.serving import raise_open_file_limit
 
-TABLES = {"costs": costs.table, "turns": turns.table, "heavy": turns.heavy_table}
+TABLES = {
+    "costs": costs.table,
+    "brokers": brokers.table,
+    "turns": turns.table,
+    "heavy": turns.heavy_table,
+}
 
 
 def main() -> None:

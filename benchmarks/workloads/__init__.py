@@ -7,7 +7,9 @@ from benchmarks.workloads import (
     java_client,
     latency,
     many_partitions,
+    ready_made,
     restart,
+    share_group,
     start_up,
 )
 
@@ -15,8 +17,10 @@ WORKLOADS = (
     bulk.LARGE_BATCHES,
     bulk.SMALL_BATCHES,
     java_client.WORKLOAD,
+    ready_made.WORKLOAD,
     bulk.TINY_RECORDS,
     latency.WORKLOAD,
+    share_group.WORKLOAD,
     crowd.WORKLOAD,
     start_up.WORKLOAD,
     failover.WORKLOAD,

@@ -2,16 +2,17 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from time import perf_counter
 
 from confluent_kafka import Consumer
 
 from benchmarks.deployment import Deployment
-from benchmarks.measures import Row, Samples, Scale, Workload
+from benchmarks.measures import Row, Samples, Scale, Stopwatch, Workload, with_processor
 from benchmarks.reader import read, reader
 from benchmarks.writer import PARTITIONS, VALUE, Writer
 
-RATE = Row("crowd", "200 producers and 50 groups", "records/s", higher_is_better=True, goal=0.8)
+ROWS = with_processor(
+    Row("crowd", "200 producers and 50 groups", "records/s", higher_is_better=True), "µs a record"
+)
 
 TURNS = 30
 
@@ -44,10 +45,10 @@ def run(nodes: Deployment, scale: Scale) -> Samples:
         # Every producer meets every leader before the clock starts.
         for turn in range(PARTITIONS):
             take_turn(turn)
-        start = perf_counter()
+        stopwatch = Stopwatch(nodes)
         for turn in range(TURNS):
             take_turn(turn)
-        yield RATE, TURNS * len(writers) / (perf_counter() - start)
+        yield from zip(ROWS, stopwatch.rates_of_records(TURNS * len(writers)), strict=True)
 
 
 def _close_all(consumers: list[Consumer]) -> None:
@@ -55,4 +56,4 @@ def _close_all(consumers: list[Consumer]) -> None:
         list(threads.map(Consumer.close, consumers))
 
 
-WORKLOAD = Workload(run, (RATE,), max_rounds=3)
+WORKLOAD = Workload(run, ROWS, max_rounds=3)

@@ -10,8 +10,8 @@ from benchmarks.workloads.bulk import LARGE_BATCH, SMALL_BATCH, check_stored
 from benchmarks.writer import PARTITIONS, RECORD_BYTES
 from floodmark.errors import FloodmarkError
 
-LARGE = Row("java-bulk", "Java client, 1 MB batches", "MB/s", higher_is_better=True, goal=1)
-SMALL = Row("java-small", "Java client, 16 KB batches", "MB/s", higher_is_better=True, goal=1)
+LARGE = Row("java-bulk", "Java client, 1 MB batches", "MB/s", higher_is_better=True)
+SMALL = Row("java-small", "Java client, 16 KB batches", "MB/s", higher_is_better=True)
 
 
 def run(nodes: Deployment, scale: Scale) -> Samples:

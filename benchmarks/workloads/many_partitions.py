@@ -7,9 +7,9 @@ from benchmarks.measures import Row, Samples, Scale, Workload
 from benchmarks.workloads.failover import EAGER_CLIENT
 from benchmarks.writer import Writer
 
-CREATION = Row("partitions-create", "3,000 partitions: create, and write to each", "s", goal=1)
-IDLE = Row("partitions-idle", "3,000 partitions: idle CPU", "% of a core", goal=1)
-FAILOVER = Row("partitions-failover", "3,000 partitions: kill -9, and write to each", "s", goal=1)
+CREATION = Row("partitions-create", "3,000 partitions: create, and write to each", "s")
+IDLE = Row("partitions-idle", "3,000 partitions: idle CPU", "% of a core")
+FAILOVER = Row("partitions-failover", "3,000 partitions: kill -9, and write to each", "s")
 
 QUIET_SECONDS = 10
 # So large a reply would keep both cores busy if it were asked for as often as for six partitions.

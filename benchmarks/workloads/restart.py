@@ -8,7 +8,7 @@ from benchmarks.workloads.bulk import LARGE_BATCH, write
 from benchmarks.writer import PARTITIONS
 from tools.rig import wait_for
 
-RESTART = Row("restart", "Restart after kill -9 with 5 GB of log", "s", goal=1)
+RESTART = Row("restart", "Restart after kill -9 with 5 GB of log", "s")
 
 
 def run(nodes: Deployment, scale: Scale) -> Samples:

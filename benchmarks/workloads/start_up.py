@@ -6,7 +6,7 @@ from benchmarks.deployment import NODES, Deployment
 from benchmarks.measures import Row, Samples, Scale, Workload
 from benchmarks.writer import Writer
 
-START_UP = Row("start-up", "Launch to first replicated write", "s", goal=5)
+START_UP = Row("start-up", "Launch to first replicated write", "s")
 
 
 def run(nodes: Deployment, _: Scale) -> Samples:
