@@ -9,6 +9,7 @@ import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 from playwright.sync_api import expect
 
+from floodmark.admin.topics import create_topic
 from floodmark.console.views import records
 from tests.support.registry import proto, record
 
@@ -114,6 +115,54 @@ def test_new_records_are_followed(rig, topic, console, open_page, query, expecte
     page.get_by_role("button", name="Follow live").click()
     write(rig, topic, "bc")
     expect(values(page)).to_have_text(list(expected))
+
+
+def test_following_shows_a_record_with_an_old_time_and_owns_up_to_a_burst(rig, console, open_page):
+    rig.create_topic(topic := "late", 2, settings={"retention.ms": -1})
+    write(rig, topic, "a" * 60, partition=1)
+    page = open_page(console, f"topics/{topic}/records")
+    expect(values(page)).to_have_count(50)
+    page.get_by_role("button", name="Follow live").click()
+    write(rig, topic, ["old"], partition=0, timestamp=1_700_000_000_000)
+    expect(values(page).first).to_have_text("old")
+    write(rig, topic, "b" * 500, partition=1)
+    expect(page.get_by_role("alert")).to_contain_text("More records came than are shown")
+
+
+def test_records_behind_an_open_transaction_are_announced(rig, topic, console, open_page):
+    producer = Producer(rig.producer_settings | {"transactional.id": topic})
+    producer.init_transactions()
+    producer.begin_transaction()
+    producer.produce(topic, "open")
+    producer.flush()
+    write(rig, topic, "abcde")
+    page = open_page(console, f"topics/{topic}/records")
+    expect(page.locator("#records")).to_contain_text("open at offset 0. 6 offsets")
+    producer.abort_transaction()
+
+
+def test_a_record_of_many_hidden_characters_or_levels_opens(rig, topic, console, open_page):
+    write(rig, topic, ["a,1\r\n" * 80_000, deep := "[" * 400 + "0," * 50_000 + "0" + "]" * 400])
+    page = open_page(console, f"topics/{topic}/partitions/0/records/0")
+    assert page.locator("#value pre").text_content() == "a,1[U+000D]\n" * 80_000
+    page = open_page(console, f"topics/{topic}/partitions/0/records/1")
+    assert page.locator("#value pre").text_content() == deep
+
+
+def test_a_search_comes_back_for_a_partition_that_had_no_leader(rig, console, open_page):
+    rig.admin.run(create_topic(rig.admin.connections, topic := "single", 3, {}, False, 30, 1))
+    for partition in range(3):
+        write(rig, topic, "x" * 40, partition=partition)
+    page = open_page(console, f"topics/{topic}/records?text=x")
+    expect(values(page)).to_have_count(50)
+    rig.kill(broker := rig.leader(topic, 0))
+    page.get_by_role("button", name="Search on").click()
+    expect(page.get_by_role("alert").last).to_contain_text("No leader answers for partition 0")
+    expect(page.locator("#progress")).to_contain_text("Searched 80 of 120 offsets")
+    rig.start(broker)
+    rig.heal()
+    page.get_by_role("button", name="Search on").click()
+    expect(page.locator("#progress")).to_contain_text("120 records, newest first. Searched all")
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,9 @@ import pytest
 from confluent_kafka import Producer
 
 from floodmark.admin.groups import coordinator_of
+from floodmark.client.fetching import ConsumerRecord, read_some
 from floodmark.client.group_offsets import commit_offsets
+from floodmark.console.matching import Matcher
 from floodmark.console.server import serve_console
 from floodmark.console.views import records
 from tests.support.operator import Operator, ask_console, fetch_page, within
@@ -97,3 +99,28 @@ def test_what_a_group_never_committed_counts_as_its_lag(rig):
     rig.admin.run(commit_offsets(coordinator_of(rig.admin.connections, "vans"), "parcels", {0: 2}))
     described = " ".join(operator("groups", "describe", "vans").split())
     assert "a lag of 4" in described and "parcels-1 not committed 3 3" in described
+
+
+def test_an_offset_beyond_the_end_is_no_lag_of_zero(rig, topic):
+    rig.admin.run(commit_offsets(coordinator_of(rig.admin.connections, "ahead"), topic, {0: 500}))
+    described = Operator(rig.bootstrap_servers)("groups", "describe", "ahead")
+    assert "an unknown lag, since an offset is beyond its partition's end" in described
+
+
+def test_text_is_found_in_any_case_however_json_spells_it():
+    def record(value):
+        return ConsumerRecord(0, 0, 0, None, value.encode(), [])
+
+    name = {"name": 'Émile "Zoë" 🦆'}
+    for text in (json.dumps(name), json.dumps(name, ensure_ascii=False)):
+        assert Matcher("", 'éMILE "ZOË" 🦆', "").matches(record(text))
+    assert not Matcher("", "", "a=1").matches(record('{"a": 1e9999999999999999999999}'))
+
+
+def test_a_fetch_for_a_page_opens_few_of_many_dense_batches(rig, topic):
+    producer = Producer(rig.producer_settings | {"compression.type": "zstd"})
+    for _ in range(100):
+        producer.produce(topic, bytes(400_000))
+    assert producer.flush(60) == 0
+    read = read_some(rig.admin.connections, topic, {0: 0}, committed=False, stops={0: 100})
+    assert 0 < sum(each.size for each in rig.admin.run(read)[0]) < 6_000_000

@@ -108,6 +108,28 @@ def test_many_pages_cause_one_reading_and_a_slow_one_leaves_them_the_last(monkey
     assert readings == [100, 103]
 
 
+def test_a_reading_from_before_a_change_is_not_shown_after_it():
+    async def change():
+        cache, state, has_read = Cache(), ["old"], asyncio.Event()
+
+        async def read():
+            seen = state[0]
+            has_read.set()
+            if seen == "old":
+                await asyncio.Event().wait()
+            return seen
+
+        slow = asyncio.create_task(cache.get("key", 1000, read))
+        await has_read.wait()
+        state[0] = "new"
+        cache.forget()
+        assert (await asyncio.wait_for(cache.get("key", 1000, read), 30)).value == "new"
+        slow.cancel()
+        await cache.close()
+
+    asyncio.run(change())
+
+
 def test_up_outlives_its_only_node_and_stops_the_one_that_it_restores(held, tmp_path):
     place = ("--port", reserve_ports_for_up(held), "--data-dir", tmp_path, "--brokers", 1)
     with up(*place) as (process, announced):

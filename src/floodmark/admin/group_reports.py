@@ -50,7 +50,12 @@ class Position:
     """None if the group has committed none. All of the partition then waits."""
     end_offset: int | None
     lag: int | None
-    """None if the partition's leader does not answer."""
+    """None if the partition's leader does not answer, or the offset is beyond the end."""
+
+    @property
+    def is_beyond_end(self) -> bool:
+        """Its consumer will go by auto.offset.reset, and skip or repeat records."""
+        return self.end_offset is not None and (self.offset or 0) > self.end_offset
 
 
 @dataclass(slots=True)
@@ -138,7 +143,8 @@ def _position(report: GroupReport, key: TopicPartition, span: range | None) -> P
         return Position(*key, offset, None, None)
     if offset is None:
         return Position(*key, None, span.stop, 0 if report.skips_the_past else len(span))
-    return Position(*key, offset, span.stop, report.share_lags.get(key, max(span.stop - offset, 0)))
+    lag = report.share_lags.get(key, span.stop - offset if offset <= span.stop else None)
+    return Position(*key, offset, span.stop, lag)
 
 
 class _Coordinator:

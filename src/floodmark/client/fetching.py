@@ -18,6 +18,7 @@ from floodmark.runtime.world import FileRange
 
 PARTITION_BYTES = 1024 * 1024
 REPLY_BYTES = 8 * PARTITION_BYTES
+MAX_EXPANDED_BYTES = 4 * PARTITION_BYTES
 
 
 class ConsumerRecord(NamedTuple):
@@ -27,6 +28,11 @@ class ConsumerRecord(NamedTuple):
     key: bytes | None
     value: bytes | None
     headers: list[tuple[bytes | None, bytes | None]]
+
+    @property
+    def size(self) -> int:
+        parts = (self.key, self.value, *(each for pair in self.headers for each in pair))
+        return sum(map(len, filter(None, parts)))
 
 
 async def read_some(
@@ -40,7 +46,8 @@ async def read_some(
 ) -> tuple[list[ConsumerRecord], dict[int, int]]:
     """Fetch once from each leader. Return what came, and the positions after it.
 
-    With `stops`, the batches that follow those offsets are not opened.
+    With `stops`, the batches that follow those offsets are not opened. Nor are more than
+    expand to a few megabytes for each partition.
     """
     described = await existing_topic(connections, topic)
     by_leader: dict[int, list[fetch.FetchPartition]] = {}
@@ -68,13 +75,15 @@ async def read_some(
             brokers[leader], fetch.API, request, REQUEST_TIMEOUT, FETCH_VERSION
         )
         for answer in (each for one in reply.responses for each in one.partitions):
-            index = answer.partition_index
+            index, size = answer.partition_index, 0
             _check(topic, positions[index], answer)
             for header, found in _batches(topic, answer):
                 messages += [each for each in found if each.offset >= positions[index]]
                 after[index] = header.end_offset
-                if stops and after[index] >= stops[index]:
-                    break
+                if stops:
+                    size += sum(each.size for each in found)
+                    if after[index] >= stops[index] or size > MAX_EXPANDED_BYTES:
+                        break
     return messages, after
 
 

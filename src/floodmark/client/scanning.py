@@ -44,6 +44,15 @@ class Scan:
                 spans[index] = range(held[0].offset, spans[index].stop)
         return {index: span for index, span in spans.items() if span}
 
+    def go_back_to(self, record: ConsumerRecord) -> None:
+        """Count a record as unread again, with all that was taken from its partition after it."""
+        unread = self._unread[index := record.partition]
+        self._held[index].clear()
+        if self._newest_first:
+            self._unread[index] = range(unread.start, record.offset + 1)
+        else:
+            self._unread[index] = range(record.offset, unread.stop)
+
     async def records(self) -> AsyncGenerator[ConsumerRecord | None, None]:
         """Yield None after each fetch, so that the caller can stop amid a long gap."""
         sign = -1 if self._newest_first else 1
@@ -84,7 +93,7 @@ class Scan:
 
     def _take(self, index: int, window: range, reached: int, found: list[ConsumerRecord]) -> None:
         unread = self._unread[index]
-        size = sum(len(each.value or b"") + RECORD_OVERHEAD for each in found)
+        size = sum(each.size + RECORD_OVERHEAD for each in found)
         if reached < window.stop:
             self._windows[index] = reached - window.start
         elif size < PARTITION_BYTES // GROWTH:

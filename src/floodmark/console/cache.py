@@ -26,50 +26,66 @@ class Reading(Generic[Value]):
         return monotonic() - self.taken_at
 
 
+_Task = asyncio.Task[Reading[Any]]
+
+
 @dataclass(slots=True)
 class _Entry:
     began_at: float
-    newest: "asyncio.Task[Reading[Any]]"
-    previous: "asyncio.Task[Reading[Any]] | None"
+    newest: _Task
+    previous: _Task | None
+
+    def is_in_use(self, now: float) -> bool:
+        return now - self.began_at <= MAX_IDLE or not self.newest.done()
+
+    def is_outdated(self, now: float, interval: float) -> bool:
+        return self.newest.done() and now // interval > self.began_at // interval
+
+    async def soon_enough(self, now: float) -> _Task:
+        """Return the newest reading once it is done, or the previous if that takes too long."""
+        patience = None if self.previous is None else max(self.began_at + PATIENCE - now, 0)
+        await asyncio.wait([self.newest], timeout=patience)
+        return self.previous if self.previous and not self.newest.done() else self.newest
 
 
 class Cache:
     def __init__(self) -> None:
         self._entries: dict[Hashable, _Entry] = {}
+        self._running: set[_Task] = set()
 
     async def get(
         self, key: Hashable, interval: float, read: Callable[[], Awaitable[Value]]
     ) -> Reading[Value]:
         """A failure is shared as a value is."""
         now = monotonic()
-        self._drop(lambda entry: now - entry.began_at > MAX_IDLE and entry.newest.done(), but=key)
+        self._entries = {
+            name: each for name, each in self._entries.items() if name == key or each.is_in_use(now)
+        }
         entry = self._entries.get(key)
-        if entry is None or (entry.newest.done() and now // interval > entry.began_at // interval):
-            previous = entry.newest if entry else None
-            entry = self._entries[key] = _Entry(now, asyncio.create_task(_take(read)), previous)
-            # Nobody may be left to look at a failure, which would then be logged.
-            entry.newest.add_done_callback(lambda task: task.cancelled() or task.exception())
-        patience = None if entry.previous is None else max(entry.began_at + PATIENCE - now, 0)
-        await asyncio.wait([entry.newest], timeout=patience)
-        chosen = entry.previous if entry.previous and not entry.newest.done() else entry.newest
+        if entry is None or entry.is_outdated(now, interval):
+            task = asyncio.create_task(_take(read))
+            self._running.add(task)
+            task.add_done_callback(self._note_end)
+            entry = self._entries[key] = _Entry(now, task, entry.newest if entry else None)
+        chosen = await entry.soon_enough(now)
         if (error := chosen.exception()) is not None:
             raise error.with_traceback(None)
         return chosen.result()
 
     def forget(self) -> None:
-        """After a change, whoever made it must see it."""
-        self._drop(lambda entry: entry.newest.done())
+        """After a change, whoever made it must see it, so a reading under way is too old too."""
+        self._entries.clear()
 
     async def close(self) -> None:
-        tasks = [each.newest for each in self._entries.values()]
-        for task in tasks:
+        for task in self._running:
             task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await asyncio.gather(*self._running, return_exceptions=True)
 
-    def _drop(self, chosen: Callable[[_Entry], bool], but: Hashable = None) -> None:
-        self._entries = {
-            key: entry for key, entry in self._entries.items() if key == but or not chosen(entry)
-        }
+    def _note_end(self, task: _Task) -> None:
+        self._running.remove(task)
+        # Nobody may be left to look at a failure, which would then be logged.
+        if not task.cancelled():
+            task.exception()
 
 
 async def _take(read: Callable[[], Awaitable[Value]]) -> Reading[Value]:

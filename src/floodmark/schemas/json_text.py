@@ -21,7 +21,7 @@ def dump(value: Json, *, sort_keys: bool = False) -> str:
 def load_value(text: str | bytes) -> Json:
     try:
         return _DECODER.decode(text)
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+    except (msgspec.DecodeError, UnicodeError, RecursionError, ArithmeticError) as error:
         raise BadValue(f"not JSON: {error}") from None
 
 

@@ -138,7 +138,8 @@ def share_records(talk):
     queue.acknowledge("never delivered", 3, (7, 7, ACCEPT))
     queue.acknowledge("each its own", 4, (0, 2, ACCEPT, RELEASE, REJECT))
     queue.acknowledge("twice", 5, (2, 2, ACCEPT))
-    queue.fetch("the released one", 6)
+    queue.acknowledge("twice, behind the start", 6, (0, 0, ACCEPT))
+    queue.fetch("the released one", 7)
     queue.acknowledge("close", -1, (1, 1, ACCEPT))
 
 

@@ -76,9 +76,16 @@ def locks_the_records(scene):
 def accepts_a_record_once(scene):
     group, _ = join(scene)
     acquire(scene)
-    first = {"acknowledgement_batches": [{"acknowledge_types": [Acknowledgement.ACCEPT]}]}
-    errors = [at_the_leader(scene, scene.api, epoch, first).error_code for epoch in (1, 2)]
-    assert (errors, starts(scene, group)) == ([0, ErrorCode.INVALID_RECORD_STATE], [1])
+    errors = []
+    for epoch, offset in enumerate((1, 1, 0), 1):
+        batch = {
+            "first_offset": offset,
+            "last_offset": offset,
+            "acknowledge_types": [Acknowledgement.ACCEPT],
+        }
+        sent = {"acknowledgement_batches": [batch]}
+        errors.append(at_the_leader(scene, scene.api, epoch, sent).error_code)
+    assert (errors, starts(scene, group)) == ([0, ErrorCode.INVALID_RECORD_STATE, 0], [2])
 
 
 @sample(messages.ALTER_SHARE_GROUP_OFFSETS)

@@ -50,7 +50,9 @@ def describe(admin: "Admin", group: Group, as_json: AsJson = False) -> None:
 
     report = admin.run(group_report(admin.connections, group))
     listed, members, positions, lag = report.listed, report.members, report.positions, report.lag
-    behind = "an unknown lag, since a partition is offline" if lag is None else f"a lag of {lag:,}"
+    is_beyond = any(each.is_beyond_end for each in positions)
+    cause = "an offset is beyond its partition's end" if is_beyond else "a partition is offline"
+    behind = f"an unknown lag, since {cause}" if lag is None else f"a lag of {lag:,}"
     if as_json:
         return print_json(asdict(listed) | {"lag": lag, "members": members, "positions": positions})
     say(f"Group {group} is {listed.state}, with {counted(len(members), 'member')} and {behind}.")

@@ -17,7 +17,7 @@ export function h(selector, ...children) {
     if (EVENTS.includes(name)) made[name] = value;
     else if (isShown(value)) setAttribute(made, name, value === true ? "" : value);
   }
-  made.append(...children.flat(Infinity).filter(isShown));
+  for (const child of children.flat(Infinity).filter(isShown)) made.append(child);
   return made;
 }
 

@@ -58,10 +58,8 @@ function navigate() {
     ...parts.filter((_, index) => index % 2),
   );
   content = view.read && new Feed(view.read, drawSoon);
-  [section, document.title] = [
-    parts[0] ?? "",
-    view.title ? `${view.title} · Floodmark` : "Floodmark",
-  ];
+  section = parts[0] ?? "";
+  document.title = view.title ? `${view.title} · Floodmark` : "Floodmark";
   if (visits++) byId("view").focus({ preventScroll: true });
   draw();
 }
@@ -71,7 +69,8 @@ function drawSoon() {
 }
 
 function draw() {
-  frame = cancelAnimationFrame(frame);
+  cancelAnimationFrame(frame);
+  frame = undefined;
   const current = (name) => name === section && "page";
   update(
     byId("sections"),
@@ -86,10 +85,8 @@ function draw() {
     isStale,
   };
   const isReady = !content || content.value || view.drawsWithoutData;
-  const problem =
-    content?.error?.message !== cluster.error?.message || !isReady
-      ? content?.error?.message
-      : undefined;
+  const isInBanner = isReady && content?.error?.message === cluster.error?.message;
+  const problem = isInBanner ? undefined : content?.error?.message;
   update(
     byId("view"),
     h(

@@ -27,15 +27,18 @@ export function time(milliseconds, digits = 3) {
     .slice(0, digits ? -1 : -5);
 }
 
+const HIDDEN = /((?![\n\t])[\p{Cc}\p{Bidi_Control}\u200b\ufeff])/u;
+const MAX_MARKED = 2000;
+
 // Characters that cannot be seen, or that reorder text, are named. Line breaks and spaces stay.
-export const visible = (text) =>
-  text
-    .split(/((?![\n\t])[\p{Cc}\p{Bidi_Control}\u200b\ufeff])/u)
-    .map((part, index) =>
-      index % 2
-        ? h("span.control", `U+${part.charCodeAt(0).toString(16).toUpperCase().padStart(4, "0")}`)
-        : part,
-    );
+export function visible(text) {
+  const name = (each) => `U+${each.charCodeAt(0).toString(16).toUpperCase().padStart(4, "0")}`;
+  const parts = text.split(HIDDEN);
+  // An element for each of very many would make the page slow.
+  if (parts.length > 2 * MAX_MARKED)
+    return parts.map((part, index) => (index % 2 ? `[${name(part)}]` : part)).join("");
+  return parts.map((part, index) => (index % 2 ? h("span.control", name(part)) : part));
+}
 
 export const command = (text) =>
   h(

@@ -13,8 +13,11 @@ UNKNOWN = "unknown"
 
 
 def condition_of(snapshot: ClusterSnapshot, state: PartitionState) -> str:
-    """Without a quorum no ISR changes, so it says nothing of who is in sync."""
-    return UNKNOWN if snapshot.quorum is None else state.condition
+    """Without a quorum, or a leader to ask for changes, the ISR says nothing of who is in sync."""
+    leader = snapshot.brokers.get(state.leader)
+    if snapshot.quorum is None or (leader is not None and not leader.answers):
+        return UNKNOWN
+    return state.condition
 
 
 def timeline(events: list[Event]) -> list[tuple[int, str]]:

@@ -10,8 +10,9 @@ from floodmark.admin.group_reports import GroupReport, Position, total_lag
 from floodmark.admin.group_reset import OffsetChange, apply_reset, movable_group, plan_reset
 from floodmark.admin.offset_reset import parse_target
 from floodmark.client.errors import unknown
+from floodmark.config.settings import LONG_MAX
 from floodmark.console.sources import LAG_READINGS, SELDOM, Document, Sources
-from floodmark.errors import FloodmarkError
+from floodmark.errors import FloodmarkError, UsageError
 from floodmark.protocol.errors import error_name
 
 HISTORY_SECONDS = LAG_READINGS * SELDOM
@@ -82,6 +83,8 @@ async def preview_reset(sources: Sources, move: Move) -> Document:
 
 
 async def reset(sources: Sources, wanted: Reset) -> Document:
+    if not all(0 <= each.new <= LONG_MAX for each in wanted.changes):
+        raise UsageError(f"an offset is a number from 0 to {LONG_MAX}")
     report = await movable_group(sources.connections, wanted.group)
     if any(report.offsets.get((each.topic, each.partition)) != each.old for each in wanted.changes):
         raise FloodmarkError("the group's offsets have changed since the preview")
@@ -97,6 +100,7 @@ def _summary(report: GroupReport, positions: list[Position]) -> Document:
         "lag": None if report.error_code else total_lag(positions),
         "worst": worst if worst and worst.lag else None,
         "uncommitted": sum(each.offset is None for each in positions),
+        "beyond_end": sum(each.is_beyond_end for each in positions),
         "job": report.job and report.job._asdict(),
         "error": error_name(report.error_code) if report.error_code else None,
     }

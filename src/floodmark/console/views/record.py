@@ -1,7 +1,9 @@
 """One record in full, and writing one."""
 
 import asyncio
+import re
 from contextlib import suppress
+from itertools import accumulate
 
 from msgspec import DecodeError, Struct, json
 
@@ -17,6 +19,10 @@ from floodmark.registry.writers import latest_schema, subject_of
 from floodmark.schemas.json_text import load_value
 from floodmark.schemas.parsing import parse
 from floodmark.schemas.schema import BadValue
+
+MAX_INDENTED_BYTES = 16 * 1024 * 1024
+"""Indenting can multiply a document's size by its depth."""
+_TOKENS = re.compile(r'"(?:[^"\\]|\\.)*+"?|[][{}]')
 
 
 class Place(Struct):
@@ -71,8 +77,14 @@ def _forms(raw: bytes | None, decoded: bytes | None) -> Document | None:
     with suppress(UnicodeDecodeError, DecodeError, RecursionError):
         forms["text"] = text = decoded.decode()
         # This keeps each number's digits, which the browser's own parser would round.
-        forms["json"] = json.format(text)
+        if _depth(text) * len(text) <= MAX_INDENTED_BYTES:
+            forms["json"] = json.format(text)
     return forms
+
+
+def _depth(json_text: str) -> int:
+    steps = ((each in "[{") - (each in "]}") for each in _TOKENS.findall(json_text))
+    return max(accumulate(steps), default=0)
 
 
 def _encoded(

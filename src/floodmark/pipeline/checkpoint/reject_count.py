@@ -10,11 +10,14 @@ def note_rejects(checkpoint: Checkpoint, batch: int, count: int, place: str) -> 
     if count or is_repeated:
         before = known.get("before" if is_repeated else "total", 0)
         totals = {"before": before, "total": before + count}
-        checkpoint.save(REJECT_COUNT, {"batch": batch, "place": place, **totals})
+        has_moved = bool(before) and (known["has_moved"] or known["place"] != place)
+        places = {"place": place, "has_moved": has_moved}
+        checkpoint.save(REJECT_COUNT, {"batch": batch, **places, **totals})
 
 
 def rejects_so_far(checkpoint: Checkpoint) -> str:
     known = checkpoint.load(REJECT_COUNT)
     if not known.get("total"):
         return ""
-    return f"{known['total']:,}, " + (f"in {known['place']}" if known["place"] else "not kept")
+    where = f"in {known['place']}" if known["place"] else "not kept"
+    return f"{known['total']:,}, {'the latest ' if known['has_moved'] else ''}{where}"

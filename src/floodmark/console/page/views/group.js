@@ -27,15 +27,24 @@ const nameOf = (each) => `${each.topic}-${each.partition}`;
 export function groupView(group) {
   const resetting = new Action();
   let changes = null;
+  let edits = 0;
+
+  function dropPreview() {
+    changes = null;
+    edits++;
+    redraw();
+  }
 
   async function preview({ to, topic, partition }) {
-    changes = null;
-    ({ changes } = await post("preview-reset", {
+    dropPreview();
+    const askedAt = edits;
+    const reply = await post("preview-reset", {
       group,
       to,
       topic: topic || undefined,
       partition: partition || undefined,
-    }));
+    });
+    if (edits === askedAt) changes = reply.changes;
   }
 
   async function reset() {
@@ -54,7 +63,7 @@ export function groupView(group) {
         "form.fields",
         {
           onsubmit: submitted((given) => resetting.run(() => preview(given))),
-          oninput: () => ((changes = null), redraw()),
+          oninput: dropPreview,
         },
         field("To earliest, latest, an offset, +N, -N or a time (UTC)", "to", { required: true }),
         field("Topic", "topic", { placeholder: "all" }),
@@ -119,8 +128,10 @@ function drawPositions({ positions, members, times }) {
     },
     {
       ...figure("Committed", "offset"),
-      cell: (each) =>
+      cell: (each) => [
         link(next(each), each.offset === null ? "not committed" : number(each.offset)),
+        each.offset > (each.end_offset ?? Infinity) && h("span.offline", " beyond the end"),
+      ],
     },
     figure("End", "end_offset"),
     figure("Lag", "lag"),

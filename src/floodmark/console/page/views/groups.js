@@ -34,9 +34,10 @@ const LAG = {
 };
 const WORST = {
   title: "Furthest behind",
-  cell: ({ worst, uncommitted, error }) => [
+  cell: ({ worst, uncommitted, beyond_end: beyondEnd, error }) => [
     error ?? (worst && `${worst.topic}-${worst.partition}, by ${number(worst.lag)}`),
     uncommitted > 0 && h("span.quiet", ` (${counted(uncommitted, "partition")} not committed)`),
+    beyondEnd > 0 && h("span.offline", ` ${counted(beyondEnd, "offset")} beyond the end`),
   ],
 };
 const MEMBERS = {
@@ -47,7 +48,7 @@ const MEMBERS = {
 };
 
 export function rejects({ rejects: text }) {
-  const [, before, topic] = text.match(/^(.*, in topic )(\S+)$/) ?? [];
+  const [, before, topic] = text.match(/^(.* in topic )(\S+)$/) ?? [];
   return topic ? [before, link(recordsAddress(topic), topic)] : text || "none";
 }
 

@@ -105,7 +105,7 @@ export function recordsView(topic) {
   return {
     title: `Records of ${topic}`,
     heading: () => topicHeading(topic, "records"),
-    leave: () => search.stop(),
+    leave: () => search.close(),
     draw: (_, { setup }) => [
       panel("search", null, searchForm()),
       !setup.read_only && writeForm(),
@@ -115,7 +115,8 @@ export function recordsView(topic) {
 }
 
 function drawResults(topic, search) {
-  const { records, remaining, isRunning, isFollowing, total, left, wanted } = search;
+  const { records, remaining, isRunning, isFollowing, offsetsRead, wanted } = search;
+  const total = offsetsRead + search.offsetsLeft;
   const columns = [
     { title: "Partition", numeric: true, cell: (each) => each.partition },
     {
@@ -139,7 +140,7 @@ function drawResults(topic, search) {
     total > 0 &&
     (isDone
       ? ` Searched all ${number(total)} offsets.`
-      : ` Searched ${number(total - left)} of ${number(total)} offsets.`);
+      : ` Searched ${number(offsetsRead)} of ${number(total)} offsets.`);
   const follow = () => (isFollowing ? search.stop() : search.follow());
   return panel(
     "records",
@@ -154,8 +155,7 @@ function drawResults(topic, search) {
           searched,
         ],
       ),
-      isRunning &&
-        h("progress", { max: total, value: total && total - left, "aria-label": "Search" }),
+      isRunning && h("progress", { max: total, value: offsetsRead, "aria-label": "Search" }),
       h(
         "span.actions",
         isRunning && h("button.stop", { onclick: () => search.stop() }, "Stop"),
@@ -169,17 +169,24 @@ function drawResults(topic, search) {
     ),
     warning(search.error),
     warning(search.undecoded),
-    search.unreadable?.length > 0 &&
+    search.unreadable.length > 0 &&
       warning(
-        `no leader answers for partition ${search.unreadable.join(", ")}, whose records are left out`,
+        `no leader answers for partition ${search.unreadable.join(", ")}, whose records have not been read yet`,
       ),
     search.isCut &&
-      warning("more records match than are kept while following: press Find to see all"),
+      warning("more records came than are shown while following: press Find to see all"),
+    search.heldBack.map(([index, start, end]) =>
+      quiet(
+        `In partition ${index}, a transaction is open at offset ${number(start)}. ` +
+          `${counted(end - start, "offset")} from there on will show when it ends.`,
+      ),
+    ),
     records.length > 0
       ? table(columns, records, (each) => `${each.partition}/${each.offset}`)
       : isDone && quiet(search.isFiltered ? "No record matches." : "No committed records here."),
     !isDone &&
       !isFollowing &&
+      !search.isCut &&
       h(
         "p",
         h(

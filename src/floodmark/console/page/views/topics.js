@@ -78,12 +78,13 @@ export function topicsView() {
       .map((line) => line.match(/^([^=]+)=(.*)$/));
     if (pairs.includes(null))
       throw new Failure("each setting is a line such as retention.ms=60000");
+    const here = location.hash;
     await post("create-topic", {
       name: name.trim(),
       partitions: partitions || undefined,
       settings: Object.fromEntries(pairs.map(([, key, value]) => [key.trim(), value.trim()])),
     });
-    location.hash = topicAddress(name.trim());
+    if (location.hash === here) location.hash = topicAddress(name.trim());
   }
 
   const form = () =>
