@@ -97,12 +97,18 @@ def test_a_share_group_and_a_job_are_shown(rig, topic, console, operator, open_p
     operator("produce", topic, given="a\nb\nc\n")
     operator("groups", "alter", "workers", "--set", "share.auto.offset.reset=earliest")
     operator("consume", topic, "--share-group", "workers", "--max-records", 1)
-    commit(rig, "nightly", topic, {0: 2}, str(JobNote("/jobs/nightly", f"7, in topic {topic}")))
+    commit(
+        rig,
+        "nightly",
+        topic,
+        {0: 2},
+        str(JobNote("/jobs/nightly", f"7, in topic {topic}", 1_700_000_000_000)),
+    )
     page = open_page(console, "groups")
     expect(cells(page, "workers")).to_contain_text(["workers", "share", "Empty", "0", topic, "2"])
     page.get_by_role("link", name="Jobs").click()
     expect(page.locator("#groups td")).to_have_text(
-        ["nightly", topic, "1", f"7, in topic {topic}", "/jobs/nightly"]
+        ["nightly", topic, "1", f"7, in topic {topic}", "2023-11-14 22:13:20", "/jobs/nightly"]
     )
     cells(page, "nightly").nth(3).get_by_role("link").click()
     expect(page.locator("#progress")).to_contain_text("3 records")

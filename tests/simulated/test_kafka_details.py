@@ -37,11 +37,11 @@ def test_a_fetch_passes_over_the_empty_batches_of_a_live_producer(simulate):
         )
         assert orders.write(batch=batch).acknowledged
     sim.run_until(lambda: not orders.headers_on(1)[1].count)
-    [first] = split_batches(orders.read(0, partition_max_bytes=100).records)
+    [first] = split_batches(orders.read(0, max_bytes=100).records)
     assert [each.offset for each in read_records(*first)] == [2]
 
 
-@pytest.mark.parametrize("room", [None, 10**6])
+@pytest.mark.parametrize("room", [None, 500_000])
 def test_deleted_segments_wait_out_their_delay_unless_the_disk_is_short_of_room(sim, room):
     orders = sim.create_partition(segment_bytes=1024, file_delete_delay_ms=20_000)
     orders.commit(bytes(700)), orders.commit(bytes(700))
@@ -63,7 +63,9 @@ def test_a_higher_compression_level_stores_less(sim, codec, low, high):
     for level in (low, high):
         assert not configure(sim, "orders", **{f"compression_{codec}_level": level})
         sim.await_metadata()
-        orders.commit(b" ".join(b"%d" % (each * each % 977) for each in range(9000)))
+        # The simulator expects the very bytes of an acks=all write in the log.
+        text = b" ".join(b"%d" % (each * each % 977) for each in range(9000))
+        assert orders.write(text, acks=1).acknowledged
     first, second = orders.headers_on(1)
     assert first.attributes & CODEC_MASK and second.size < first.size
 

@@ -8,7 +8,7 @@ from floodmark.protocol.messages import offset_commit, offset_fetch
 
 SINK_PREFIX = "floodmark-sink-"
 """Such a group has no readers: a job keeps the number of its last batch in it."""
-_CHECKPOINT, _REJECTS = "floodmark checkpoint: ", "\nrejects: "
+_CHECKPOINT, _REJECTS, _ACTIVE = "floodmark checkpoint: ", "\nrejects: ", "\nactive at: "
 # Well within the brokers' offset.metadata.max.bytes.
 _MAX_PATH_LENGTH = 900
 
@@ -19,16 +19,20 @@ class JobNote(NamedTuple):
     checkpoint: str
     rejects: str = ""
     """How many records it has set aside, and where."""
+    active_ms: int = 0
+    """When it last started or ended a batch."""
 
     def __str__(self) -> str:
-        rejects = self.rejects and _REJECTS + self.rejects[:_MAX_PATH_LENGTH]
-        return _CHECKPOINT + self.checkpoint[-_MAX_PATH_LENGTH:] + rejects
+        checkpoint, rejects = self.checkpoint[-_MAX_PATH_LENGTH:], self.rejects[:_MAX_PATH_LENGTH]
+        return f"{_CHECKPOINT}{checkpoint}{_REJECTS}{rejects}{_ACTIVE}{self.active_ms}"
 
 
 def job_note_among(metadata: Iterable[str | None]) -> JobNote | None:
     for text in metadata:
         if text and text.startswith(_CHECKPOINT):
-            return JobNote(*text.removeprefix(_CHECKPOINT).split(_REJECTS, 1))
+            rest, _, active = text.removeprefix(_CHECKPOINT).partition(_ACTIVE)
+            checkpoint, _, rejects = rest.partition(_REJECTS)
+            return JobNote(checkpoint, rejects, int(active) if active.isdecimal() else 0)
     return None
 
 

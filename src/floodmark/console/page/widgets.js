@@ -93,9 +93,11 @@ export class Action {
   }
 }
 
+// A narrow window leaves out the columns that are `minor`.
 export function table(headings, rows, key = (row, index) => index) {
-  const cell = (row, { cell: draw, numeric }) =>
-    h("td", { class: numeric && "numeric" }, draw(row));
+  const kindOf = ({ numeric, minor }) =>
+    [numeric && "numeric", minor && "minor"].filter(Boolean).join(" ");
+  const cell = (row, column) => h("td", { class: kindOf(column) }, column.cell(row));
   return h(
     "div.scroll",
     h(
@@ -104,8 +106,8 @@ export function table(headings, rows, key = (row, index) => index) {
         "thead",
         h(
           "tr",
-          headings.map(({ title, numeric, order }) =>
-            h("th", { class: numeric && "numeric", "aria-sort": order }, title),
+          headings.map((each) =>
+            h("th", { class: kindOf(each), "aria-sort": each.order }, each.title),
           ),
         ),
       ),

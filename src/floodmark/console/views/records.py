@@ -109,7 +109,7 @@ async def _written_offsets(sources: Sources, topic: str) -> dict[int, int]:
 
 
 async def _first_spans(sources: Sources, wanted: Search, indexes: Iterable[int]) -> list[Span]:
-    target = parse_start(wanted.start.strip() or None, "a jump")
+    target = parse_start(wanted.start.strip() or None, "the start")
     starts = dict.fromkeys(indexes, target.amount if target else 0)
     if target and target.kind == "time":
         connections = sources.connections

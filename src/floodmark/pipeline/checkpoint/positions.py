@@ -1,5 +1,6 @@
 """Guards and shows a job's position in the topics that it reads."""
 
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -55,7 +56,8 @@ class Positions:
 
     def publish(self, ends: Ends) -> None:
         """Show the position as a consumer group's. The job never reads it back."""
-        metadata = str(group_offsets.JobNote(str(self.checkpoint), rejects_so_far(self.checkpoint)))
+        rejects, now_ms = rejects_so_far(self.checkpoint), time.time_ns() // 1_000_000
+        metadata = str(group_offsets.JobNote(str(self.checkpoint), rejects, now_ms))
         for topic in self.topics:
             if not (offsets := dict(enumerate(ends[topic.name]))):
                 continue

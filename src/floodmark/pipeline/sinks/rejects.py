@@ -56,7 +56,10 @@ def described(rejects: DataFrame, job_id: str) -> DataFrame:
     text = functions.make_valid_utf8(
         functions.col("text" if "file" in rejects.columns else "bytes").cast("string")
     )
-    return rejects.withColumns({"text": text, "job": functions.lit(job_id)})
+    added = {"text": text, "job": functions.lit(job_id)}
+    if "key" in rejects.columns:
+        added["key_text"] = functions.make_valid_utf8(functions.col("key").cast("string"))
+    return rejects.withColumns(added)
 
 
 def check_limit(batch: Batch, counts: Counts, limit: int | None) -> None:

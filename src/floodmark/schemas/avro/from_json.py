@@ -4,7 +4,7 @@ from floodmark.schemas import scalars
 from floodmark.schemas.avro.columns import branches, member_name
 from floodmark.schemas.avro.defaults import stored_default
 from floodmark.schemas.avro.logical import logical_type
-from floodmark.schemas.avro.types import Type, is_value_of
+from floodmark.schemas.avro.types import Field, Type, is_value_of
 from floodmark.schemas.json_text import dump
 from floodmark.schemas.schema import BadValue, Json
 
@@ -42,6 +42,17 @@ def _union(avro: Type, value: Json, path: str) -> Json:
     raise failures[0] if failures else BadValue(f"{path} must be null")
 
 
+def _field(field: Field, record: Json) -> Json:
+    if field.name in record:
+        return from_json(field.type, record[field.name], f"field {field.name}")
+    if "default" in field.properties:
+        return stored_default(field)
+    try:
+        return from_json(field.type, None, f"field {field.name}")
+    except BadValue:
+        raise BadValue(f"field {field.name} is missing") from None
+
+
 def _plain(avro: Type, value: Json, path: str) -> Json:
     if not is_value_of(avro, value):
         raise ValueError(f"{dump(value)[:40]} is no {avro.short_name}")
@@ -49,12 +60,7 @@ def _plain(avro: Type, value: Json, path: str) -> Json:
         case "record":
             if unknown := value.keys() - {each.name for each in avro.fields}:
                 raise BadValue(f"the schema has no field {min(unknown)}")
-            return {
-                each.name: stored_default(each)
-                if each.name not in value and "default" in each.properties
-                else from_json(each.type, value.get(each.name), f"field {each.name}")
-                for each in avro.fields
-            }
+            return {each.name: _field(each, value) for each in avro.fields}
         case "array":
             return [from_json(avro.members[0], each, path) for each in value]
         case "map":

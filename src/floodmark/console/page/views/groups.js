@@ -3,7 +3,7 @@
 import { groupAddress, recordsAddress, topicAddress } from "../addresses.js";
 import { get } from "../api.js";
 import { h } from "../elements.js";
-import { counted, link, list, number, panel, quiet, visible, warning } from "../widgets.js";
+import { counted, link, list, number, panel, quiet, time, visible, warning } from "../widgets.js";
 
 const MAX_TOPICS = 3;
 const word = (title, name) => ({
@@ -16,7 +16,10 @@ const named = (title) => ({
   ...word(title, "group"),
   cell: (each) => link(groupAddress(each.group), visible(each.group)),
 });
+const typeOf = (each) => (each.job ? "pipeline job" : each.type);
+const TYPE = { title: "Type", minor: true, value: typeOf, text: typeOf, cell: typeOf };
 const TOPICS = {
+  minor: true,
   title: "Topics",
   text: (each) => each.topics.join(" "),
   cell: ({ topics }) => [
@@ -42,6 +45,7 @@ const WORST = {
 };
 const MEMBERS = {
   title: "Members",
+  minor: true,
   numeric: true,
   value: (each) => each.member_count,
   cell: (each) => each.member_count,
@@ -70,7 +74,7 @@ export const groupsView = () =>
   listView(
     "Groups",
     "group",
-    [named("Group"), word("Type", "type"), word("State", "state"), MEMBERS, TOPICS, LAG, WORST],
+    [named("Group"), TYPE, { ...word("State", "state"), minor: true }, MEMBERS, TOPICS, LAG, WORST],
     () => true,
     "No group yet.",
   );
@@ -78,6 +82,7 @@ export const groupsView = () =>
 export function jobsView() {
   const checkpoint = {
     title: "Checkpoint",
+    minor: true,
     text: (each) => each.job.checkpoint,
     cell: (each) => visible(each.job.checkpoint),
   };
@@ -86,6 +91,7 @@ export function jobsView() {
     TOPICS,
     LAG,
     { title: "Rejects", cell: (each) => rejects(each.job) },
+    { title: "Last active (UTC)", cell: ({ job }) => job.active_ms > 0 && time(job.active_ms, 0) },
     checkpoint,
   ];
   return listView(

@@ -39,7 +39,7 @@ function drawUnhealthy({ unhealthy, unhealthy_count: count }) {
     { title: "Condition", cell: (each) => tag(each.condition) },
     { title: "In sync", cell: (each) => each.isr.join(", ") || "none" },
     {
-      title: "Out of sync",
+      title: "Brokers out of sync",
       cell: (each) => each.replicas.filter((id) => !each.isr.includes(id)).join(", "),
     },
   ];

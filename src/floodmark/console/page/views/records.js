@@ -118,13 +118,13 @@ function drawResults(topic, search) {
   const { records, remaining, isRunning, isFollowing, offsetsRead, wanted } = search;
   const total = offsetsRead + search.offsetsLeft;
   const columns = [
-    { title: "Partition", numeric: true, cell: (each) => each.partition },
+    { title: "Partition", numeric: true, minor: true, cell: (each) => each.partition },
     {
       title: "Offset",
       numeric: true,
       cell: (each) => link(recordAddress(topic, each.partition, each.offset), number(each.offset)),
     },
-    { title: "Time (UTC)", cell: (each) => h("time.quiet", time(each.timestamp)) },
+    { title: "Time (UTC)", minor: true, cell: (each) => h("time.quiet", time(each.timestamp)) },
     { title: "Key", cell: (each) => preview(each.key) },
     {
       title: "Value",
@@ -184,7 +184,8 @@ function drawResults(topic, search) {
     records.length > 0
       ? table(columns, records, (each) => `${each.partition}/${each.offset}`)
       : isDone && quiet(search.isFiltered ? "No record matches." : "No committed records here."),
-    !isDone &&
+    remaining &&
+      !isDone &&
       !isFollowing &&
       !search.isCut &&
       h(
