@@ -238,7 +238,8 @@ class FetchOperation:
                 return False
         log, committed_only = replica.log, self._request.isolation_level
         limit = answer.last_stable_offset if committed_only else replica.high_watermark
-        first = log.skip_empty_batches(offset, limit) if offset < log.cleaned_offset else offset
+        may_be_compacted = offset < log.cleaned_offset or "compact" in log.config.cleanup_policy
+        first = log.skip_empty_batches(offset, limit) if may_be_compacted else offset
         if first < limit and (
             found := self._take(replica, first, limit, wanted.partition_max_bytes)
         ):

@@ -4,6 +4,9 @@ import gc
 import sys
 import zipimport
 
+_frozen_with: set[int] = set()
+"""The numbers of loaded modules at which their objects were put beyond the collector's reach."""
+
 
 def prepare_for_next_task() -> None:
     # Each task begins by invalidating the import caches, at which every importer for a package in
@@ -12,5 +15,6 @@ def prepare_for_next_task() -> None:
         if isinstance(importer, zipimport.zipimporter):
             del sys.path_importer_cache[path]
     # Each task ends with a full collection, which would walk all of pandas.
-    if not gc.get_freeze_count():
+    if (modules := len(sys.modules)) not in _frozen_with:
+        _frozen_with.add(modules)
         gc.freeze()

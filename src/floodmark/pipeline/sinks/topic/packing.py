@@ -70,11 +70,11 @@ class Packer:
             _cells(header_names),
             _cells(header_values),
         )
-        ranks = _numbers(columns["rank"]) if "rank" in columns else _repeated(0, rows)
+        runs = _runs(_numbers(columns["rank"])) if "rank" in columns else [(0, rows)]
         max_bytes = min(_USUAL_BYTES, self.max_batch_bytes - HEADER_BYTES)
         first = 0
-        for rank, run in itertools.groupby(ranks):
-            stop = first + len(list(run))
+        for rank, length in runs:
+            stop = first + length
             for partition, row in enumerate(pack.place(first, stop, self.partitions)):
                 while row >= 0:
                     row = pack.fill(row, max_bytes)
@@ -102,6 +102,10 @@ class Packer:
             f"a record of {pack.size:,} bytes is larger than the topic's max.message.bytes "
             f"({self.max_batch_bytes:,}), even compressed"
         )
+
+
+def _runs(numbers: Iterable[int]) -> list[tuple[int, int]]:
+    return [(number, len(list(run))) for number, run in itertools.groupby(numbers)]
 
 
 def _whole(column: Any) -> Any:
