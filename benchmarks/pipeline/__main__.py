@@ -12,6 +12,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from benchmarks.pipeline import commands
+from benchmarks.pipeline.warm_job import warm_job
 from benchmarks.report import machine, median_ratio, summary
 from examples.flights import unpack_flights
 from floodmark import Cluster
@@ -27,6 +28,7 @@ _FLIGHTS_ROWS = [
     ("The same, for five times the flights", "ours rows 5", "stock rows 5"),
     ("The same, once, with the JSON made beforehand", "ours bytes 1", "stock bytes 1"),
     ("The flights job, s; against Spark's defaults", "ours 1 seconds", "stock 1 seconds"),
+    ("The same in the shared Spark, warm; against that", "warm seconds", "stock 1 seconds"),
     ("Ten times the flights, s; against once", "ours 10 seconds", "ours 1 seconds"),
     ("The same, the driver's Python at its peak, MB", "ours 10 python", "ours 1 python"),
     ("The same, the JVM at its peak, MB", "ours 10 jvm", "ours 1 jvm"),
@@ -105,6 +107,12 @@ def _flights(scratch: Path, rounds: int) -> Samples:
             for name, values in (result | {"seconds": [seconds]}).items():
                 samples[f"{contender} {copies} {name}"] += values
             print(f"{contender}, {copies} x the flights: {seconds:.1f} s", file=sys.stderr)
+    with warm_job(scratch, source) as run:
+        for _ in range(rounds):
+            seconds, flights = run()
+            if flights != FLIGHTS:
+                sys.exit("benchmarks: the warm job has the wrong total")
+            samples["warm seconds"].append(seconds)
     return samples
 
 

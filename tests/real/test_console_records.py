@@ -60,7 +60,7 @@ def pages(console, **wanted):
 
 
 @pytest.mark.usefixtures("orders")
-@pytest.mark.parametrize("step_seconds", [0, 60])
+@pytest.mark.parametrize("step_seconds", [pytest.param(0, marks=pytest.mark.full), 60])
 @pytest.mark.parametrize(
     ("wanted", "expected"),
     [

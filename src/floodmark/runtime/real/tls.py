@@ -175,6 +175,7 @@ class _TlsLink:
 
     def _encrypt_a_piece(self) -> None:
         part = self._queue.popleft()
+        piece: bytes | memoryview
         rest: Part
         if isinstance(part, FileRange):
             piece = (
@@ -184,7 +185,7 @@ class _TlsLink:
                 return self.close()
             rest = FileRange(part.file, part.position + len(piece), part.length - len(piece))
         else:
-            piece, rest = bytes(memoryview(part)[:PIECE_BYTES]), memoryview(part)[PIECE_BYTES:]
+            piece, rest = memoryview(part)[:PIECE_BYTES], memoryview(part)[PIECE_BYTES:]
         if len(rest):
             self._queue.appendleft(rest)
         try:

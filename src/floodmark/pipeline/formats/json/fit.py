@@ -37,6 +37,7 @@ _TOO_LONG_FOR_A_VARIANT = r"[:,\[]\s*+(-?(?:(?:\d\.?){39,}+|(?:\d\.?){18,}+(?=[e
 _NO_PLAIN_NUMBER = r",|\A0\d"
 _TIME_OF_DAY = r"\d[T ][0:.]*+[1-9]"
 _NANOSECONDS = r":\d\d\.\d{6}0*+[1-9]"
+_FIRST_OF_A_SUSPECT = r'[0-9.:",\[]'
 _MAX_VALUE_LENGTH = 40
 
 
@@ -131,7 +132,15 @@ def changed_value(text: str, schema: StructType, inferred: set[str]) -> str:
 
     # The pattern spares most objects another parse.
     found = _search(f"try_parse_json({text})", schema, "", in_struct, in_item)
-    return f"CASE WHEN {matches(text, '|'.join(sorted(patterns)))} THEN {found} END"
+    return f"CASE WHEN {matches(text, _any_of(patterns))} THEN {found} END"
+
+
+def _any_of(suspects: set[str]) -> str:
+    """Java tries each alternative at each character, unless its first character rules all out."""
+    by_name = [each[1:] for each in sorted(suspects) if each.startswith('"')]
+    others = [each for each in sorted(suspects) if not each.startswith('"')]
+    names = [f'"(?:{"|".join(by_name)})'] if by_name else []
+    return f"(?={_FIRST_OF_A_SUSPECT})(?:{'|'.join(others + names)})"
 
 
 def _is_changed(
@@ -166,7 +175,10 @@ def _is_changed(
 
 
 def _suspects(kind: DataType, name: str | None, strict: bool) -> Iterator[str]:
-    """Yield patterns of which the text must match one, if a value in it is changed."""
+    """Yield patterns of which the text must match one, if a value in it is changed.
+
+    Each match must begin with `_FIRST_OF_A_SUSPECT`.
+    """
     if isinstance(kind, StructType):
         for field in kind:
             yield from _suspects(field.dataType, field.name, strict)
