@@ -61,6 +61,9 @@ def main() -> None:
         sys.exit("benchmarks: interrupted")
     results = {row: results[row] for row in results if row.name in arguments.only}
     print((report.as_json if arguments.json else report.as_table)(results, upsets))
+    if not arguments.json and (arguments.tls or arguments.synced):
+        modes = ["TLS"] * arguments.tls + ["every write synced"] * arguments.synced
+        print(f"With {' and '.join(modes)}.")
     if arguments.chart:
         arguments.chart.write_text(chart.as_svg(results))
 

@@ -28,6 +28,7 @@ from tools.rig import active_controller, wait_for, wait_until_in_sync
 
 NODES = (1, 2, 3)
 TIMEOUT = 300.0
+CPUCLOCK_SCHED = 2
 # These keep Kafka's housekeeping small, and free the disk between rounds.
 HOUSEKEEPING = {
     "group.initial.rebalance.delay.ms": "0",
@@ -42,7 +43,8 @@ UPSET = re.compile(r"leading the metadata quorum|resigning|fencing broker|shrink
 
 def processor_seconds_of(process_ids: Iterable[int]) -> float:
     # Linux's name for another process's clock. /proc counts only hundredths of a second.
-    return sum(time.clock_gettime(~each << 3 | 2) for each in process_ids)
+    clocks = (~each << 3 | CPUCLOCK_SCHED for each in process_ids)
+    return sum(map(time.clock_gettime, clocks))
 
 
 class System(Protocol):
@@ -58,6 +60,7 @@ class System(Protocol):
 
 class Floodmark:
     name = "Floodmark"
+    # Replicas that share a rack could lose power together, so they sync.
     syncing: Mapping[str, str] = {"broker.rack": "the-only-one"}
 
     def prepare(self, files: Sequence[Path]) -> None:

@@ -1,7 +1,8 @@
 """What it costs on this machine merely to copy bytes as replication does.
 
 A leader receives a frame, writes it to a file, sends it from there to two followers, and answers
-once both have written it. Nothing is parsed or checked, so no broker can do much better.
+once both have written it. Nothing is parsed or checked. It takes one frame at a time, so a broker
+that replicates several small batches together can beat it there.
 """
 
 import argparse
@@ -20,8 +21,8 @@ from benchmarks.frames import Link
 from benchmarks.measures import FULL, QUICK, Scale
 from benchmarks.report import machine, summary
 
-DONE = (1).to_bytes(4) + b"!"
-"""A frame of one byte: an answer, or from a client the request for its last write."""
+DONE = READ = (1).to_bytes(4) + b"!"
+"""Frames of one byte: a server's answer to a write, and a client's request for a stored frame."""
 
 
 def _serve(upstream: socket.socket, downstream: Sequence[socket.socket]) -> None:
@@ -93,7 +94,7 @@ def _frame(size: int) -> bytes:
 
 def _bulk(floor: Floor, scale: Scale) -> tuple[float, ...]:
     count, size = scale.of(100), 1_000_000
-    return *floor.measure(_frame(size), count, size), *floor.measure(DONE, count, size)
+    return *floor.measure(_frame(size), count, size), *floor.measure(READ, count, size)
 
 
 def _small(floor: Floor, scale: Scale) -> tuple[float, ...]:
@@ -106,8 +107,11 @@ def _single(floor: Floor, scale: Scale) -> tuple[float, ...]:
 
 
 CASES: dict[Callable[[Floor, Scale], tuple[float, ...]], tuple[str, ...]] = {
-    _bulk: ("Write, 1 MB at a time, MB/s", "Its CPU, s/GB", "Read back, MB/s", "Its CPU, s/GB"),
-    _small: ("Write, 16 KB at a time, MB/s", "Its CPU, s/GB"),
+    _bulk: (
+        *("Write, 1 MB at a time, MB/s", "Write, 1 MB at a time: CPU, s/GB"),
+        *("Read back, MB/s", "Read back: CPU, s/GB"),
+    ),
+    _small: ("Write, 16 KB at a time, MB/s", "Write, 16 KB at a time: CPU, s/GB"),
     _single: ("One write to its acknowledgement, p50, ms",),
 }
 

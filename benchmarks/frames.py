@@ -10,6 +10,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, cast
 
+from benchmarks.reader import READ_TIMEOUT
 from benchmarks.writer import VALUE
 from floodmark.admin.admin_client import Admin
 from floodmark.client.partition_writer import FETCH_VERSION, MAX_IN_FLIGHT, PRODUCE_VERSION
@@ -37,9 +38,9 @@ class Link:
     def receive(self) -> memoryview:
         """Return a frame without its length, or nothing once the other end has closed."""
         size = int.from_bytes(self.socket.recv(4, socket.MSG_WAITALL))
-        return self._buffer[
-            : size and self.socket.recv_into(self._buffer, size, socket.MSG_WAITALL)
-        ]
+        if size:
+            size = self.socket.recv_into(self._buffer, size, socket.MSG_WAITALL)
+        return self._buffer[:size]
 
 
 def write_frames(
@@ -71,7 +72,10 @@ def read_frames(admin: Admin, topic: str, records: int) -> None:
     def read(link: Link, index: int) -> None:
         wanted = fetch.FetchPartition(partition=index, partition_max_bytes=FETCH_BYTES)
         request = fetch.FetchRequest(topics=[fetch.FetchTopic(topic=topic, partitions=[wanted])])
+        deadline = time.monotonic() + READ_TIMEOUT
         while wanted.fetch_offset < records:
+            if time.monotonic() > deadline:
+                raise FloodmarkError(f"{topic}-{index} ends at offset {wanted.fetch_offset}")
             link.socket.sendall(_frame(fetch.API, FETCH_VERSION, request))
             [answer] = _reply(link, fetch.API, FETCH_VERSION).responses[0].partitions
             _check(answer.error_code)

@@ -37,7 +37,7 @@ class Stopwatch:
 
 
 def with_processor(row: Row, unit: str = "s/GB") -> tuple[Row, Row]:
-    return row, Row(f"{row.name}-cpu", "Broker CPU for that", unit)
+    return row, Row(f"{row.name}-cpu", f"{row.title}: broker CPU", unit)
 
 
 @dataclass(frozen=True)

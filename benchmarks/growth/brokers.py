@@ -12,9 +12,9 @@ from tools.rig import Rig
 
 SIZES = (3, 6, 12)
 """Three replicas need three brokers, so these are one, two and four times the smallest cluster."""
-RECORDS_A_BATCH, BATCHES = 1000, 50
-INTERVAL = 0.1
-"""Each broker leads one partition, and takes 10 MB a second. Two cores can carry twelve such."""
+PARTITIONS_A_BROKER, RECORDS_A_BATCH, BATCHES = 6, 1000, 10
+INTERVAL = 0.6
+"""So each broker takes 10 MB a second, of which two cores can carry twelve."""
 
 
 def table(scale: Scale) -> Iterator[str]:
@@ -31,11 +31,12 @@ def table(scale: Scale) -> Iterator[str]:
 
 def _measure(brokers: int, scale: Scale) -> tuple[float, float]:
     with Rig(brokers) as rig:
-        rig.create_topic("load", brokers)
+        rig.create_topic("load", partitions := PARTITIONS_A_BROKER * brokers)
         write_frames(rig.admin, "load", RECORDS_A_BATCH, 2)
         process_ids, batches = [rig.process_id(each) for each in rig.addresses], scale.of(BATCHES)
         began, used = perf_counter(), processor_seconds_of(process_ids)
         write_frames(rig.admin, "load", RECORDS_A_BATCH, batches, INTERVAL)
-        size = brokers * batches * RECORDS_A_BATCH * RECORD_BYTES
+        size = partitions * batches * RECORDS_A_BATCH * RECORD_BYTES
         cost = (processor_seconds_of(process_ids) - used) / (size / 1e9)
-        return size / 1e6 / (perf_counter() - began), cost
+        # The last batches have an interval too. A cluster that falls behind shows a lower rate.
+        return size / 1e6 / max(perf_counter() - began, batches * INTERVAL), cost

@@ -28,7 +28,8 @@ _FLIGHTS_ROWS = [
     ("The same, for five times the flights", "ours rows 5", "stock rows 5"),
     ("The same, once, with the JSON made beforehand", "ours bytes 1", "stock bytes 1"),
     ("The flights job, s; against Spark's defaults", "ours 1 seconds", "stock 1 seconds"),
-    ("The same in the shared Spark, warm; against that", "warm seconds", "stock 1 seconds"),
+    ("As two warm commands, s; against that cold job", "warm seconds", "stock 1 seconds"),
+    ("The same; against Spark's defaults, warm", "warm seconds", "stock-warm 1 seconds"),
     ("Ten times the flights, s; against once", "ours 10 seconds", "ours 1 seconds"),
     ("The same, the driver's Python at its peak, MB", "ours 10 python", "ours 1 python"),
     ("The same, the JVM at its peak, MB", "ours 10 jvm", "ours 1 jvm"),
@@ -98,13 +99,14 @@ def _flights(scratch: Path, rounds: int) -> Samples:
         samples |= {f"table {copies} {name}": peaks[name] for name in peaks}
     larger = _repeated(source, GROWTH)
     jobs = [("stock", source, 1), ("ours", source, 1), ("ours", larger, GROWTH)]
+    jobs.append(("stock-warm", source, 1))
     _run("jobs", "resolve")
     for number in range(rounds):
         for contender, file, copies in reversed(jobs) if number % 2 else jobs:
             seconds, result = _run("jobs", contender, file)
             if result.pop("flights") != [FLIGHTS * copies]:
                 sys.exit(f"benchmarks: the {contender} job has the wrong total")
-            for name, values in (result | {"seconds": [seconds]}).items():
+            for name, values in ({"seconds": [seconds]} | result).items():
                 samples[f"{contender} {copies} {name}"] += values
             print(f"{contender}, {copies} x the flights: {seconds:.1f} s", file=sys.stderr)
     with warm_job(scratch, source) as run:

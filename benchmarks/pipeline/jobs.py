@@ -3,13 +3,16 @@
 import json
 import os
 import sys
+import time
 from pathlib import Path
 
 import pyarrow.parquet
 import pyspark
 from pyspark.sql import DataFrame, SparkSession, functions
+from pyspark.sql.types import StructType
 
 from floodmark import pipeline
+from floodmark.admin.admin_client import Admin
 from floodmark.pipeline.jobs.ingest import IngestJob
 from floodmark.pipeline.progress import Progress
 from floodmark.pipeline.sinks.topic.target import Target
@@ -36,25 +39,55 @@ def stock_session(scratch: Path) -> SparkSession:
 def stock(servers: str, scratch: Path, source: str) -> DataFrame:
     """Only what the right answer needs is set."""
     spark, cluster = stock_session(scratch), {"kafka.bootstrap.servers": servers}
-    flights = spark.read.csv(source, header=True, inferSchema=True, nullValue="NA")
-    records = flights.selectExpr("string(flight) AS key", "to_json(struct(*)) AS value")
-    records.write.format("kafka").options(**cluster, topic=TOPIC).save()
+    schema = _stock_write(spark, servers, source, TOPIC)
     reader = spark.readStream.format("kafka")
     stream = reader.options(**cluster, subscribe=TOPIC, startingOffsets="earliest").load()
-    row = functions.from_json(functions.col("value").cast("string"), flights.schema)
-    return stream.select(row.alias("row")).select("row.*")
+    return _stock_rows(stream, schema)
 
 
 def total_by_carrier(flights: DataFrame, scratch: Path) -> int:
     def save(table: DataFrame, batch: int) -> None:
         table.write.parquet(str(scratch / "totals"), mode="overwrite")
 
-    totals = flights.groupBy("carrier").agg(
-        functions.count("*").alias("flights"), functions.avg("arr_delay").alias("delay")
-    )
+    totals = _totals(flights)
     writer = totals.writeStream.outputMode("complete").foreachBatch(save).trigger(availableNow=True)
     writer.start(checkpointLocation=str(scratch / "checkpoint")).awaitTermination()
-    return sum(pyarrow.parquet.read_table(scratch / "totals")["flights"].to_pylist())
+    return _flights_in(scratch / "totals")
+
+
+def stock_warm(servers: str, scratch: Path, source: str) -> dict[str, float]:
+    """Do the warm job's work, a batch query, three times in one session, and time the last."""
+    spark, cluster = stock_session(scratch), {"kafka.bootstrap.servers": servers}
+    for topic in ("first", "second", TOPIC):
+        with Admin(servers) as admin:
+            admin.create_topic(topic, 6, exist_ok=True)
+        started, schema = time.monotonic(), _stock_write(spark, servers, source, topic)
+        records = spark.read.format("kafka").options(**cluster, subscribe=topic).load()
+        _totals(_stock_rows(records, schema)).write.parquet(str(scratch / topic))
+    return {"seconds": time.monotonic() - started, "flights": _flights_in(scratch / TOPIC)}
+
+
+def _stock_write(spark: SparkSession, servers: str, source: str, topic: str) -> StructType:
+    flights = spark.read.csv(source, header=True, inferSchema=True, nullValue="NA")
+    records = flights.selectExpr("string(flight) AS key", "to_json(struct(*)) AS value")
+    options = {"kafka.bootstrap.servers": servers, "topic": topic}
+    records.write.format("kafka").options(**options).save()
+    return flights.schema
+
+
+def _stock_rows(records: DataFrame, schema: StructType) -> DataFrame:
+    row = functions.from_json(functions.col("value").cast("string"), schema)
+    return records.select(row.alias("row")).select("row.*")
+
+
+def _totals(flights: DataFrame) -> DataFrame:
+    return flights.groupBy("carrier").agg(
+        functions.count("*").alias("flights"), functions.avg("arr_delay").alias("delay")
+    )
+
+
+def _flights_in(folder: Path) -> int:
+    return sum(pyarrow.parquet.read_table(folder)["flights"].to_pylist())
 
 
 def memory(spark: SparkSession) -> dict[str, float]:
@@ -74,6 +107,8 @@ def main(servers: str, folder: str, contender: str, source: str = "") -> None:
     if contender == "resolve":
         # The connector's first download is no part of the job.
         stock_session(scratch)
+    elif contender == "stock-warm":
+        result = stock_warm(servers, scratch, source)
     else:
         flights = {"ours": ours, "stock": stock}[contender](servers, scratch, source)
         result = {"flights": total_by_carrier(flights, scratch), **memory(flights.sparkSession)}

@@ -1,4 +1,4 @@
-"""The flights job as two commands, in a shared Spark that has done it before."""
+"""The flights job as two commands, in a shared Spark that has done it twice before."""
 
 import os
 import subprocess
@@ -42,6 +42,7 @@ def warm_job(scratch: Path, source: Path) -> Iterator[Callable[[], tuple[float, 
             return seconds, sum(pyarrow.parquet.read_table(scratch / topic)["flights"].to_pylist())
 
         try:
+            run()
             run()
             yield run
         finally:

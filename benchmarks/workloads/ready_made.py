@@ -20,14 +20,16 @@ def run(nodes: Deployment, scale: Scale) -> Samples:
         (SMALL, 16, scale.of(1000)),
     ):
         with nodes.topic(PARTITIONS) as topic:
+            # A new topic's followers may take a second to start fetching.
+            write_frames(nodes.admin, topic, 1, 1)
             records, stopwatch = records_a_batch * batches, Stopwatch(nodes)
             size = PARTITIONS * records * RECORD_BYTES
             write_frames(nodes.admin, topic, records_a_batch, batches)
             yield from zip(rows, stopwatch.rates(size), strict=True)
-            check_stored(nodes, topic, PARTITIONS * records)
+            check_stored(nodes, topic, PARTITIONS * (1 + records))
             if rows is LARGE:
                 stopwatch = Stopwatch(nodes)
-                read_frames(nodes.admin, topic, records)
+                read_frames(nodes.admin, topic, 1 + records)
                 yield from zip(READING, stopwatch.rates(size), strict=True)
 
 

@@ -30,8 +30,8 @@ def run(nodes: Deployment, scale: Scale) -> Samples:
             def take() -> int:
                 """Each poll also accepts the records of the one before."""
                 messages = worker.poll(READ_TIMEOUT)
-                if not messages or any(each.error() for each in messages):
-                    raise FloodmarkError("a share group is given no more records")
+                if not messages or any(each.delivery_count() != 1 for each in messages):
+                    raise FloodmarkError("a share group is not given each record once")
                 return len(messages)
 
             # The clock starts once the worker has joined.
@@ -39,7 +39,8 @@ def run(nodes: Deployment, scale: Scale) -> Samples:
             stopwatch = Stopwatch(nodes)
             while left > 0:
                 left -= take()
-            worker.commit_sync()
+            if any(worker.commit_sync().values()):
+                raise FloodmarkError("a share group's records could not be accepted")
             yield from zip(ROWS, stopwatch.rates_of_records(timed), strict=True)
 
 

@@ -5,7 +5,7 @@ import sys
 import zipimport
 
 _frozen_with: set[int] = set()
-"""The numbers of loaded modules at which their objects were put beyond the collector's reach."""
+"""How many modules were loaded at each freeze."""
 
 
 def prepare_for_next_task() -> None:
@@ -14,7 +14,8 @@ def prepare_for_next_task() -> None:
     for path, importer in list(sys.path_importer_cache.items()):
         if isinstance(importer, zipimport.zipimporter):
             del sys.path_importer_cache[path]
-    # Each task ends with a full collection, which would walk all of pandas.
+    # Each task ends with a full collection, which would walk all of pandas. A task may load more
+    # modules, so we freeze again whenever their number has changed.
     if (modules := len(sys.modules)) not in _frozen_with:
         _frozen_with.add(modules)
         gc.freeze()

@@ -136,7 +136,10 @@ def changed_value(text: str, schema: StructType, inferred: set[str]) -> str:
 
 
 def _any_of(suspects: set[str]) -> str:
-    """Java tries each alternative at each character, unless its first character rules all out."""
+    """Join patterns into one. Java would try each at every character, so the first is tested once.
+
+    Those that begin with a quote share it, and must have no `|` outside brackets.
+    """
     by_name = [each[1:] for each in sorted(suspects) if each.startswith('"')]
     others = [each for each in sorted(suspects) if not each.startswith('"')]
     names = [f'"(?:{"|".join(by_name)})'] if by_name else []
