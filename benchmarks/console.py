@@ -32,7 +32,7 @@ VIEWS = {
 def _fill(rig: Rig) -> None:
     for number in range(TOPICS):
         rig.create_topic(f"topic-{number}", PARTITIONS)
-    rig.produce("topic-0", *map(str, range(1000)))
+    rig.produce("topic-0", map(str, range(1000)))
     for number in range(GROUPS):
         group = coordinator_of(rig.admin.connections, f"group-{number}")
         rig.admin.run(commit_offsets(group, f"topic-{number}", dict.fromkeys(range(PARTITIONS), 0)))
