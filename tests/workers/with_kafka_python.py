@@ -15,6 +15,8 @@ consumer = KafkaConsumer(
     session_timeout_ms=2000,
     heartbeat_interval_ms=200,
 )
+# Without the topic's metadata it joins twice, and drops its assignment if a poll ends meanwhile.
+consumer.partitions_for_topic(TOPIC)
 
 while True:
     found = consumer.poll(100, 20)
