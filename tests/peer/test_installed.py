@@ -44,7 +44,7 @@ def floodmark(request, repository):
     """The command, as installed from the last commit."""
     if request.param == "git":
         return [
-            install(repository, f"floodmark[delta,iceberg] @ git+{repository.as_uri()}")
+            install(repository, f"floodmark[delta,iceberg] @ git+file://localhost{repository}")
             / "floodmark"
         ]
     # This builds the source package, and the wheel from that.
@@ -77,6 +77,12 @@ def test_without_spark_it_is_small_and_all_but_the_pipeline_works(repository, he
     _, announced = held.enter_context(up("--port", reserve_ports_for_up(held), program=command))
     servers = ("-b", announced["bootstrap_servers"])
     assert ask_console(announced["console"], "cluster")["problems"] == []
+    Path("a.proto").write_text('syntax = "proto3"; message A {}')
+    assert (
+        "pip install grpcio-tools"
+        in run("schemas", "register", "a", "a.proto", *servers, program=command)[2]
+    )
+    subprocess.run([programs / "pip", "install", f"{repository}/light[protobuf]"], check=True)
     check_the_registry(command, announced)
     Path("job.py").touch()
     assert run("--version", program=command)[0] == 0
@@ -126,7 +132,7 @@ def test_every_flight_comes_back_also_with_a_leader_killed_during_ingest(
     check_the_registry(floodmark, announced)
     servers = ("-b", announced["bootstrap_servers"])
     for kind in ("delta", "iceberg"):
-        exporting = ("export", "avro", "--to", kind, "--format", kind, *servers)
+        exporting = ("export", "avro", "--to", kind, "--format", kind, "--json", *servers)
         assert rows_written(exporting, program=floodmark) == 1
         assert run("ingest", kind, "--topic", f"from-{kind}", *servers, program=floodmark)[0] == 0
         assert run("consume", f"from-{kind}", *servers, program=floodmark)[1] == '{"cents":5}\n'

@@ -15,6 +15,8 @@ from tools.rig import wait_for
 
 NAME, SPARE = "guarded", "spare"
 """A topic that exists, and one that need not. Groups and transactional ids are named alike."""
+QUEUE = "queue"
+"""A share group that exists. Of a missing one, Kafka says only that."""
 DENIALS = {
     "topic": ErrorCode.TOPIC_AUTHORIZATION_FAILED,
     "group": ErrorCode.GROUP_AUTHORIZATION_FAILED,
@@ -297,7 +299,7 @@ def cases(topic_id):
         case(
             m.DELETE_SHARE_GROUP_OFFSETS,
             "group:delete topic:read",
-            group_id=SPARE,
+            group_id=QUEUE,
             topics=[{"topic_name": NAME}],
         ),
         case(m.DESCRIBE_CONFIGS, "group:describe_configs", resources=[on_group]),
@@ -380,6 +382,10 @@ def prepare(admin):
     topics = [{"name": NAME, "partitions": [{"partition_index": 0}]}]
     commit = build(messages.OFFSET_COMMIT.request, group_id=NAME, topics=topics)
     wait_for(lambda: not codes_in(admin.ask(messages.OFFSET_COMMIT, commit, 8)), "a commit")
+    for epoch in (0, -1):
+        member = {"member_id": "member", "member_epoch": epoch, "subscribed_topic_names": ["none"]}
+        beat = build(messages.SHARE_GROUP_HEARTBEAT.request, group_id=QUEUE, **member)
+        assert not admin.ask(messages.SHARE_GROUP_HEARTBEAT, beat).error_code
     return admin.describe(NAME).topic_id
 
 

@@ -5,7 +5,7 @@ import tomllib
 
 from tests.support.manual import ROOT
 
-LEFT_OUT = {"boto3", "fastexcel", "pandas", "pyarrow", "pyspark", "python-calamine"}
+LEFT_OUT = {"boto3", "fastexcel", "grpcio-tools", "pandas", "pyarrow", "pyspark", "python-calamine"}
 
 
 def test_the_light_package_is_the_whole_one_without_the_pipelines_libraries():

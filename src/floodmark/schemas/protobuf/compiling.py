@@ -12,6 +12,7 @@ import tempfile
 from collections.abc import Iterable
 from functools import cache
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 from google.protobuf.descriptor_pb2 import (
@@ -76,6 +77,8 @@ def built_in_files() -> dict[str, FileDescriptorProto]:
 
 
 def compile_file(text: str, importable: Iterable[FileDescriptorProto]) -> FileDescriptorProto:
+    if find_spec("grpc_tools") is None:
+        raise InvalidSchema("Protobuf needs its compiler here: pip install grpcio-tools")
     with tempfile.TemporaryDirectory(prefix="floodmark-") as name:
         folder = Path(name)
         (folder / "source").mkdir()
