@@ -231,8 +231,7 @@ class SharePartition:
             except ApiError as error:
                 self._notices.say(
                     f"share group {self._group_id} keeps the records of {self._replica.name} that "
-                    "it "
-                    f"has given up: {error.message}"
+                    f"it has given up: {error.message}"
                 )
                 await asyncio.sleep(backoff.next())
             else:

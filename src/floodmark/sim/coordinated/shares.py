@@ -43,10 +43,11 @@ class ShareWorkload:
         client, deadline = CoordinatedClient(self._sim), self._sim.now + liveness.DEADLINE
         for key in self._keys:
             visible = self._sim.invariants.history(key).contents.visible
-            # Compaction may remove any record but the last of its key.
-            needed = (
-                {each.key: at for at, each in visible.items()}.values() if compacted else visible
-            )
+            needed = list(visible)
+            if compacted:
+                # Compaction may remove any record but the last of its key, and that if it deletes.
+                latest = {each.key: each for each in visible.values()}
+                needed = [each.offset for each in latest.values() if each.value is not None]
             while missing := [each for each in needed if (key, each) not in self._given_up]:
                 if self._sim.now > deadline:
                     raise Violation("S17", f"offsets {missing} of partition {key[1]} were dropped")
