@@ -150,12 +150,14 @@ def test_listings_and_patterns_find_only_what_the_user_may_see(rig, log_in):
         messages.DESCRIBE_TOPIC_PARTITIONS.request(response_partition_limit=1),
     )
     assert ([each.name for each in page.topics], page.next_cursor) == (["a-open"], None)
-    for api, field, count in (
-        (messages.LIST_GROUPS, "groups", 2),
-        (messages.LIST_TRANSACTIONS, "transaction_states", 1),
+    for api, field in (
+        (messages.LIST_GROUPS, "groups"),
+        (messages.LIST_TRANSACTIONS, "transaction_states"),
     ):
-        listed = [getattr(each.ask(api, api.request()), field) for each in (admin, user)]
-        assert list(map(len, listed)) == [count, 0]
+        assert [len(getattr(each.ask(api, api.request()), field)) for each in (admin, user)] == [
+            1,
+            0,
+        ]
 
     joining = build(
         messages.CONSUMER_GROUP_HEARTBEAT.request,

@@ -16,7 +16,6 @@ from tools.rig import wait_for
 NAME, SPARE = "guarded", "spare"
 """A topic that exists, and one that need not. Groups and transactional ids are named alike."""
 QUEUE = "queue"
-"""A share group that exists. Of a missing one, Kafka says only that."""
 DENIALS = {
     "topic": ErrorCode.TOPIC_AUTHORIZATION_FAILED,
     "group": ErrorCode.GROUP_AUTHORIZATION_FAILED,
@@ -382,11 +381,15 @@ def prepare(admin):
     topics = [{"name": NAME, "partitions": [{"partition_index": 0}]}]
     commit = build(messages.OFFSET_COMMIT.request, group_id=NAME, topics=topics)
     wait_for(lambda: not codes_in(admin.ask(messages.OFFSET_COMMIT, commit, 8)), "a commit")
+    return admin.describe(NAME).topic_id
+
+
+def make_the_queue(admin):
+    """Of a share group that is missing, Kafka says only that, and not which topics are denied."""
     for epoch in (0, -1):
         member = {"member_id": "member", "member_epoch": epoch, "subscribed_topic_names": ["none"]}
         beat = build(messages.SHARE_GROUP_HEARTBEAT.request, group_id=QUEUE, **member)
         assert not admin.ask(messages.SHARE_GROUP_HEARTBEAT, beat).error_code
-    return admin.describe(NAME).topic_id
 
 
 def codes_in(value):
