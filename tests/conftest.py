@@ -6,6 +6,7 @@ from itertools import count
 
 import pytest
 
+from floodmark.console.server import serve_console
 from floodmark.pipeline.spark.shared.sockets import ask_all
 from tools.rig import Rig
 
@@ -30,6 +31,12 @@ def rig(request):
         yield running
         logs = [node.log.read_text() for node in running.nodes.processes.values()]
         assert [log for log in logs if "Traceback" in log] == []
+
+
+@pytest.fixture(scope="module")
+def console(rig):
+    with serve_console(rig.admin, 0) as address:
+        yield address
 
 
 @pytest.fixture

@@ -3,7 +3,6 @@
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from floodmark.console.server import serve_console
 from tests.support.operator import Operator
 from tests.support.programs import program
 
@@ -41,12 +40,6 @@ def open_page(browser):
     ) as context:
         yield open_page
     assert faults == []
-
-
-@pytest.fixture(scope="module")
-def console(rig):
-    with serve_console(rig.admin, 0) as address:
-        yield address
 
 
 @pytest.fixture(scope="module")

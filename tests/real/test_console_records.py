@@ -9,17 +9,10 @@ from floodmark.admin.groups import coordinator_of
 from floodmark.client.fetching import ConsumerRecord, read_some
 from floodmark.client.group_offsets import commit_offsets
 from floodmark.console.matching import Matcher
-from floodmark.console.server import serve_console
 from floodmark.console.views import records
 from tests.support.operator import Operator, ask_console, fetch_page, within
 
 COUNT, EPOCH = 400, 1_900_000_000_000 // 2
-
-
-@pytest.fixture(scope="module")
-def console(rig):
-    with serve_console(rig.admin, 0) as address:
-        yield address
 
 
 @pytest.fixture(scope="module")
