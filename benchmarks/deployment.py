@@ -47,6 +47,18 @@ def processor_seconds_of(process_ids: Iterable[int]) -> float:
     return sum(map(time.clock_gettime, clocks))
 
 
+def touch_memory(size: int) -> None:
+    """Fill and free twice the page cache that the replicas of that many bytes will take.
+
+    A virtual machine may hand free memory back to its host within seconds. The next to use it
+    then pays several times a write's own cost, and by how much is a matter of chance.
+    """
+    block = bytes(1024 * 1024)
+    with tempfile.TemporaryFile(buffering=0) as file:
+        for _ in range(2 * len(NODES) * size // len(block)):
+            file.write(block)
+
+
 class System(Protocol):
     name: str
     syncing: Mapping[str, str]

@@ -16,7 +16,7 @@ from contextlib import ExitStack
 from statistics import median
 from time import perf_counter
 
-from benchmarks.deployment import NODES, processor_seconds_of
+from benchmarks.deployment import NODES, processor_seconds_of, touch_memory
 from benchmarks.frames import Link
 from benchmarks.measures import FULL, QUICK, Scale
 from benchmarks.report import machine, summary
@@ -25,7 +25,7 @@ DONE = READ = (1).to_bytes(4) + b"!"
 """Frames of one byte: a server's answer to a write, and a client's request for a stored frame."""
 
 
-def _serve(upstream: socket.socket, downstream: Sequence[socket.socket]) -> None:
+def _serve(upstream: socket.socket, downstream: Sequence[socket.socket], synced: bool) -> None:
     link, followers, position, size = Link(upstream), list(map(Link, downstream)), 0, 0
     with tempfile.TemporaryFile() as file:
         while frame := link.receive():
@@ -37,6 +37,8 @@ def _serve(upstream: socket.socket, downstream: Sequence[socket.socket]) -> None
             size = os.pwritev(file.fileno(), [len(frame).to_bytes(4), frame], position)
             for each in downstream:
                 os.sendfile(each.fileno(), file.fileno(), position, size)
+            if synced:
+                os.fsync(file.fileno())
             for follower in followers:
                 follower.receive()
             upstream.sendall(DONE)
@@ -51,7 +53,8 @@ def _connected(held: ExitStack) -> tuple[socket.socket, socket.socket]:
 class Floor:
     """Three leaders, each with two followers of its own."""
 
-    def __init__(self, held: ExitStack) -> None:
+    def __init__(self, held: ExitStack, *, synced: bool) -> None:
+        self._synced = synced
         self._process_ids: list[int] = []
         self.leaders = [
             Link(self._start(held, [self._start(held, []), self._start(held, [])])) for _ in NODES
@@ -80,7 +83,8 @@ class Floor:
 
     def _start(self, held: ExitStack, followers: list[socket.socket]) -> socket.socket:
         near, far = _connected(held)
-        process = multiprocessing.get_context("fork").Process(target=_serve, args=(far, followers))
+        arguments = (far, followers, self._synced)
+        process = multiprocessing.get_context("fork").Process(target=_serve, args=arguments)
         process.start()
         held.callback(process.join)
         held.callback(process.kill)
@@ -94,6 +98,7 @@ def _frame(size: int) -> bytes:
 
 def _bulk(floor: Floor, scale: Scale) -> tuple[float, ...]:
     count, size = scale.of(100), 1_000_000
+    touch_memory(len(NODES) * count * size)
     return *floor.measure(_frame(size), count, size), *floor.measure(READ, count, size)
 
 
@@ -119,13 +124,15 @@ CASES: dict[Callable[[Floor, Scale], tuple[float, ...]], tuple[str, ...]] = {
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.floor", description=__doc__)
     parser.add_argument("--quick", action="store_true", help="small sizes, to check that it runs")
-    scale = QUICK if parser.parse_args().quick else FULL
+    parser.add_argument("--synced", action="store_true", help="every replica syncs each write")
+    options = parser.parse_args()
+    scale = QUICK if options.quick else FULL
     print("| Median (lowest to highest) | Copying alone |\n|-|-|")
     for case, titles in CASES.items():
         rounds = []
         for _ in range(scale.rounds):
             with ExitStack() as held:
-                rounds.append(case(Floor(held), scale))
+                rounds.append(case(Floor(held, synced=options.synced), scale))
         for title, samples in zip(titles, zip(*rounds, strict=True), strict=True):
             print(f"| {title} | {summary(list(samples))} |")
     print(f"\n{machine()}")

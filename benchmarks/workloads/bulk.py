@@ -6,7 +6,7 @@ from random import Random
 
 from confluent_kafka import TopicPartition
 
-from benchmarks.deployment import Deployment
+from benchmarks.deployment import Deployment, touch_memory
 from benchmarks.measures import Row, Samples, Scale, Stopwatch, Workload, with_processor
 from benchmarks.reader import READ_TIMEOUT, read, reader
 from benchmarks.writer import PARTITIONS, RECORD_BYTES, VALUE, Writer
@@ -74,6 +74,8 @@ def write(
     with Writer(nodes, topic, settings) as writer:
         writer.write_one_to_each(PARTITIONS)
         produce, poll = writer.producer.produce, writer.producer.poll
+        size = records * len(values[0])
+        touch_memory(size)
         stopwatch = Stopwatch(nodes)
         for value, partition in islice(zip(cycle(values), cycle(range(PARTITIONS))), records):
             while True:
@@ -83,7 +85,7 @@ def write(
                 except BufferError:
                     poll(0.005)
         writer.flush()
-        rates = stopwatch.rates(records * len(values[0]))
+        rates = stopwatch.rates(size)
 
     check_stored(nodes, topic, records + PARTITIONS)
     return rates

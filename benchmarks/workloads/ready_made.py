@@ -1,6 +1,6 @@
 """Writing and reading with a client that costs next to nothing."""
 
-from benchmarks.deployment import Deployment
+from benchmarks.deployment import Deployment, touch_memory
 from benchmarks.frames import read_frames, write_frames
 from benchmarks.measures import Row, Samples, Scale, Stopwatch, Workload, with_processor
 from benchmarks.workloads.bulk import check_stored
@@ -22,8 +22,10 @@ def run(nodes: Deployment, scale: Scale) -> Samples:
         with nodes.topic(PARTITIONS) as topic:
             # A new topic's followers may take a second to start fetching.
             write_frames(nodes.admin, topic, 1, 1)
-            records, stopwatch = records_a_batch * batches, Stopwatch(nodes)
+            records = records_a_batch * batches
             size = PARTITIONS * records * RECORD_BYTES
+            touch_memory(size)
+            stopwatch = Stopwatch(nodes)
             write_frames(nodes.admin, topic, records_a_batch, batches)
             yield from zip(rows, stopwatch.rates(size), strict=True)
             check_stored(nodes, topic, PARTITIONS * (1 + records))
