@@ -11,6 +11,7 @@ from pyspark.sql.types import (
 )
 
 from floodmark.pipeline.formats.json import fit
+from floodmark.pipeline.formats.json.plain import plainly_fits
 from floodmark.pipeline.schema.conversion import converted
 from floodmark.pipeline.schema.names import literal, named, with_distinct_names
 from floodmark.pipeline.schema.types import is_inferred
@@ -71,23 +72,22 @@ def with_rows(
     used = used_fields(usage)
     inferred = {field.name for field in schema if is_inferred(field)}
     problem = f"""coalesce(
-        {_malformed("parsed.names")},
-        {fit.unlisted_field("text", "parsed.names", usage)},
+        {_malformed("parsed.doubtful.names")},
+        {fit.unlisted_field("text", "parsed.doubtful.names", usage)},
         CASE WHEN parsed.row.{_misfit(used)} IS NOT NULL
             THEN {fit.misfit_value("text", "parsed.row", used)} END,
         {fit.changed_value("text", used, inferred)}
     )"""
-    checked = functions.expr(f"CASE WHEN parsed IS NOT NULL THEN {problem} END")
-    return parsed(records, schema, used, with_names=True).withColumn(name, checked)
+    doubtful = f"""CASE WHEN NOT {plainly_fits("text", schema)}
+        THEN struct(json_object_keys(text) AS names) END AS doubtful"""
+    checked = functions.expr(f"CASE WHEN parsed.doubtful IS NOT NULL THEN {problem} END")
+    return parsed(records, schema, used, functions.expr(doubtful)).withColumn(name, checked)
 
 
-def parsed(
-    records: DataFrame, schema: StructType, used: StructType, *, with_names: bool = False
-) -> DataFrame:
-    """Add `parsed`, which `field_of` reads."""
+def parsed(records: DataFrame, schema: StructType, used: StructType, *more: Column) -> DataFrame:
+    """Add the struct `parsed`, with what `field_of` reads and any `more` fields."""
     text = functions.col("text")
-    names = [functions.json_object_keys(text).alias("names")] if with_names else []
-    parses = functions.struct(*names, _attempt(_unquoted(text, schema), used).alias("row"))
+    parses = functions.struct(*more, _attempt(_unquoted(text, schema), used).alias("row"))
     return once(records, functions.when(text.isNotNull(), parses), "parsed")
 
 
