@@ -71,6 +71,14 @@ def test_under_python(check):
     check()
 
 
+def test_a_program_ends_quietly_while_its_java_objects_are_freed():
+    program = (
+        "from floodmark import pipeline; numbers = pipeline.session()._jvm.java.util.ArrayList(); "
+        "[numbers.iterator() for _ in range(20_000)]"
+    )
+    assert run("-c", program, program=(sys.executable,)) == (0, "", "")
+
+
 def test_under_spark_submit_with_no_jars_cached(check, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)

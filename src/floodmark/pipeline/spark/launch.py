@@ -100,6 +100,8 @@ def ignoring_pandas_warning() -> Iterator[None]:
 def _end_jvm(gateway: Any) -> None:
     # PySpark would otherwise hand the dead JVM to the next session in this process.
     SparkContext._gateway = SparkContext._jvm = None
+    # Py4J frees Java objects from a thread, which would log a traceback if the JVM ended under it.
+    gateway._gateway_client.is_connected = False
     # The JVM ends when its input closes, which also covers kill -9 of this process.
     gateway.proc.stdin.close()
     try:
