@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from statistics import median
 
-from playwright.sync_api import BrowserContext, sync_playwright
+from playwright.sync_api import BrowserContext
 
 from benchmarks.deployment import processor_seconds_of
 from benchmarks.report import machine
@@ -13,11 +13,11 @@ from floodmark.admin.groups import coordinator_of
 from floodmark.client.group_offsets import commit_offsets
 from floodmark.console.server import serve_console
 from floodmark.console.sources import SELDOM
+from tools.chromium import chromium
 from tools.rig import Rig
 
 TOPICS, PARTITIONS, GROUPS, ROUNDS = 300, 10, 200, 3
 WATCHED_SECONDS = 15
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 VIEWS = {
     "Overview": ("", ".broker"),
     "Topics": ("topics", "#topics tbody tr"),
@@ -66,11 +66,9 @@ def _cost(browser: BrowserContext, console: str, process_ids: list[int]) -> Iter
 
 
 def main() -> None:
-    with Rig(3) as rig, serve_console(rig.admin, 0) as console, sync_playwright() as driver:
+    with Rig(3) as rig, serve_console(rig.admin, 0) as console:
         _fill(rig)
-        with driver.chromium.launch(
-            executable_path=shutil.which("chromium"), args=QUIET
-        ) as launched:
+        with chromium(shutil.which("chromium")) as launched:
             browser, process_ids = launched.new_context(), list(map(rig.process_id, rig.addresses))
             print(*_opening(browser, console), "", sep="\n")
             print(*_cost(browser, console, process_ids), "", machine(), sep="\n")

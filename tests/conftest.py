@@ -6,6 +6,8 @@ from itertools import count
 
 import pytest
 
+from benchmarks.apache_kafka import QUICK_START, ApacheKafka
+from benchmarks.deployment import NODES, Deployment
 from floodmark.console.server import serve_console
 from floodmark.pipeline.spark.shared.sockets import ask_all
 from tools.rig import Rig
@@ -74,6 +76,18 @@ def held():
 def in_repository(request, monkeypatch):
     """For child processes that import `tools` or `benchmarks`."""
     monkeypatch.chdir(request.config.rootpath)
+
+
+@pytest.fixture
+def kafka(in_repository, tmp_path, held, monkeypatch):
+    """Three nodes of Apache Kafka."""
+    from tests.support.java import jdk
+
+    jdk()
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    nodes = Deployment(ApacheKafka(QUICK_START), held)
+    nodes.start(*NODES)
+    return nodes
 
 
 @pytest.fixture(scope="session")

@@ -1,22 +1,18 @@
 """The console in headless Chromium."""
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.support.operator import Operator
 from tests.support.programs import program
-
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+from tools.chromium import chromium
 
 
 @pytest.fixture(scope="module")
 def browser():
     path = program("chromium", "chromium-browser", "google-chrome")
     expect.set_options(timeout=60_000)
-    with (
-        sync_playwright() as driver,
-        driver.chromium.launch(executable_path=path, args=QUIET) as launched,
-    ):
+    with chromium(path) as launched:
         yield launched
 
 

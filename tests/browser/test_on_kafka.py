@@ -3,25 +3,18 @@
 import pytest
 from playwright.sync_api import expect
 
-from benchmarks.apache_kafka import QUICK_START, ApacheKafka
-from benchmarks.deployment import NODES, Deployment
 from floodmark.admin.admin_client import Admin
 from floodmark.admin.groups import coordinator_of
 from floodmark.client.group_offsets import commit_offsets
 from floodmark.console.server import serve_console
-from tests.support.java import jdk
 from tests.support.operating_stories import STORIES
 from tests.support.operator import Operator
 from tools.rig import wait_for
 
-pytestmark = [pytest.mark.full, pytest.mark.timeout(900), pytest.mark.usefixtures("in_repository")]
+pytestmark = [pytest.mark.full, pytest.mark.timeout(900)]
 
 
-def test_the_commands_and_the_console_work_on_apache_kafka(tmp_path, held, monkeypatch, open_page):
-    jdk()
-    monkeypatch.setenv("TMPDIR", str(tmp_path))
-    kafka = Deployment(ApacheKafka(QUICK_START), held)
-    kafka.start(*NODES)
+def test_the_commands_and_the_console_work_on_apache_kafka(kafka, held, open_page):
     operator = Operator(kafka.bootstrap_servers)
     wait_for(lambda: "Healthy: 3 brokers" in operator.run("status").stdout.decode(), "Kafka")
     for story in STORIES:

@@ -55,7 +55,11 @@ def test_a_quick_run_measures_the_chosen_rows_on_both_systems(in_repository):
 @pytest.mark.full
 @pytest.mark.parametrize(
     ("arguments", "rows"),
-    [(("benchmarks.floor",), 7), (("benchmarks.growth", "--only", "brokers"), 3)],
+    [
+        (("benchmarks.floor",), 7),
+        (("benchmarks.floor", "--synced"), 7),
+        (("benchmarks.growth", "--only", "brokers"), 3),
+    ],
 )
 def test_a_quick_run_gives_a_whole_table(in_repository, arguments, rows):
     status, output, errors = run(*arguments, "--quick", program=(sys.executable, "-m"))

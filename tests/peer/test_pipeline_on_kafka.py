@@ -4,19 +4,13 @@ import re
 
 import pytest
 
-from benchmarks.apache_kafka import QUICK_START, ApacheKafka, run_tool
-from benchmarks.deployment import NODES, Deployment
+from benchmarks.apache_kafka import run_tool
 from tests.support.flights import FLIGHTS, Journey, killed_at, rows_written
-from tests.support.java import jdk
 
-pytestmark = [pytest.mark.full, pytest.mark.timeout(900), pytest.mark.usefixtures("in_repository")]
+pytestmark = [pytest.mark.full, pytest.mark.timeout(900)]
 
 
-def test_the_flights_arrive_once_through_apache_kafka(flights, tmp_path, held, monkeypatch):
-    jdk()
-    monkeypatch.setenv("TMPDIR", str(tmp_path))
-    kafka = Deployment(ApacheKafka(QUICK_START), held)
-    kafka.start(*NODES)
+def test_the_flights_arrive_once_through_apache_kafka(kafka, flights, tmp_path):
     journey = Journey(kafka.bootstrap_servers, flights, tmp_path, "flights")
     killed_at("mark", journey.ingest)
     assert rows_written(journey.ingest) == FLIGHTS
