@@ -18,6 +18,23 @@ def used_fields(usage: StructType) -> StructType:
     return _structs(usage, add=False)
 
 
+def with_unused_names(usage: StructType, schema: StructType) -> StructType:
+    """`* EXCEPT (a)` uses OTHERS but not `a`, which the schema has all the same."""
+
+    def visit(used: DataType, kind: DataType) -> DataType:
+        if isinstance(used, StructType) and isinstance(kind, StructType):
+            return with_unused_names(used, kind)
+        if isinstance(used, ArrayType) and isinstance(kind, ArrayType):
+            return ArrayType(visit(used.elementType, kind.elementType))
+        if isinstance(used, MapType) and isinstance(kind, MapType):
+            return MapType(used.keyType, visit(used.valueType, kind.valueType))
+        return used
+
+    kinds = {each.name: each.dataType for each in schema}
+    fields = [StructField(f.name, visit(f.dataType, kinds.pop(f.name, f.dataType))) for f in usage]
+    return StructType([*fields, *(StructField(name, BooleanType()) for name in kinds)])
+
+
 def _structs(schema: StructType, *, add: bool) -> StructType:
     def visit(kind: DataType) -> DataType:
         if isinstance(kind, StructType):

@@ -1,7 +1,8 @@
 """Where a JSON object and a schema disagree, in the ways that Spark's parser passes over.
 
 The checks are written as SQL text, since building them column by column takes a round trip to the
-JVM for each operator. Each gives a sentence about the first fault, or null.
+JVM for each operator. Each gives a sentence about the first fault, or null. They see no object
+that `pattern.py` accepts, so that must leave out whatever a new check would refuse.
 """
 
 import json
@@ -23,7 +24,7 @@ from pyspark.sql.types import (
 
 from floodmark.pipeline.schema.names import literal
 from floodmark.pipeline.schema.types import contains
-from floodmark.pipeline.schema.usage import OTHERS
+from floodmark.pipeline.schema.usage import OTHERS, with_unused_names
 
 NUMBER = r"\A-?(?:0|[1-9]\d*+)(?:\.\d++)?+(?:[eE][+-]?\d{1,4}+)?+\z"
 # As seconds, a number this large would be after the year 5000, so it counts milliseconds.
@@ -75,8 +76,9 @@ def changes_as_double(number: str) -> str:
     return f"(length({digits(number)}) > 15 AND {digits(number)} != {digits(through_double)})"
 
 
-def unlisted_field(text: str, names: str, usage: StructType) -> str:
+def unlisted_field(text: str, names: str, schema: StructType, usage: StructType) -> str:
     """Find a field that the schema lacks, in the structs that are used whole."""
+    usage = with_unused_names(usage, schema)
     found = [_first_other(names, usage, "")]
     if any(contains(field.dataType, StructType) for field in usage):
         found.append(_search(f"try_parse_json({text})", usage, "", _unlisted_in))

@@ -5,7 +5,7 @@ from pyspark.sql.types import NullType, StructType
 
 from floodmark.pipeline.formats.format import Found, ValueFormat
 from floodmark.pipeline.formats.json.inference import complete_schema
-from floodmark.pipeline.formats.json.plain import plainly_fits
+from floodmark.pipeline.formats.json.pattern import surely_fits
 from floodmark.pipeline.formats.json.values import (
     as_standard_json,
     field_of,
@@ -26,7 +26,7 @@ class JsonFormat(ValueFormat):
         return None if found is None else Found(found)
 
     def all_fit(self, records: DataFrame, schema: StructType) -> bool:
-        doubtful = records.where(f"NOT {plainly_fits('string(value)', schema)}")
+        doubtful = records.where(f"NOT {surely_fits('string(value)', schema)}")
         return with_rows(_with_text(doubtful), schema).where("problem IS NOT NULL").isEmpty()
 
     def decode(

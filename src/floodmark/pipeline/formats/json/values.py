@@ -11,7 +11,7 @@ from pyspark.sql.types import (
 )
 
 from floodmark.pipeline.formats.json import fit
-from floodmark.pipeline.formats.json.plain import plainly_fits
+from floodmark.pipeline.formats.json.pattern import surely_fits
 from floodmark.pipeline.schema.conversion import converted
 from floodmark.pipeline.schema.names import literal, named, with_distinct_names
 from floodmark.pipeline.schema.types import is_inferred
@@ -26,6 +26,8 @@ _WRITING = {
 }
 _READING = {"timeZone": "UTC", "allowSingleQuotes": "false"}
 NOT_AN_OBJECT = "not one whole JSON object with distinct field names"
+_MAX_SKIPPED_DEPTH = 32
+"""After a deeper object, a double in quotes stays so, and does not fit."""
 _BARE_WORD = r"(?<=[:,\[\s])({})(?=\s*+[,\]}}])"
 
 
@@ -67,18 +69,19 @@ def with_problem(records: DataFrame, schema: StructType | None, name: str) -> Da
 def with_rows(
     records: DataFrame, schema: StructType, usage: StructType | None = None, name: str = "problem"
 ) -> DataFrame:
-    """Add the problem, and what `field_of` reads. Only the fields in `usage` must fit."""
+    """Add the problem, and what `field_of` reads. Only `usage`, a part of the schema, must fit."""
     usage = usage or whole(schema)
     used = used_fields(usage)
     inferred = {field.name for field in schema if is_inferred(field)}
     problem = f"""coalesce(
         {_malformed("parsed.doubtful.names")},
-        {fit.unlisted_field("text", "parsed.doubtful.names", usage)},
+        {fit.unlisted_field("text", "parsed.doubtful.names", schema, usage)},
         CASE WHEN parsed.row.{_misfit(used)} IS NOT NULL
             THEN {fit.misfit_value("text", "parsed.row", used)} END,
         {fit.changed_value("text", used, inferred)}
     )"""
-    doubtful = f"""CASE WHEN NOT {plainly_fits("text", schema)}
+    # Null for an object that needs no checks. Otherwise it holds the names, which they all share.
+    doubtful = f"""CASE WHEN NOT {surely_fits("text", schema)}
         THEN struct(json_object_keys(text) AS names) END AS doubtful"""
     checked = functions.expr(f"CASE WHEN parsed.doubtful IS NOT NULL THEN {problem} END")
     return parsed(records, schema, used, functions.expr(doubtful)).withColumn(name, checked)
@@ -115,8 +118,18 @@ def _unquoted(text: Column, schema: StructType) -> Column:
     ]
     if not names:
         return text
-    pattern = rf'("(?:{"|".join(names)})"\s*+:\s*+)"(-?(?:0|[1-9]\d*+)(?:\.\d++)?+)"'
+    name, number = rf'"(?:{"|".join(names)})"\s*+:\s*+', r"-?(?:0|[1-9]\d*+)(?:\.\d++)?+"
+    # A nested field of that name may be text, so each match steps over whole strings and objects
+    # from where the last one ended.
+    skipped = rf'(?:(?!{name}"{number}"){_piece(_MAX_SKIPPED_DEPTH)})*+'
+    pattern = rf'((?:\A\s*+\{{|\G(?!\A)){skipped}{name})"({number})"'
     return functions.regexp_replace(text, pattern, "$1$2")
+
+
+def _piece(depth: int) -> str:
+    """Return a pattern for one string, one object up to that deep, or what lies between them."""
+    nested = rf"|\{{{_piece(depth - 1)}*+\}}" if depth else ""
+    return rf'(?:[^"{{}}]++|"(?:[^"\\]++|\\.)*+"{nested})'
 
 
 def _corrected(value: Column, field: StructField) -> Column:

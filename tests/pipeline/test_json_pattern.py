@@ -9,7 +9,7 @@ from pyspark.sql.types import StructType
 
 from floodmark.pipeline.formats.json import values
 from floodmark.pipeline.formats.json.format import JSON
-from floodmark.pipeline.formats.json.plain import plainly_fits
+from floodmark.pipeline.formats.json.pattern import surely_fits
 from floodmark.pipeline.schema.types import as_inferred
 
 COLUMNS = (
@@ -58,9 +58,9 @@ def test_the_checks_find_nothing_in_an_object_that_matches(spark, monkeypatch, i
     spellings = [*NUMBERS, *OTHERS, *map(json.dumps, [*DAYS, *TIMES])]
     names = [json.dumps(name, ensure_ascii=False) for name in schema.names]
     texts = [f"{{{name}:{each}}}".encode() for name in names for each in spellings]
-    matching = records_of(spark, texts + SHAPES).where(plainly_fits("string(value)", schema))
+    matching = records_of(spark, texts + SHAPES).where(surely_fits("string(value)", schema))
 
-    monkeypatch.setattr(values, "plainly_fits", lambda *_: "false")
+    monkeypatch.setattr(values, "surely_fits", lambda *_: "false")
     checked = JSON.decode(matching, schema, None)[0].select("text", "problem").collect()
 
     assert [each for each in checked if each.problem] == []
@@ -81,13 +81,21 @@ def test_what_spark_and_python_usually_write_matches(spark):
 
     records = records_of(spark, map(str.encode, texts))
 
-    assert records.where(plainly_fits("string(value)", schema)).count() == len(texts)
+    assert records.where(surely_fits("string(value)", schema)).count() == len(texts)
 
 
-@pytest.mark.parametrize("columns", [300, 1000])
-def test_a_wide_table_is_still_checked(spark, columns):
+def test_a_name_that_the_schema_repeats_does_not_match(spark):
+    schema = StructType().add("a", "long").add("a", "long")
+    records = records_of(spark, [b'{"a":1,"a":2}'])
+
+    assert records.where(surely_fits("string(value)", schema)).isEmpty()
+
+
+@pytest.mark.parametrize(("columns", "has_pattern"), [(300, True), (1000, False)])
+def test_a_wide_table_is_still_checked(spark, columns, has_pattern):
     row = {f"c{number}": "text" for number in range(columns)}
     schema = StructType.fromDDL(", ".join(f"{name} STRING" for name in row))
 
+    assert (surely_fits("text", schema) != "false") == has_pattern
     assert JSON.all_fit(records_of(spark, [json.dumps(row).encode()]), schema)
     assert not JSON.all_fit(records_of(spark, [json.dumps(row | {"new": 1}).encode()]), schema)
