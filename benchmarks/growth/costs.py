@@ -84,7 +84,8 @@ def add_groups(subject: Subject, count: int) -> None:
 
 
 def add_megabytes(subject: Subject, count: int) -> None:
-    write(subject.nodes, subject.nodes.create_topic(PARTITIONS), 1000 * count, LARGE_BATCH)
+    topic = subject.nodes.create_topic(PARTITIONS)
+    write(subject.nodes, topic, 1000 * count, LARGE_BATCH, timed=False)
 
 
 def add_unread_fetches(subject: Subject, count: int) -> None:

@@ -60,6 +60,8 @@ def write(
     batch_bytes: int,
     values: Sequence[bytes] = (VALUE,),
     codec: str = "none",
+    *,
+    timed: bool = True,
 ) -> tuple[float, float]:
     """Return megabytes a second, and the brokers' processor seconds a gigabyte."""
     settings = {
@@ -75,7 +77,8 @@ def write(
         writer.write_one_to_each(PARTITIONS)
         produce, poll = writer.producer.produce, writer.producer.poll
         size = records * len(values[0])
-        touch_memory(size)
+        if timed:
+            touch_memory(size)
         stopwatch = Stopwatch(nodes)
         for value, partition in islice(zip(cycle(values), cycle(range(PARTITIONS))), records):
             while True:

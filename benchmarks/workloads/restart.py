@@ -13,7 +13,7 @@ RESTART = Row("restart", "Restart after kill -9 with 5 GB of log", "s")
 
 def run(nodes: Deployment, scale: Scale) -> Samples:
     with nodes.topic(PARTITIONS) as topic:
-        write(nodes, topic, scale.of(5_000_000), LARGE_BATCH)
+        write(nodes, topic, scale.of(5_000_000), LARGE_BATCH, timed=False)
         victim = nodes.ordinary_node()
         nodes.kill(victim)
 

@@ -19,7 +19,7 @@ ROWS = with_processor(
 
 def run(nodes: Deployment, scale: Scale) -> Samples:
     with nodes.topic(PARTITIONS) as topic:
-        write(nodes, topic, records := scale.of(100_000), SMALL_BATCH)
+        write(nodes, topic, records := scale.of(100_000), SMALL_BATCH, timed=False)
         admin = nodes.admin
         admin.run(alter_group(admin.connections, topic, {"share.auto.offset.reset": "earliest"}))
         # A broker whose partitions have run dry would keep the worker waiting for half a second.
