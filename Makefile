@@ -9,15 +9,15 @@ QUICK_TESTS := -m "not full" --numprocesses 2 --dist loadgroup --no-loadscope-re
 INPUTS := pyproject.toml setup.py constraints.txt $(wildcard src/floodmark/protocol/record_*)
 INPUTS := $(filter-out %.so,$(INPUTS))
 
-.PHONY: demo test test-all lint bench bench-growth bench-pipeline soak fuzz test-other java
+.PHONY: demo test test-all lint bench bench-growth bench-pipeline soak fuzz test-other java compiled
 
 demo: $(ENVIRONMENT)/installed-demo java
 	$(BIN)/python examples/flights.py
 
-test: $(ENVIRONMENT)/installed-dev java
+test: compiled java
 	$(BIN)/pytest $(QUICK_TESTS)
 
-test-all: $(ENVIRONMENT)/installed-dev java
+test-all: compiled java
 	$(BIN)/pytest
 
 # Runs the tests on the interpreter that PYTHON names, as in make test-other PYTHON=python3.14.
@@ -38,14 +38,14 @@ lint: $(ENVIRONMENT)/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(ENVIRONMENT)/installed-dev java
+bench: compiled java
 	$(BIN)/python -m benchmarks --chart docs/performance.svg
 	$(BIN)/python -m benchmarks.floor
 
-bench-growth: $(ENVIRONMENT)/installed-dev java
+bench-growth: compiled java
 	$(BIN)/python -m benchmarks.growth
 
-bench-pipeline: $(ENVIRONMENT)/installed-dev java
+bench-pipeline: compiled java
 	$(BIN)/python -m benchmarks.pipeline
 
 soak: $(ENVIRONMENT)/installed-dev
@@ -54,6 +54,10 @@ soak: $(ENVIRONMENT)/installed-dev
 fuzz: $(ENVIRONMENT)/installed-dev
 	for target in frames batches segments; do for form in "" --uncompiled; do \
 		$(BIN)/python -m tests.fuzz $$target $$form || exit; done; done
+
+# Where Python is told to write no bytecode, each of hundreds of processes would compile the source.
+compiled: $(ENVIRONMENT)/installed-dev
+	@$(BIN)/python -m compileall -q src
 
 java: | $(BIN)/pip
 	@sh tools/ensure_java.sh $(ENVIRONMENT)
