@@ -36,7 +36,10 @@ _LONG_NUMBER = r"[\d.]{16}"
 _TOO_LONG_FOR_A_VARIANT = r"[:,\[]\s*+(-?(?:(?:\d\.?){39,}+|(?:\d\.?){18,}+(?=[eE]))[-+eE\d]*+)"
 # Spark reads "1,5" as 15, and the code "02134" as 2134.
 _NO_PLAIN_NUMBER = r",|\A0\d"
-_TIME_OF_DAY = r"\d[T ][0:.]*+[1-9]"
+# Spark reads "20240228" as a count of days, "2024" as New Year's Day, and "10:30" as a time today.
+_DAY = r"\s*+[+-]?+\d{4,7}+-\d\d?+-\d\d?+"
+_MIDNIGHT = rf"{_DAY}(?:[T ][0:.]*+ ?+(?:Z|UTC|[+-]\d\d(?::?\d\d)?+)?+)?+\s*+"
+_HUGE_EXPONENT = r"\d[eE]\+?+\d{3}"
 _NANOSECONDS = r":\d\d\.\d{6}0*+[1-9]"
 _FIRST_OF_A_SUSPECT = r'[0-9.:",\[]'
 _MAX_VALUE_LENGTH = 40
@@ -160,13 +163,15 @@ def _is_changed(
     # Only at the top does a text field get a number's own digits.
     is_long_fraction = f"contains({found}, 'DECIMAL') AND {matches(spelled, _LONG_NUMBER)}"
     places = f"int(substring_index(btrim({kind}, ')'), ',', -1))"
+    has_day = matches(spelled, rf"\A{_DAY}")
     tests = {
-        "DATE": matches(spelled, _TIME_OF_DAY),
-        "TIMESTAMP": f"{matches(spelled, _NANOSECONDS)} "
+        "DATE": "NOT " + matches(spelled, rf"\A{_MIDNIGHT}\z"),
+        "TIMESTAMP": f"{matches(spelled, _NANOSECONDS)} OR {found} = 'STRING' AND NOT {has_day} "
         f"OR {is_number(found)} AND abs(try_cast({value} AS DOUBLE)) >= {too_large}",
         "DECIMAL": f"{is_rounded} OR {matches(spelled, _NO_PLAIN_NUMBER)} "
         f"OR {scale_of(spelled)} > {places}",
-        "DOUBLE": f"{strict} AND ({is_rounded} OR {changes_as_double(spelled)})",
+        "DOUBLE": f"{found} = 'DOUBLE' AND endswith({spelled}, 'Infinity') "
+        f"OR {strict} AND ({is_rounded} OR {changes_as_double(spelled)})",
         "STRING": f"{is_rounded} OR {strict} AND {is_number(found)}"
         + ("" if is_top else f" OR {is_long_fraction}"),
     }
@@ -190,16 +195,22 @@ def _suspects(kind: DataType, name: str | None, strict: bool) -> Iterator[str]:
     elif isinstance(kind, ArrayType | MapType):
         yield from _suspects(_item_type(kind), None, strict)
     elif isinstance(kind, DateType):
-        yield _TIME_OF_DAY
+        yield f'{_value_start(name)}"(?!{_MIDNIGHT}")'
     elif isinstance(kind, TimestampType | TimestampNTZType):
         yield rf"{_NANOSECONDS}|\d{{12}}"
+        yield f'{_value_start(name)}"(?!{_DAY})'
     elif isinstance(kind, DecimalType):
         yield rf"\.\d{{{kind.scale}}}0*+[1-9]|\d[eE]-|\"[-+.\d]*+,[.,\d]|\"0\d"
-    elif isinstance(kind, StringType) or (isinstance(kind, DoubleType) and strict):
-        yield _LONG_NUMBER
-        if isinstance(kind, StringType) and strict:
-            is_simple = name is not None and json.dumps(name) == f'"{name}"' and "/" not in name
-            yield (rf'"\Q{name}\E"\s*+:' if is_simple else r"[:,\[]") + r"\s*+[-\d]"
+    elif isinstance(kind, DoubleType):
+        yield from (_HUGE_EXPONENT, _LONG_NUMBER) if strict else (_HUGE_EXPONENT,)
+    elif isinstance(kind, StringType):
+        yield from (_LONG_NUMBER, rf"{_value_start(name)}[-\d]") if strict else (_LONG_NUMBER,)
+
+
+def _value_start(name: str | None) -> str:
+    """Match up to a field's value, or up to any value if its name has several spellings."""
+    is_simple = name is not None and json.dumps(name) == f'"{name}"' and "/" not in name
+    return (rf'"\Q{name}\E"\s*+:' if is_simple else r"[:,\[]") + r"\s*+"
 
 
 class _Leaf:
@@ -277,7 +288,9 @@ def _search(
 
 
 def _complaint(value: str, path: str, kind: str) -> str:
-    shown = f"left(to_json({value}), {_MAX_VALUE_LENGTH})"
+    # A variant keeps 1.0 as a decimal without places, and a whole number that short as a BIGINT.
+    had_point = matches(f"schema_of_variant({value})", r"\ADECIMAL\((?:\d|1[0-8]),0")
+    shown = f"left(to_json({value}), {_MAX_VALUE_LENGTH}), if({had_point}, '.0', '')"
     return f"concat('the value of ', {path}, ', ', {shown}, ', does not fit ', {kind})"
 
 

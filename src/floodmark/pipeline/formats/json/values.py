@@ -26,6 +26,8 @@ _WRITING = {
 }
 _READING = {"timeZone": "UTC", "allowSingleQuotes": "false"}
 NOT_AN_OBJECT = "not one whole JSON object with distinct field names"
+# Spark would read the escape of a surrogate without its partner as a question mark.
+_LONE_SURROGATE = r"(?i)\A(?:[^\\]++|\\ud[89ab]..\\ud[c-f]|\\(?!ud[89a-f]).)*+\\ud[89a-f]"
 _MAX_SKIPPED_DEPTH = 32
 """After a deeper object, a double in quotes stays so, and does not fit."""
 _BARE_WORD = r"(?<=[:,\[\s])({})(?=\s*+[,\]}}])"
@@ -158,9 +160,12 @@ def _malformed(names: str) -> str:
     # another parse, which an object whose only closing brace is its last byte can do without.
     values = "size(try_cast(try_parse_json(concat('[', text, ']')) AS ARRAY<VARIANT>))"
     ends_well = "endswith(btrim(text, {}), '}}')".format(literal(" \t\r\n"))
+    backslash = literal("\\")
     is_flat = "octet_length(substring_index(text, '}', 1)) + 1 = octet_length(text)"
     return f"""CASE
         WHEN NOT is_valid_utf8(text) THEN 'not UTF-8 text'
+        WHEN contains(text, {backslash}) AND {fit.matches("text", _LONE_SURROGATE)}
+            THEN 'a string holds half of a character, such as an emoji that was cut in two'
         WHEN NOT (
             {names} IS NOT NULL AND size(array_distinct({names})) = size({names})
             AND ({is_flat} OR ({ends_well} AND {values} <=> 1))
