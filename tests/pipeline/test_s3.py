@@ -52,7 +52,8 @@ def test_success_is_marked_only_after_the_data(feeds, bucket, monkeypatch):
     assert s3.parquet_column(bucket, "n") == [1, 2] and s3.contents(f"{bucket}/_SUCCESS")
 
 
-@pytest.mark.parametrize("format", ["delta", pytest.param("iceberg", marks=pytest.mark.full)])
+@pytest.mark.full
+@pytest.mark.parametrize("format", ["delta", "iceberg"])
 def test_a_table_is_upserted_and_read_back(ingest, feeds, bucket, format):
     feeds.create("$in", TABLE)
     for changes in ([("a", {"n": 1}), ("b", {"n": 2})], [("a", {"n": 3})]):

@@ -150,6 +150,7 @@ def test_a_protobuf_field_is_known_by_its_number(feeds, confluent):
     assert feeds.sql("SELECT * FROM $in") == [(5, 0, "x"), (6, 1, None)]
 
 
+@pytest.mark.full
 def test_references_headers_plain_json_and_unknown_ids_in_one_export(feeds, confluent):
     money = json.dumps(record("Money", cents="long"))
     confluent.client.register_schema(feeds.named("$money"), Schema(money))

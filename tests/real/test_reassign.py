@@ -68,6 +68,7 @@ def test_a_broker_is_drained_under_load_and_no_write_fails(rig, operator):
     assert [each["replicas"] for each in operator.json("status")["brokers"]] == [3] * 4
 
 
+@pytest.mark.full
 def test_an_interrupted_plan_can_be_cancelled_or_resumed(rig, operator, tmp_path):
     before = operator.replicas("orders")
     plan = operator.json("reassign", "drain", 1, "--dry-run")
