@@ -6,8 +6,6 @@ from itertools import count
 
 import pytest
 
-from benchmarks.apache_kafka import QUICK_START, ApacheKafka
-from benchmarks.deployment import NODES, Deployment
 from floodmark.console.server import serve_console
 from floodmark.pipeline.spark.shared.sockets import ask_all
 from tools.rig import Rig
@@ -81,6 +79,9 @@ def in_repository(request, monkeypatch):
 @pytest.fixture
 def kafka(in_repository, tmp_path, held, monkeypatch):
     """Three nodes of Apache Kafka."""
+    # At the top, these would load PySpark for every test, and the last escape assertion rewriting.
+    from benchmarks.apache_kafka import QUICK_START, ApacheKafka
+    from benchmarks.deployment import NODES, Deployment
     from tests.support.java import jdk
 
     jdk()
